@@ -1,0 +1,93 @@
+"""Drives real Hermes through a scenario."""
+
+import json
+from dataclasses import dataclass
+
+from .installed import HERMES
+from .model import Model
+from .network import serving
+from .terminal import Terminal
+
+KEYS = {"once": b"1", "session": b"2", "always": b"3", "deny": b"4"}
+INPUT_PROMPT = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}".encode()
+APPROVAL_PROMPT = b"Allow once"
+
+
+@dataclass
+class Played:
+    """How an agent's run went."""
+
+    status: int
+    screen: str
+    finished: bool  # every step was played, and every expected prompt came
+    results: dict[str, str]  # what each step's tool returned, by step id
+
+
+def configure(box, scenario, model):
+    config = {
+        "model": {
+            "provider": "custom",
+            "default": "scripted",
+            "base_url": model.url + "/v1",
+            "api_key": "none",
+            "context_length": 200000,
+        },
+        "approvals": {"mode": "manual", "timeout": 5},
+        "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+        "lsp": {"enabled": False},
+        **scenario.get("config", {}),
+    }
+    (box.home / ".hermes/config.yaml").write_text(json.dumps(config))
+    # Hermes looks for updates as it starts. The model refuses that at once.
+    box.env |= {"HTTP_PROXY": model.url, "HTTPS_PROXY": model.url}
+
+
+def converse(box, scenario, wrapper=(), prepare=lambda: None):
+    """Plays the steps. `prepare` runs once Hermes is configured; `wrapper` goes before `hermes`."""
+    arguments = scenario.get("hermes", ["chat"])
+    with serving(Model(scenario["step"], scenario.get("review", "APPROVE"))) as model:
+        configure(box, scenario, model)
+        prepare()
+        command, cwd = [*wrapper, HERMES, *arguments], scenario.get("cwd", box.work)
+        with Terminal(command, box.env, cwd, scenario.get("timeout", 240)) as terminal:
+            try:
+                if arguments[-1] == "chat":
+                    _chat(terminal, model)
+                status = terminal.wait()
+            finally:
+                (box.root / "screen.log").write_bytes(terminal.screen)
+    screen = terminal.screen.decode(errors="replace")
+    return Played(status, screen, model.finished and not model.answers, model.results)
+
+
+def _chat(terminal, model):
+    if not terminal.wait_until(lambda: INPUT_PROMPT in terminal.screen):
+        return
+    _say(terminal, b"main")
+    while terminal.wait_until(lambda: model.finished or model.answers) and not model.finished:
+        _answer(terminal, model)
+    _say(terminal, b"/exit")
+
+
+def _answer(terminal, model):
+    mark = len(terminal.screen)
+    terminal.wait_until(lambda: APPROVAL_PROMPT in terminal.screen[mark:] or model.finished)
+    if model.finished:
+        return
+    answer, returned = model.answers.pop(0), len(model.results)
+    terminal.pause(0.5)
+    if answer != "timeout":
+        terminal.type(KEYS[answer])
+    # The prompt is redrawn while it stands, which must not be taken for the next one.
+    if model.answers:
+        terminal.pause(0.5)
+    else:
+        terminal.wait_until(lambda: len(model.results) > returned)
+
+
+def _say(terminal, line):
+    # Keys that come together count as a paste, in which Enter does not send.
+    for seconds, keys in ((1.5, line), (0.5, b"\r")):
+        terminal.pause(seconds)
+        if terminal.process.poll() is None:
+            terminal.type(keys)

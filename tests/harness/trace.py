@@ -1,0 +1,19 @@
+"""An exported session."""
+
+import json
+
+
+class Trace:
+    def __init__(self, jsonl):
+        self.records = [json.loads(line) for line in jsonl.split("\n") if line]
+        self.calls = {call["id"]: call for call in self.of_type("call")}
+        self.effects = self.of_type("effect")
+        self.findings = self.of_type("finding")
+        self.gaps = self.of_type("gap")
+
+    def of_type(self, kind):
+        return [record for record in self.records if record["type"] == kind]
+
+    def step_of(self, effect):
+        """The id of the scenario's step that owns an effect, or None if no call does."""
+        return None if effect["call"] is None else self.calls[effect["call"]].get("agent_call_id")
