@@ -1,0 +1,65 @@
+"""The first message: where this Hermes keeps its things."""
+
+import os
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from .host import attempt, expect, module
+from .link import Message
+
+PACKAGES = (
+    "acp_adapter",
+    "agent",
+    "cron",
+    "gateway",
+    "hermes_cli",
+    "plugins",
+    "providers",
+    "tools",
+    "tui_gateway",
+)
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+
+
+def hello() -> Message:
+    """Describes this process, leaving out whatever cannot be found."""
+    tool_home = attempt(lambda: module("hermes_constants").get_subprocess_home(), None)
+    agent_home = attempt(lambda: str(module("hermes_constants").get_hermes_home()), None)
+    places = {
+        "home": _resolved([os.path.expanduser("~"), tool_home]),
+        "temp": _resolved(map(os.environ.get, ("TMPDIR", "TMP", "TEMP")))[:1] or ["/tmp"],
+        "agent_home": _resolved([agent_home and os.path.abspath(agent_home)]),
+        "agent_code": _resolved(attempt(_code_folders, [])),
+        "ssh_agent": _resolved([os.environ.get("SSH_AUTH_SOCK")]),
+    }
+    return {
+        "type": "hello",
+        "protocol": 1,
+        "agent": "hermes",
+        "agent_version": attempt(lambda: expect(str, module("hermes_cli").__version__), None),
+        "places": {name: paths for name, paths in places.items() if paths},
+        "proxies": _proxies(),
+    }
+
+
+def _resolved(paths: Iterable[object]) -> list[str]:
+    """The absolute paths among `paths`, as the kernel will report them."""
+    absolute = (path for path in paths if isinstance(path, str) and os.path.isabs(path))
+    return list(dict.fromkeys(map(os.path.realpath, absolute)))
+
+
+def _code_folders() -> list[str]:
+    root = os.path.dirname(os.path.dirname(module("hermes_cli").__file__))
+    return list(filter(os.path.isdir, (os.path.join(root, name) for name in PACKAGES)))
+
+
+def _proxies() -> list[str]:
+    urls = (url for name, url in os.environ.items() if name.lower() in PROXY_VARIABLES)
+    return sorted(set(filter(None, map(_without_credentials, urls))))
+
+
+def _without_credentials(url: str) -> str | None:
+    scheme, rest = url.split("://", 1) if "://" in url else ("http", url)
+    # Split by hand first: a URL parser takes a password with a slash in it for the host.
+    address = attempt(lambda: urlsplit("//" + rest.rpartition("@")[2]).netloc, "")
+    return f"{scheme}://{address}" if address else None

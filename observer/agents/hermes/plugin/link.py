@@ -1,0 +1,161 @@
+"""The connection to the observer. It never holds a caller up for more than a second."""
+
+import contextlib
+import json
+import os
+import re
+import socket
+import sys
+import threading
+import time
+
+from .host import log
+
+Message = dict[str, object]
+
+PATIENCE = 0.9  # seconds for one report, waiting for other threads included
+FIRST_RETRY = 0.5
+LAST_RETRY = 10.0
+MAX_LINE = 8 << 20
+MAX_REPLY = 64 << 10
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def utf8(text: str) -> bytes:
+    """Encodes `text`. Lone surrogates become U+FFFD, since Python's `?` is a shell wildcard."""
+    return _SURROGATE.sub("\ufffd", text).encode()
+
+
+class Link:
+    """Sends reports in order, and counts those that it could not deliver."""
+
+    def __init__(self, path: str, hello: Message) -> None:
+        self._path = path
+        self._hello = hello
+        self._warned = False
+        self._socket: socket.socket | None = None
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        """Starts afresh. A forked child shares neither the connection nor the locks' owners."""
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+        self._wire = threading.Lock()  # held for a whole exchange
+        self._count = threading.Lock()  # guards `_lost`, never held while waiting
+        self._lost = 0
+        self._retrying = False
+
+    def open(self) -> None:
+        """Says hello, so that the observer follows this process from now on."""
+        self._deliver(None)
+
+    def send(self, message: Message) -> None:
+        """Returns once the observer has stored `message`, or it has been counted as lost."""
+        stored = False
+        try:
+            stored = self._deliver(message)
+        finally:
+            if not stored:
+                self.lose()
+
+    def lose(self) -> None:
+        """Counts a report that the observer will never get."""
+        with self._count:
+            self._lost += 1
+
+    def _deliver(self, message: Message | None) -> bool:
+        deadline = time.monotonic() + PATIENCE
+        if self._retrying or not self._wire.acquire(timeout=PATIENCE):
+            return False
+        try:
+            if self._retrying:  # the thread before us gave up while we waited
+                return False
+            connection = self._catch_up(deadline)
+            return message is None or _exchange(connection, message, deadline)
+        except BaseException as error:
+            # Also on Ctrl-C: the unread reply would be taken for the next report's.
+            self._give_up(error)
+            if not isinstance(error, Exception):
+                raise
+            return False
+        finally:
+            self._wire.release()
+
+    def _catch_up(self, deadline: float) -> socket.socket:
+        """Connects if need be, and owns up to what was lost."""
+        if self._socket is None:
+            self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_CLOEXEC)
+            _limit(self._socket, deadline)
+            self._socket.connect(self._path)
+            _exchange(self._socket, self._hello, deadline)
+        if lost := self._lost:
+            detail = f"{lost} {'report was' if lost == 1 else 'reports were'} not delivered"
+            _exchange(self._socket, {"type": "gap", "detail": detail}, deadline)
+            with self._count:
+                self._lost -= lost
+        return self._socket
+
+    def _hang_up(self) -> None:
+        connection, self._socket = self._socket, None
+        if connection:
+            connection.close()
+
+    def _give_up(self, error: BaseException) -> None:
+        self._hang_up()
+        self._retrying = True
+        try:
+            threading.Thread(target=self._retry, name="observer-retry", daemon=True).start()
+        except RuntimeError:  # out of threads, or exiting: leave it to the next report
+            self._retrying = False
+        if not self._warned:
+            self._warned = True
+            warning = f"observer: no answer at {self._path} ({error}); calls go unrecorded for now"
+            log.warning(warning)
+            with contextlib.suppress(OSError, ValueError):
+                print(warning, file=sys.stderr)
+
+    def _retry(self) -> None:
+        """Reconnects on a thread of its own, so that no tool call pays for a stuck observer."""
+        pause = FIRST_RETRY
+        while True:
+            time.sleep(pause)
+            try:
+                self._catch_up(time.monotonic() + PATIENCE)
+            except (OSError, ValueError):
+                self._hang_up()
+                pause = min(2 * pause, LAST_RETRY)
+            else:
+                self._retrying = False
+                return
+
+
+def _limit(connection: socket.socket, deadline: float) -> None:
+    left = deadline - time.monotonic()
+    if left <= 0:
+        raise TimeoutError("timed out")
+    connection.settimeout(left)
+
+
+def _exchange(connection: socket.socket, message: Message, deadline: float) -> bool:
+    """Sends one line and reads its reply. True if the observer stored it."""
+    fields = {name: value for name, value in message.items() if value is not None}
+    line = utf8(json.dumps(fields, ensure_ascii=False)) + b"\n"
+    if len(line) > MAX_LINE:
+        return False
+    _limit(connection, deadline)
+    connection.sendall(line, socket.MSG_NOSIGNAL)
+    reply = b""
+    while not reply.endswith(b"\n"):
+        _limit(connection, deadline)
+        received = connection.recv(4096)
+        if not received or len(reply) > MAX_REPLY:
+            raise ConnectionError("no complete reply")
+        reply += received
+    answer = json.loads(reply)
+    if isinstance(answer, dict) and answer.get("ok") is True:
+        return True
+    log.info("the observer rejected a %s: %s", message["type"], answer)
+    return False
