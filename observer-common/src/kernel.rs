@@ -1,0 +1,103 @@
+//! What the loader tells the object about the running kernel, so that one object fits them all.
+
+use bytemuck::{Pod, Zeroable};
+
+macro_rules! fields {
+    ($($variant:ident = $container:literal $path:literal,)*) => {
+        /// A field of a kernel struct. Its number indexes the table of offsets.
+        #[derive(Clone, Copy)]
+        pub enum Field { $($variant,)* }
+
+        /// The struct and member path of each [`Field`], in order.
+        pub const FIELDS: &[(&str, &str)] = &[$(($container, $path),)*];
+    };
+}
+
+fields! {
+    TaskPid = "task_struct" "pid",
+    TaskTgid = "task_struct" "tgid",
+    TaskLeader = "task_struct" "group_leader",
+    TaskThreadPid = "task_struct" "thread_pid",
+    TaskStart = "task_struct" "start_boottime",
+    TaskSignal = "task_struct" "signal",
+    TaskFs = "task_struct" "fs",
+    TaskFiles = "task_struct" "files",
+    TaskMm = "task_struct" "mm",
+    TaskCred = "task_struct" "cred",
+    TaskStatus = "task_struct" "thread_info.status",
+    PidLevel = "pid" "level",
+    PidNumbers = "pid" "numbers",
+    UpidNamespace = "upid" "ns",
+    PidNamespaceInode = "pid_namespace" "ns.inum",
+    SignalLive = "signal_struct" "live",
+    CredUid = "cred" "uid",
+    CredEuid = "cred" "euid",
+    MmArgStart = "mm_struct" "arg_start",
+    MmArgEnd = "mm_struct" "arg_end",
+    BinprmFile = "linux_binprm" "file",
+    BinprmFilename = "linux_binprm" "filename",
+    BinprmInterp = "linux_binprm" "interp",
+    FsRoot = "fs_struct" "root",
+    FsPwd = "fs_struct" "pwd",
+    FilesTable = "files_struct" "fdt",
+    TableSize = "fdtable" "max_fds",
+    TableFiles = "fdtable" "fd",
+    FilePath = "file" "f_path",
+    FileMode = "file" "f_mode",
+    FileInode = "file" "f_inode",
+    InodeMode = "inode" "i_mode",
+    InodeLinks = "inode" "i_nlink",
+    PathMount = "path" "mnt",
+    PathDentry = "path" "dentry",
+    DentryParent = "dentry" "d_parent",
+    DentryName = "dentry" "d_name.name",
+    VfsmountRoot = "vfsmount" "mnt_root",
+    MountVfsmount = "mount" "mnt",
+    MountParent = "mount" "mnt_parent",
+    MountPoint = "mount" "mnt_mountpoint",
+    RegsNumber = "pt_regs" "orig_ax",
+    RegsBx = "pt_regs" "bx",
+    RegsCx = "pt_regs" "cx",
+    RegsDx = "pt_regs" "dx",
+    RegsSi = "pt_regs" "si",
+    RegsDi = "pt_regs" "di",
+    RegsR8 = "pt_regs" "r8",
+    RegsR10 = "pt_regs" "r10",
+}
+
+/// System call numbers are below this.
+pub const SYSTEM_CALLS: usize = 512;
+
+/// Where a system call keeps its arguments. Positions count from 1; 0 means that it has none.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Shape {
+    /// One of [`crate::kind`], or 0 for a call that is not traced.
+    pub kind: u8,
+    pub folder: u8,
+    pub path: u8,
+    pub other_folder: u8,
+    pub other_path: u8,
+    pub flags: u8,
+    /// Bits of [`quirk`].
+    pub quirks: u8,
+    pub padding: u8,
+}
+
+pub mod quirk {
+    /// The flags argument points to the flags (`openat2`).
+    pub const FLAGS_BY_POINTER: u8 = 1;
+    /// It returns no descriptor (`truncate`).
+    pub const NO_DESCRIPTOR: u8 = 1 << 1;
+    /// It removes folders only (`rmdir`).
+    pub const FOLDER: u8 = 1 << 2;
+    /// The first argument selects the operation, the second points to its own (`socketcall`).
+    pub const MULTIPLEXED: u8 = 1 << 3;
+}
+
+impl Shape {
+    #[must_use]
+    pub fn from_bits(bits: u64) -> Self {
+        bytemuck::cast(bits)
+    }
+}

@@ -1,0 +1,119 @@
+//! The layouts that cross between the kernel side and the user side. Private to one build of the
+//! observer: nothing here is stored or promised to other programs.
+#![no_std]
+
+pub mod kernel;
+
+use bytemuck::{Pod, Zeroable};
+
+/// The most bytes of argv that an event carries.
+pub const MAX_ARGV: usize = 128 * 1024;
+
+/// The agent thread, and the moment, at which a branch of the tree began. All zero outside any.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Mark {
+    pub time: u64,
+    pub agent: u32,
+    pub thread: u32,
+}
+
+/// A tracked process. The key is its id in the observer's pid namespace.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Member {
+    pub start: u64,
+    pub mark: Mark,
+    pub tree: u32,
+    /// Counts its execs, so that a lost one shows.
+    pub image: u16,
+    /// Bits of [`role`]. Not inherited.
+    pub role: u16,
+}
+
+pub mod role {
+    /// Each child begins a branch.
+    pub const MARKS: u16 = 1;
+    /// Its children are tracked, but nothing is reported of the process itself.
+    pub const SILENT: u16 = 2;
+}
+
+/// What one CPU could not report of one tree. Each field has one program that writes it.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Losses {
+    pub forks: u64,
+    pub exits: u64,
+    pub execs: u64,
+    pub system_calls: u64,
+    /// Processes that did not fit in the tree map.
+    pub untracked: u64,
+    /// Effects requested through `io_uring`.
+    pub ring_requests: u64,
+}
+
+/// Opens every event. Its parts follow, in the order of [`part`].
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Header {
+    pub time: u64,
+    pub member: Member,
+    pub pid: u32,
+    /// In the process's own pid namespace.
+    pub thread: u32,
+    /// One of [`kind`].
+    pub kind: u32,
+    /// Bits of [`flag`].
+    pub flags: u32,
+    pub errno: u32,
+    /// For a fork, the parent. For an exec, the true length of argv.
+    pub detail: u32,
+    pub lengths: [u32; part::COUNT],
+    pub padding: u32,
+}
+
+/// A *walk* is the names from a file up to the root, each ended by a NUL. A *text* is what the
+/// process passed; beside one, the walk is of the folder that it starts from.
+pub mod part {
+    pub const WALK: usize = 0;
+    pub const TEXT: usize = 1;
+    /// The old name of a rename or link, a symlink's target, or an exec's cwd and file name.
+    pub const OTHER_WALK: usize = 2;
+    pub const OTHER_TEXT: usize = 3;
+    pub const ARGV: usize = 4;
+    pub const COUNT: usize = 5;
+}
+
+pub mod kind {
+    pub const FORK: u32 = 1;
+    pub const EXIT: u32 = 2;
+    pub const EXEC: u32 = 3;
+    pub const WRITE: u32 = 4;
+    pub const UNLINK: u32 = 5;
+    pub const RENAME: u32 = 6;
+    pub const MKDIR: u32 = 7;
+    pub const LINK: u32 = 8;
+    pub const SYMLINK: u32 = 9;
+    pub const MKNOD: u32 = 10;
+    pub const CONNECT: u32 = 11;
+    pub const BIND: u32 = 12;
+}
+
+pub mod flag {
+    /// The name did not exist before.
+    pub const CREATED: u32 = 1;
+    /// The walk is of the file that the kernel opened, not of a folder.
+    pub const OPENED: u32 = 1 << 1;
+    /// A path is too long, or could not be read.
+    pub const PARTIAL: u32 = 1 << 2;
+    /// The file is in no folder: a pipe, a socket, a memfd, a deleted file.
+    pub const NAMELESS: u32 = 1 << 3;
+    /// A pipe or socket, which holds no data.
+    pub const PIPE: u32 = 1 << 4;
+    pub const FOLDER: u32 = 1 << 5;
+    pub const EXCHANGE: u32 = 1 << 6;
+    pub const SCRIPT: u32 = 1 << 7;
+    pub const SETUID: u32 = 1 << 8;
+    /// Argv could not be read.
+    pub const NO_ARGV: u32 = 1 << 9;
+}

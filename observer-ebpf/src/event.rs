@@ -1,0 +1,136 @@
+//! Assembles an event in scratch memory and hands it to the ring.
+
+use aya_ebpf::{
+    helpers::{bpf_get_smp_processor_id, bpf_ktime_get_boot_ns, generated as helper},
+    macros::map,
+    maps::{Array, RingBuf},
+};
+use observer_common::{Header, MAX_ARGV, Member, flag, part};
+
+use crate::tree;
+
+const PATH_MAX: u32 = 4096;
+/// Room for all the parts before argv. A power of two, so that a mask proves offsets in range.
+const PATHS_ROOM: usize = 32 * 1024;
+const BODY_ROOM: usize = PATHS_ROOM + MAX_ARGV;
+
+#[map]
+static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 20, 0);
+
+/// Two slots for each CPU. A per-CPU map cannot hold values this large.
+#[map]
+static SCRATCH: Array<Event> = Array::with_max_entries(1, 0);
+
+/// Programs can preempt one another, though never themselves, so each has its own slot.
+#[derive(Clone, Copy)]
+pub enum Slot {
+    Exec,
+    SystemCall,
+}
+
+#[repr(C)]
+pub struct Event {
+    /// The state of a path walk. Kept in map memory, where the verifier does not track values.
+    pub dentry: u64,
+    pub mount: u64,
+    pub used: u64,
+    pub header: Header,
+    body: [u8; BODY_ROOM],
+}
+
+#[inline(always)]
+pub fn header(kind: u32, pid: u32, member: &Member) -> Header {
+    Header {
+        // SAFETY: the helper takes no arguments.
+        time: unsafe { bpf_ktime_get_boot_ns() },
+        member: *member,
+        pid,
+        thread: tree::own_thread_id(),
+        kind,
+        flags: 0,
+        errno: 0,
+        detail: 0,
+        lengths: [0; part::COUNT],
+        padding: 0,
+    }
+}
+
+/// False if the ring is full.
+#[inline(always)]
+pub fn send_bare(header: &Header) -> bool {
+    EVENTS.output::<Header>(header, 0).is_ok()
+}
+
+impl Event {
+    #[inline(always)]
+    pub fn begin(slot: Slot, header: Header) -> Option<&'static mut Self> {
+        // SAFETY: the helper takes no arguments, and the slot is this program's on this CPU.
+        let event = unsafe { &mut *SCRATCH.get_ptr_mut(2 * bpf_get_smp_processor_id() + slot as u32)? };
+        event.used = 0;
+        event.header = header;
+        Some(event)
+    }
+
+    #[inline(always)]
+    fn end(&mut self) -> *mut core::ffi::c_void {
+        // SAFETY: volatile only so that the mask is not optimised out of the verifier's sight.
+        let used = unsafe { (&raw const self.used).read_volatile() };
+        self.body.as_mut_ptr().wrapping_add(used as usize & (PATHS_ROOM - 1)).cast()
+    }
+
+    #[inline(always)]
+    fn grow(&mut self, part: usize, length: u32) {
+        self.used += u64::from(length);
+        self.header.lengths[part] += length;
+    }
+
+    #[inline(always)]
+    fn keep_string(&mut self, part: usize, result: i64) {
+        match u32::try_from(result) {
+            Ok(length) => self.grow(part, length),
+            Err(_) => self.header.flags |= flag::PARTIAL,
+        }
+    }
+
+    #[inline(always)]
+    pub fn push_kernel_string(&mut self, part: usize, address: u64) {
+        // SAFETY: `end` leaves room for a path; the helper checks the address.
+        let result = unsafe { helper::bpf_probe_read_kernel_str(self.end(), PATH_MAX, address as _) };
+        self.keep_string(part, result);
+    }
+
+    #[inline(always)]
+    pub fn push_user_string(&mut self, part: usize, address: u64) {
+        // SAFETY: `end` leaves room for a path; the helper checks the address.
+        let result = unsafe { helper::bpf_probe_read_user_str(self.end(), PATH_MAX, address as _) };
+        self.keep_string(part, result);
+    }
+
+    /// Copies at most [`MAX_ARGV`] bytes. False if they cannot be read.
+    #[inline(always)]
+    pub fn push_user_bytes(&mut self, part: usize, address: u64, length: u64) -> bool {
+        let length = at_most(length, MAX_ARGV as u64) as u32;
+        // SAFETY: `end` leaves room for that many; the helper checks the address.
+        let copied = unsafe { helper::bpf_probe_read_user(self.end(), length, address as _) } == 0;
+        if copied {
+            self.grow(part, length);
+        }
+        copied
+    }
+
+    /// False if the ring is full.
+    #[inline(always)]
+    pub fn send(&mut self) -> bool {
+        let length = size_of::<Header>() as u64 + at_most(self.used, BODY_ROOM as u64);
+        let ring = (&raw const EVENTS).cast_mut().cast();
+        // SAFETY: the body follows the header directly, and `length` stays inside it.
+        unsafe { helper::bpf_ringbuf_output(ring, (&raw mut self.header).cast(), length, 0) == 0 }
+    }
+}
+
+/// `min`, in a form that leaves the bound on the register that the verifier sees used.
+#[inline(always)]
+fn at_most(value: u64, limit: u64) -> u64 {
+    // SAFETY: reads a local; volatile so that the comparison is not moved to another copy of it.
+    unsafe { (&raw const value).read_volatile() }.min(limit)
+}

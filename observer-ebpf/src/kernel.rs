@@ -1,0 +1,67 @@
+//! Reads the kernel's structs, at offsets that the loader took from its BTF.
+
+use aya_ebpf::{
+    Global,
+    helpers::{bpf_get_current_task, bpf_probe_read_kernel, bpf_probe_read_user},
+};
+use observer_common::kernel::{FIELDS, Field};
+
+#[unsafe(no_mangle)]
+static OFFSETS: [Global<u32>; FIELDS.len()] = [const { Global::new(0) }; FIELDS.len()];
+
+#[inline(always)]
+pub fn offset(field: Field) -> u64 {
+    OFFSETS[field as usize].load().into()
+}
+
+/// The address of a kernel object. Reading through a bad one gives zero.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Object(pub u64);
+
+impl Object {
+    #[inline(always)]
+    pub fn current_task() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(unsafe { bpf_get_current_task() })
+    }
+
+    #[inline(always)]
+    pub fn read<T: Default>(self) -> T {
+        // SAFETY: the helper checks the address, and `T` is always an integer.
+        unsafe { bpf_probe_read_kernel(self.0 as *const T) }.unwrap_or_default()
+    }
+
+    /// The member itself.
+    #[inline(always)]
+    pub fn at(self, field: Field) -> Self {
+        Self(self.0 + offset(field))
+    }
+
+    #[inline(always)]
+    pub fn get<T: Default>(self, field: Field) -> T {
+        self.at(field).read()
+    }
+
+    /// What the member points to.
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Self {
+        Self(self.get(field))
+    }
+}
+
+#[inline(always)]
+pub fn read_user<T>(address: u64) -> Option<T> {
+    // SAFETY: the helper checks the address, and `T` is always made of integers.
+    unsafe { bpf_probe_read_user(address as *const T) }.ok()
+}
+
+/// The `struct file` behind a descriptor of the current task.
+#[inline(always)]
+pub fn open_file(descriptor: u32) -> Option<Object> {
+    let table = Object::current_task().follow(Field::TaskFiles).follow(Field::FilesTable);
+    if descriptor >= table.get(Field::TableSize) {
+        return None;
+    }
+    let file = Object(table.follow(Field::TableFiles).0 + 8 * u64::from(descriptor)).read();
+    (file != 0).then_some(Object(file))
+}

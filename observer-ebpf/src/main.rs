@@ -1,0 +1,24 @@
+//! Follows the tracked process trees and reports their effects. Knows nothing of calls or policy.
+#![no_std]
+#![no_main]
+#![expect(unsafe_code, reason = "this crate is the kernel boundary")]
+#![expect(clippy::inline_always, reason = "the verifier must see offsets as constants")]
+#![expect(clippy::cast_possible_truncation, reason = "registers hold narrower arguments")]
+
+mod event;
+mod io_uring;
+mod kernel;
+mod path;
+mod process;
+mod system_call;
+mod tree;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier rejects the object if this can be reached.
+    loop {}
+}

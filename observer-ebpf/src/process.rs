@@ -1,0 +1,99 @@
+//! Fork, exec and exit.
+
+use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use aya_log_ebpf::warn;
+use observer_common::{Mark, flag, kernel::Field, kind, part, role};
+
+use crate::{
+    event::{self, Event, Slot},
+    kernel::Object,
+    path,
+    tree::{self, MEMBERS},
+};
+
+const S_ISUID: u16 = 0o4000;
+
+#[btf_tracepoint(function = "sched_process_fork")]
+fn sched_process_fork(context: BtfTracePointContext) -> i32 {
+    let Some((parent_pid, parent)) = tree::current() else { return 0 };
+    let child = Object(context.arg(1));
+    let is_thread = child.get::<u32>(Field::TaskPid) != child.get(Field::TaskTgid);
+    if is_thread {
+        return 0;
+    }
+    let mut header = event::header(kind::FORK, tree::process_id(child), parent);
+    header.detail = parent_pid;
+    header.member.start = child.get(Field::TaskStart);
+    header.member.image = 0;
+    header.member.role = 0;
+    if parent.role & role::MARKS != 0 {
+        header.member.mark = Mark { time: header.time, agent: parent_pid, thread: header.thread };
+    }
+    if MEMBERS.insert(&header.pid, &header.member, 0).is_err() {
+        warn!(&context, "no room to track process {}", header.pid);
+        tree::count_loss(parent.tree, |losses| &mut losses.untracked);
+    } else if !event::send_bare(&header) {
+        tree::count_loss(parent.tree, |losses| &mut losses.forks);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_exit")]
+fn sched_process_exit(_context: BtfTracePointContext) -> i32 {
+    let Some((pid, member)) = tree::current() else { return 0 };
+    let threads_left: u32 = Object::current_task().follow(Field::TaskSignal).get(Field::SignalLive);
+    if threads_left != 0 {
+        return 0;
+    }
+    let header = event::header(kind::EXIT, pid, member);
+    // Several threads may see none left; the one that removes the entry reports.
+    if MEMBERS.remove(pid).is_ok() && !event::send_bare(&header) {
+        tree::count_loss(header.member.tree, |losses| &mut losses.exits);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+fn sched_process_exec(context: BtfTracePointContext) -> i32 {
+    let Some((pid, member)) = tree::reported() else { return 0 };
+    member.image = member.image.wrapping_add(1);
+    let Some(event) = Event::begin(Slot::Exec, event::header(kind::EXEC, pid, member)) else {
+        return 0;
+    };
+    let (task, binprm) = (Object::current_task(), Object(context.arg(2)));
+    let file = binprm.follow(Field::BinprmFile);
+    event.header.flags = flag::OPENED | exec_flags(task, binprm, file);
+    path::push_walk::<{ part::WALK }>(event, file.at(Field::FilePath));
+    path::push_walk::<{ part::OTHER_WALK }>(event, task.follow(Field::TaskFs).at(Field::FsPwd));
+    event.push_kernel_string(part::OTHER_TEXT, binprm.get(Field::BinprmFilename));
+
+    let memory = task.follow(Field::TaskMm);
+    let argv: u64 = memory.get(Field::MmArgStart);
+    let length = memory.get::<u64>(Field::MmArgEnd) - argv;
+    event.header.detail = length as u32;
+    if !event.push_user_bytes(part::ARGV, argv, length) {
+        event.header.flags |= flag::NO_ARGV;
+    }
+    if !event.send() {
+        tree::count_loss(member.tree, |losses| &mut losses.execs);
+    }
+    0
+}
+
+#[inline(always)]
+fn exec_flags(task: Object, binprm: Object, file: Object) -> u32 {
+    let (inode, credentials) = (file.follow(Field::FileInode), task.follow(Field::TaskCred));
+    let mut flags = 0;
+    if binprm.follow(Field::BinprmInterp) != binprm.follow(Field::BinprmFilename) {
+        flags |= flag::SCRIPT;
+    }
+    if inode.get::<u32>(Field::InodeLinks) == 0 {
+        flags |= flag::NAMELESS;
+    }
+    if inode.get::<u16>(Field::InodeMode) & S_ISUID != 0
+        && credentials.get::<u32>(Field::CredEuid) != credentials.get(Field::CredUid)
+    {
+        flags |= flag::SETUID;
+    }
+    flags
+}

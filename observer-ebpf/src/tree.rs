@@ -1,0 +1,84 @@
+//! Which processes are tracked. User space adds a root; fork adds, and exit removes, the rest.
+
+use aya_ebpf::{
+    Global,
+    bindings::BPF_F_NO_PREALLOC,
+    helpers::bpf_get_current_pid_tgid,
+    macros::map,
+    maps::{HashMap, PerCpuHashMap},
+};
+use observer_common::{Losses, Member, kernel::Field, role};
+
+use crate::kernel::Object;
+
+const MAX_NAMESPACE_DEPTH: u32 = 32;
+const UPID_SIZE: u64 = 16;
+
+#[map]
+pub static MEMBERS: HashMap<u32, Member> = HashMap::with_max_entries(1 << 16, 0);
+
+#[map]
+static LOSSES: PerCpuHashMap<u32, Losses> = PerCpuHashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
+
+/// The inode of the observer's pid namespace, or 0 for the initial one.
+#[unsafe(no_mangle)]
+static PID_NAMESPACE: Global<u32> = Global::new(0);
+
+#[inline(always)]
+fn number_at(pid: Object, level: u32) -> Object {
+    Object(pid.at(Field::PidNumbers).0 + UPID_SIZE * u64::from(level))
+}
+
+/// A task's process id in the observer's namespace, or 0 if it has none there.
+#[inline(never)]
+pub fn process_id(task: Object) -> u32 {
+    let namespace = PID_NAMESPACE.load();
+    if namespace == 0 {
+        return task.get(Field::TaskTgid);
+    }
+    let pid = task.follow(Field::TaskLeader).follow(Field::TaskThreadPid);
+    let depth: u32 = pid.get(Field::PidLevel);
+    for level in 1..MAX_NAMESPACE_DEPTH + 1 {
+        if level > depth {
+            break;
+        }
+        let number = number_at(pid, level);
+        if number.follow(Field::UpidNamespace).get::<u32>(Field::PidNamespaceInode) == namespace {
+            return number.read();
+        }
+    }
+    0
+}
+
+/// The id that `gettid` gives the current thread.
+#[inline(always)]
+pub fn own_thread_id() -> u32 {
+    let pid = Object::current_task().follow(Field::TaskThreadPid);
+    number_at(pid, pid.get(Field::PidLevel)).read()
+}
+
+/// The current process, if it is in a tree.
+#[inline(always)]
+pub fn current() -> Option<(u32, &'static mut Member)> {
+    let pid = if PID_NAMESPACE.load() == 0 {
+        (bpf_get_current_pid_tgid() >> 32) as u32
+    } else {
+        process_id(Object::current_task())
+    };
+    // SAFETY: an entry is removed only when its process has no thread left to be current.
+    Some((pid, unsafe { &mut *MEMBERS.get_ptr_mut(pid)? }))
+}
+
+/// The current process, if its effects are to be reported.
+#[inline(always)]
+pub fn reported() -> Option<(u32, &'static mut Member)> {
+    current().filter(|(_, member)| member.role & role::SILENT == 0)
+}
+
+#[inline(always)]
+pub fn count_loss(tree: u32, counter: impl FnOnce(&mut Losses) -> &mut u64) {
+    if let Some(losses) = LOSSES.get_ptr_mut(tree) {
+        // SAFETY: the value is this CPU's, and each counter has one program that writes it.
+        *counter(unsafe { &mut *losses }) += 1;
+    }
+}
