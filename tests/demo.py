@@ -1,0 +1,32 @@
+"""Plays scenarios/demo.toml through real Hermes and prints what the observer makes of it."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from harness.installed import OBSERVER
+from harness.play import play
+from harness.sandbox import sandbox
+
+INTRODUCTION = """
+Hermes is running in a scratch home, with a scripted model that will
+  1. delete old-logs/, which a person approves at the prompt;
+  2. write tidy.py and run it, which deletes data/ with no prompt;
+  3. run report.py, which connects to a host that the command does not name.
+"""
+
+
+def main():
+    print(INTRODUCTION, flush=True)
+    scenario = Path(__file__).with_name("scenarios") / "demo.toml"
+    with tempfile.TemporaryDirectory(prefix="demo-") as root, sandbox(root) as box:
+        outcome = play(box, scenario.read_text(), OBSERVER)
+        print("$ observer show", flush=True)
+        subprocess.run([OBSERVER, "show", "--store", outcome.store], env=box.env, check=True)
+    if outcome.faults:
+        sys.exit("\n".join(["These are not the expected findings:", *map(str, outcome.faults)]))
+
+
+if __name__ == "__main__":
+    main()

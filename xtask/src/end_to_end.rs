@@ -1,0 +1,55 @@
+//! Runs the Python programs under `tests/` against the release binary, as root.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::process::{Run, cargo, env_as_root};
+use crate::{apt, places, python};
+
+const SANDBOX_PROGRAMS: &[(&str, &str)] = &[("ip", "iproute2"), ("/usr/bin/python3", "python3")];
+const TEST_PROGRAMS: &[(&str, &str)] = &[
+    ("cc", "gcc"),
+    ("curl", "curl"),
+    ("git", "git"),
+    ("make", "make"),
+    ("sudo", "sudo"),
+    ("/usr/include/stdio.h", "libc6-dev"),
+];
+
+pub fn demo() -> Result<()> {
+    apt::provide(SANDBOX_PROGRAMS)?;
+    let hermes = python::hermes()?;
+    build_observer()?;
+    python_as_root(&hermes)?.args(["-m", "demo"]).run()
+}
+
+pub fn tests() -> Result<()> {
+    apt::provide(&[SANDBOX_PROGRAMS, TEST_PROGRAMS].concat())?;
+    python::hermes()?;
+    let tools = python::tools()?;
+    build_observer()?;
+    // More workers than cores, since Hermes spends much of a scenario waiting.
+    python_as_root(&tools)?.args(["-m", "pytest", "-n3", "-p", "no:cacheprovider"]).run()
+}
+
+fn build_observer() -> Result<()> {
+    cargo().args(["build", "--release", "--package=observer"]).run()
+}
+
+/// `-B` keeps root from leaving files in the checkout.
+fn python_as_root(bin: &Path) -> Result<Command> {
+    let built = places::target().join("release/observer");
+    let observer = env::var_os("OBSERVER_BIN").map_or(built, Into::into);
+    let mut python = env_as_root();
+    python
+        .arg(format!("OBSERVER_BIN={}", observer.display()))
+        .arg(format!("OBSERVER_CACHE={}", places::cache()?.display()))
+        .args(env::var("CI").map(|value| format!("CI={value}")))
+        .arg("PYTHONPATH=tests")
+        .arg(bin.join("python"))
+        .arg("-B");
+    Ok(python)
+}

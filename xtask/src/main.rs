@@ -1,0 +1,55 @@
+//! `cargo xtask`: the project's chores. Each installs what it needs.
+
+mod apt;
+mod end_to_end;
+mod lint;
+mod object;
+mod places;
+mod process;
+mod python;
+mod toolchain;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::process::{Run, cargo};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about)]
+enum Task {
+    /// Build the eBPF object that the binary embeds
+    Object {
+        /// Write nothing, and fail if the committed object differs
+        #[arg(long)]
+        check: bool,
+    },
+    /// Check formatting, lints and types, in Rust and Python
+    Lint,
+    /// Run the lints and every test
+    Test,
+    /// Play a scripted model through real Hermes and show the findings
+    Demo,
+}
+
+fn main() -> ExitCode {
+    let Err(error) = perform(&Task::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn perform(task: &Task) -> Result<()> {
+    match task {
+        Task::Object { check } => object::run(*check),
+        Task::Lint => lint::run(),
+        Task::Test => test(),
+        Task::Demo => end_to_end::demo(),
+    }
+}
+
+fn test() -> Result<()> {
+    lint::run()?;
+    cargo().arg("test").run()?;
+    end_to_end::tests()
+}
