@@ -65,7 +65,8 @@ impl Event {
     #[inline(always)]
     pub fn begin(slot: Slot, header: Header) -> Option<&'static mut Self> {
         // SAFETY: the helper takes no arguments, and the slot is this program's on this CPU.
-        let event = unsafe { &mut *SCRATCH.get_ptr_mut(2 * bpf_get_smp_processor_id() + slot as u32)? };
+        let event =
+            unsafe { &mut *SCRATCH.get_ptr_mut(2 * bpf_get_smp_processor_id() + slot as u32)? };
         event.used = 0;
         event.header = header;
         Some(event)
@@ -95,7 +96,8 @@ impl Event {
     #[inline(always)]
     pub fn push_kernel_string(&mut self, part: usize, address: u64) {
         // SAFETY: `end` leaves room for a path; the helper checks the address.
-        let result = unsafe { helper::bpf_probe_read_kernel_str(self.end(), PATH_MAX, address as _) };
+        let result =
+            unsafe { helper::bpf_probe_read_kernel_str(self.end(), PATH_MAX, address as _) };
         self.keep_string(part, result);
     }
 

@@ -125,7 +125,9 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
 #[inline(never)]
 fn describe_open(event: &mut Event, call: &Call, flags: u64, descriptor: u32) -> bool {
     // Another thread may have closed it already.
-    let Some(file) = kernel::open_file(descriptor) else { return describe_paths(event, call, flags) };
+    let Some(file) = kernel::open_file(descriptor) else {
+        return describe_paths(event, call, flags);
+    };
     let created = file.get::<u32>(Field::FileMode) & FMODE_CREATED != 0 || flags & O_TMPFILE != 0;
     if !created && call.shape.flags != 0 && flags & (O_ACCMODE | O_TRUNC) == 0 {
         return false;
@@ -156,7 +158,11 @@ fn describe_paths(event: &mut Event, call: &Call, flags: u64) -> bool {
     if call.shape.other_path != 0 {
         let text = call.argument(call.shape.other_path);
         if kind != kind::SYMLINK {
-            path::push_start::<{ part::OTHER_WALK }>(event, call.folder(call.shape.other_folder), text);
+            path::push_start::<{ part::OTHER_WALK }>(
+                event,
+                call.folder(call.shape.other_folder),
+                text,
+            );
         }
         event.push_user_string(part::OTHER_TEXT, text);
     }
@@ -171,7 +177,8 @@ fn describe_socket(event: &mut Event, call: &Call) -> bool {
             3 => kind::CONNECT,
             _ => return false,
         };
-        let [_, address, length] = kernel::read_user::<[u32; 3]>(call.argument(2)).unwrap_or_default();
+        let [_, address, length] =
+            kernel::read_user::<[u32; 3]>(call.argument(2)).unwrap_or_default();
         (address.into(), length)
     } else {
         (call.argument(2), call.argument(3) as u32)

@@ -18,7 +18,8 @@ const UPID_SIZE: u64 = 16;
 pub static MEMBERS: HashMap<u32, Member> = HashMap::with_max_entries(1 << 16, 0);
 
 #[map]
-static LOSSES: PerCpuHashMap<u32, Losses> = PerCpuHashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
+static LOSSES: PerCpuHashMap<u32, Losses> =
+    PerCpuHashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
 
 /// The inode of the observer's pid namespace, or 0 for the initial one.
 #[unsafe(no_mangle)]

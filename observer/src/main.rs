@@ -1,1 +1,24 @@
-fn main(){}
+//! Shows what an AI agent really did, and flags what no approval explains.
+//! `docs/architecture.md` is the map of these modules.
+
+mod caller;
+mod cli;
+mod clock;
+mod hermes;
+mod intake;
+mod judge;
+mod name;
+mod path;
+mod policy;
+mod process;
+mod readiness;
+mod record;
+mod recorder;
+mod report;
+mod sensor;
+mod shell;
+mod store;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

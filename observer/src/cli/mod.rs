@@ -1,0 +1,121 @@
+//! The commands, their flags and their exit codes.
+
+mod doctor;
+mod export;
+mod install;
+mod read;
+mod run;
+mod signals;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::policy::Policy;
+
+const FAILED_CHECK: u8 = 3;
+const RUN_FAILED: u8 = 125;
+
+/// Shows what an AI agent really did, and flags what no approval explains.
+#[derive(Parser)]
+#[command(name = "observer", version)]
+enum Command {
+    /// Put the observer's plugin into an agent
+    Install { agent: install::Agent },
+    /// Take the plugin out again
+    Uninstall { agent: install::Agent },
+    /// Run a command, and watch everything that it starts
+    Run(run::Options),
+    /// List the recorded sessions
+    Sessions(read::ListOptions),
+    /// Show a session's findings, gaps and calls
+    Show(read::ShowOptions),
+    /// Explain the verdict on an effect or a finding
+    Why(read::WhyOptions),
+    /// Write out a whole session
+    Export(export::Options),
+    /// Work with the rules
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Check that this machine and its agents are ready
+    Doctor(doctor::Options),
+}
+
+#[derive(Subcommand)]
+enum PolicyCommand {
+    /// Print the rules in force, as a policy file
+    Show {
+        /// A file to lay over the built-in rules
+        #[arg(long, value_name = "FILE")]
+        policy: Option<PathBuf>,
+    },
+}
+
+struct Warnings;
+
+impl log::Log for Warnings {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with("observer")
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            say(record.args());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Unlike `eprintln!`, it does not panic when the terminal is gone.
+fn say(message: impl std::fmt::Display) {
+    writeln!(io::stderr(), "observer: {message}").ok();
+}
+
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    log::set_logger(&Warnings).ok();
+    log::set_max_level(log::LevelFilter::Info);
+    let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
+    let is_closed_pipe = |error: &anyhow::Error| {
+        error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    };
+    ExitCode::from(match dispatch(command) {
+        Ok(status) => status,
+        Err(error) if failure != RUN_FAILED && is_closed_pipe(&error) => 0,
+        Err(error) => {
+            say(format_args!("{error:#}"));
+            failure
+        }
+    })
+}
+
+fn dispatch(command: Command) -> Result<u8> {
+    let out = &mut anstream::stdout().lock();
+    match command {
+        Command::Run(options) => return run::run(&options),
+        Command::Doctor(options) => return doctor::run(out, &options),
+        Command::Show(options) => return read::show(out, &options),
+        Command::Install { agent } => install::install(out, agent)?,
+        Command::Uninstall { agent } => install::uninstall(out, agent)?,
+        Command::Sessions(options) => read::sessions(out, &options)?,
+        Command::Why(options) => read::why(out, &options)?,
+        Command::Export(options) => export::run(&options)?,
+        Command::Policy(PolicyCommand::Show { policy }) => {
+            let policy = Policy::load(
+                policy
+                    .or(crate::policy::default_file(&crate::caller::Caller::find()?.home()))
+                    .as_deref(),
+            )?;
+            write!(out, "{}", policy.to_toml()?)?;
+        }
+    }
+    Ok(0)
+}

@@ -1,0 +1,149 @@
+//! Puts the embedded plugin into Hermes, through Hermes's own commands, and takes it out.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{caller::Caller, name::Inert};
+
+macro_rules! plugin_files {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../agents/hermes/plugin/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = plugin_files!(
+    "__init__.py",
+    "answers.py",
+    "decision.py",
+    "describe.py",
+    "escalation.py",
+    "forecast.py",
+    "hello.py",
+    "host.py",
+    "link.py",
+    "plugin.yaml",
+    "reporter.py"
+);
+const CONFIG: &str = "config.yaml";
+const CONFIG_COPY: &str = "config.yaml.before-observer";
+
+pub struct Hermes<'a> {
+    caller: &'a Caller,
+    pub home: PathBuf,
+}
+
+#[derive(PartialEq)]
+pub enum Plugin {
+    Missing,
+    Outdated,
+    Disabled,
+    Ready,
+}
+
+impl<'a> Hermes<'a> {
+    /// The home that a plain `hermes` would use: `HERMES_HOME`, or its active profile.
+    pub fn of(caller: &'a Caller) -> Self {
+        let root = caller
+            .variable("HERMES_HOME")
+            .map_or_else(|| caller.home().join(".hermes"), PathBuf::from);
+        let active = fs::read_to_string(root.join("active_profile")).unwrap_or_default();
+        let profile = Some(root.join("profiles").join(active.trim()))
+            .filter(|folder| !active.trim().is_empty() && folder.is_dir());
+        Self { caller, home: profile.unwrap_or(root) }
+    }
+
+    pub fn program(&self) -> Result<PathBuf> {
+        self.caller.find_program("hermes".as_ref()).context(
+            "`hermes` is not on the PATH. Install Hermes Agent, or add its folder to the PATH",
+        )
+    }
+
+    fn plugin_folder(&self) -> PathBuf {
+        self.home.join("plugins/observer")
+    }
+
+    pub fn plugin(&self) -> Plugin {
+        let folder = self.plugin_folder();
+        let is_current = |(name, text): &(&str, &str)| {
+            fs::read(folder.join(name)).is_ok_and(|found| found == text.as_bytes())
+        };
+        match () {
+            () if !folder.exists() => Plugin::Missing,
+            () if !FILES.iter().all(is_current) => Plugin::Outdated,
+            () if !self.is_enabled().unwrap_or(false) => Plugin::Disabled,
+            () => Plugin::Ready,
+        }
+    }
+
+    fn is_enabled(&self) -> Option<bool> {
+        let text = fs::read_to_string(self.home.join(CONFIG)).ok()?;
+        let config = yaml_rust2::YamlLoader::load_from_str(&text).ok()?.pop()?;
+        let is_in = |list: &str| {
+            config["plugins"][list]
+                .as_vec()
+                .is_some_and(|names| names.iter().any(|name| name.as_str() == Some("observer")))
+        };
+        Some(is_in("enabled") && !is_in("disabled"))
+    }
+
+    /// Returns where the settings were copied to, if they had to be changed.
+    pub fn install(&self) -> Result<Option<PathBuf>> {
+        let (program, folder) = (self.program()?, self.plugin_folder());
+        let write = || -> std::io::Result<()> {
+            if folder.exists() {
+                fs::remove_dir_all(&folder)?;
+            }
+            fs::create_dir_all(&folder)?;
+            FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
+        };
+        write().with_context(|| format!("cannot write the plugin to {}", folder.display()))?;
+        if self.is_enabled() == Some(true) {
+            return Ok(None);
+        }
+        self.change_settings(&program, &["enable", "observer", "--no-allow-tool-override"])
+    }
+
+    pub fn uninstall(&self) -> Result<Option<PathBuf>> {
+        let folder = self.plugin_folder();
+        let copy = match self.is_enabled() {
+            Some(true) => self.change_settings(&self.program()?, &["disable", "observer"])?,
+            _ => None,
+        };
+        fs::remove_dir_all(&folder)
+            .with_context(|| format!("cannot remove {}", folder.display()))?;
+        Ok(copy)
+    }
+
+    /// Hermes drops the file's comments, so a copy is kept; an earlier copy is never overwritten.
+    fn change_settings(&self, program: &PathBuf, arguments: &[&str]) -> Result<Option<PathBuf>> {
+        let config = self.home.join(CONFIG);
+        let numbered = (2..).map(|number| format!("{CONFIG_COPY}.{number}"));
+        let mut names = std::iter::once(CONFIG_COPY.to_owned())
+            .chain(numbered)
+            .map(|name| self.home.join(name));
+        let copy = names.find(|copy| !copy.exists()).filter(|_| config.exists());
+        if let Some(copy) = &copy {
+            fs::copy(&config, copy).with_context(|| format!("cannot copy {}", config.display()))?;
+        }
+        let mut command = Command::new(program);
+        command
+            .arg("plugins")
+            .args(arguments)
+            .env_clear()
+            .envs(&self.caller.environment)
+            .stdin(Stdio::null());
+        let output =
+            command.output().with_context(|| format!("cannot run {}", program.display()))?;
+        let said = [output.stdout, output.stderr].concat();
+        ensure!(
+            output.status.success(),
+            "`hermes plugins {}` failed: {}",
+            arguments.join(" "),
+            Inert(said.trim_ascii())
+        );
+        Ok(copy)
+    }
+}

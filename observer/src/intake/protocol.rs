@@ -1,0 +1,85 @@
+//! The messages of `docs/protocol.md`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    name::Name,
+    record::{Decision, Places},
+};
+
+pub const VERSION: u32 = 1;
+pub const MAX_LINE: usize = 8 << 20;
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Message {
+    Hello(Hello),
+    Call(Box<Call>),
+    Decision {
+        call: String,
+        #[serde(flatten)]
+        decision: Decision,
+    },
+    End {
+        call: String,
+    },
+    Turn {
+        conversation: Option<String>,
+    },
+    Gap {
+        detail: Option<String>,
+    },
+}
+
+#[derive(Default, Deserialize)]
+pub struct Hello {
+    pub protocol: u32,
+    pub agent: String,
+    pub agent_version: Option<String>,
+    #[serde(default)]
+    pub places: Places,
+    #[serde(default)]
+    pub proxies: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub agent_call_id: Option<String>,
+    pub conversation: Option<String>,
+    pub parent_conversation: Option<String>,
+    pub thread: Option<u32>,
+    pub cwd: Option<Name>,
+    pub command: Option<Name>,
+    pub code: Option<Name>,
+    #[serde(default)]
+    pub cut: bool,
+    #[serde(default)]
+    pub writes: Vec<Name>,
+    #[serde(default)]
+    pub deletes: Vec<Name>,
+    pub types_into: Option<String>,
+    pub remote: Option<String>,
+    #[serde(flatten)]
+    pub decision: Decision,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reply {
+    pub ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+}
+
+impl Reply {
+    pub fn done() -> Self {
+        Self { ok: true, ..Self::default() }
+    }
+
+    pub fn refusal(error: &anyhow::Error) -> Self {
+        Self { error: Some(format!("{error:#}").chars().take(500).collect()), ..Self::default() }
+    }
+}

@@ -1,0 +1,193 @@
+//! The session's calls, and which was running on an agent's thread at a given moment.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, HashMap},
+    rc::Rc,
+};
+
+use super::text::Text;
+use crate::record::{self, CallNumber, Decision, Exec, Mark, Time};
+
+const MAX_CALLS: usize = 4096;
+/// Of command text. What is read from it takes a few dozen times as much.
+const MAX_TEXT_BYTES: usize = 2 << 20;
+const MAX_CONVERSATIONS: usize = 64 * 1024;
+const MAX_TYPISTS: usize = 8;
+
+/// A conversation and its subagents, which share their new files and their refusals.
+pub type Family = u32;
+
+pub struct Call {
+    pub text: Text,
+    pub family: Family,
+    pub started: Time,
+    pub ended: Cell<Option<Time>>,
+    pub decision: RefCell<Decision>,
+    /// The latest calls that typed into its processes.
+    pub typists: RefCell<Vec<Rc<Call>>>,
+    /// The call that was already open on its thread.
+    outer: Option<CallNumber>,
+}
+
+impl Call {
+    pub fn record(&self) -> &Rc<record::Call> {
+        &self.text.ground.call
+    }
+
+    pub fn number(&self) -> CallNumber {
+        self.record().number
+    }
+
+    pub fn is_approved_by_person(&self) -> bool {
+        self.decision.borrow().is_approved_by_person()
+    }
+
+    fn is_open_at(&self, time: Time) -> bool {
+        self.ended.get().is_none_or(|ended| time <= ended)
+    }
+
+    fn size(&self) -> usize {
+        let record = self.record();
+        record
+            .command
+            .iter()
+            .chain(&record.code)
+            .chain(&record.writes)
+            .chain(&record.deletes)
+            .map(|text| text.len())
+            .sum()
+    }
+}
+
+#[derive(Clone, Default)]
+pub enum Owner {
+    #[default]
+    Nobody,
+    Call(Rc<Call>),
+    /// It may be a call that the judge had to forget, or either of two.
+    Unknown,
+}
+
+impl Owner {
+    pub fn call(&self) -> Option<&Rc<Call>> {
+        match self {
+            Self::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Calls {
+    by_number: BTreeMap<CallNumber, Rc<Call>>,
+    /// By agent, thread, start and number.
+    spans: BTreeMap<(u32, u32, Time, CallNumber), Rc<Call>>,
+    families: HashMap<String, Family>,
+    family_count: Family,
+    text_bytes: usize,
+    forgotten_until: Time,
+}
+
+impl Calls {
+    pub fn get(&self, number: CallNumber) -> Option<&Rc<Call>> {
+        self.by_number.get(&number)
+    }
+
+    pub fn family_of(&mut self, conversation: &str) -> Family {
+        if let Some(family) = self.families.get(conversation) {
+            return *family;
+        }
+        if self.families.len() >= MAX_CONVERSATIONS {
+            self.families.clear();
+        }
+        self.family_count += 1;
+        self.families.insert(conversation.into(), self.family_count);
+        self.family_count
+    }
+
+    pub fn add(&mut self, text: Text, now: Time) -> Rc<Call> {
+        let record = text.ground.call.clone();
+        let family =
+            self.family_of(record.parent_conversation.as_ref().unwrap_or(&record.conversation));
+        self.families.insert(record.conversation.clone(), family);
+        let mark = record.thread.map(|thread| Mark { agent: record.agent, thread, time: now });
+        let outer = mark.and_then(|mark| self.owner_at(mark).call().map(|call| call.number()));
+        let decision = RefCell::new(record.decision.clone());
+        let call = Rc::new(Call {
+            text,
+            family,
+            started: now,
+            ended: Cell::new(None),
+            decision,
+            typists: RefCell::default(),
+            outer,
+        });
+
+        if let Some(target) = record.types_into.and_then(|number| self.get(number)) {
+            let mut typists = target.typists.borrow_mut();
+            let excess = (typists.len() + 1).saturating_sub(MAX_TYPISTS);
+            typists.drain(..excess);
+            typists.extend(target.record().types_into.is_none().then(|| call.clone()));
+        }
+        self.text_bytes += call.size();
+        self.spans
+            .extend(mark.map(|mark| ((mark.agent, mark.thread, now, record.number), call.clone())));
+        self.by_number.insert(record.number, call.clone());
+        self.forget_excess(now);
+        call
+    }
+
+    /// A process keeps its own call alive, so forgetting matters only when its fork was lost too.
+    fn forget_excess(&mut self, now: Time) {
+        while self.by_number.len() > MAX_CALLS || self.text_bytes > MAX_TEXT_BYTES {
+            let is_idle = |call: &&Rc<Call>| call.ended.get().is_some();
+            let is_crowded =
+                self.by_number.len() > MAX_CALLS || self.text_bytes > 8 * MAX_TEXT_BYTES;
+            let oldest = self.by_number.values().find(is_idle).or(self
+                .by_number
+                .values()
+                .next()
+                .filter(|_| is_crowded));
+            let Some(call) = oldest.cloned() else { return };
+            let record = call.record();
+            self.by_number.remove(&record.number);
+            self.spans.remove(&(
+                record.agent,
+                record.thread.unwrap_or(0),
+                call.started,
+                record.number,
+            ));
+            self.text_bytes -= call.size();
+            self.forgotten_until = self.forgotten_until.max(call.ended.get().unwrap_or(now));
+        }
+    }
+
+    pub fn owner_at(&self, Mark { agent, thread, time }: Mark) -> Owner {
+        let mut begun =
+            self.spans.range((agent, thread, 0, 0)..=(agent, thread, time, CallNumber::MAX));
+        let latest = begun.next_back().map(|(_, call)| call);
+        let mut nested = std::iter::successors(latest, |call| self.get(call.outer?));
+        match nested.find(|call| call.is_open_at(time)) {
+            Some(call) => Owner::Call(call.clone()),
+            None if time < self.forgotten_until => Owner::Unknown,
+            None => Owner::Nobody,
+        }
+    }
+
+    /// Binds an agent's child to the call, announced without a thread, whose text it carries.
+    pub fn owner_by_text(&self, mark: Mark, exec: &Exec) -> Owner {
+        let mut carried = self.by_number.values().filter(|call| {
+            let record = call.record();
+            record.thread.is_none()
+                && record.agent == mark.agent
+                && call.is_open_at(mark.time)
+                && call.text.is_carried_by(exec)
+        });
+        match (carried.next(), carried.next()) {
+            (None, _) => Owner::Nobody,
+            (Some(call), None) => Owner::Call(call.clone()),
+            _ => Owner::Unknown,
+        }
+    }
+}

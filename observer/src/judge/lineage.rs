@@ -1,0 +1,312 @@
+//! Whose process each one is, and how it stands to its call's text.
+
+use std::{
+    cell::{Cell, OnceCell},
+    collections::HashMap,
+    iter,
+    rc::Rc,
+};
+
+use super::{
+    calls::{Call, Calls, Owner},
+    ledger::Ledger,
+    program::{Evidence, Identity},
+    text::Shown,
+};
+use crate::{
+    name::Name,
+    path,
+    policy::{Helper, Policy, Role},
+    record::{Action, Actor, CallNumber, Effect, Exec, Mark, Time},
+};
+
+const MAX_PROCESSES: usize = 128 * 1024;
+const MAX_CHAIN: usize = 32;
+
+/// One exec, linked to the one that led to it.
+#[derive(Debug)]
+pub struct Image {
+    effect: Rc<Effect>,
+    pub program: Identity,
+    /// The call that wrote the script that it runs.
+    pub script_writer: Option<CallNumber>,
+    parent: Option<Rc<Image>>,
+    depth: usize,
+}
+
+impl Image {
+    pub fn exec(&self) -> Option<&Exec> {
+        match &self.effect.action {
+            Action::Exec(exec) => Some(exec),
+            _ => None,
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.effect.actor.pid
+    }
+
+    /// This image, then those above it, up to the agent's child.
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
+        iter::successors(Some(self), |image| image.parent.as_deref())
+    }
+}
+
+/// What all the descendants of one child of an agent share.
+#[derive(Default)]
+pub struct Branch {
+    /// The child's id, as the observer and as the child itself sees it.
+    pub root: u32,
+    pub root_own_id: Cell<u32>,
+    pub helper: OnceCell<Rc<Helper>>,
+    /// The call's command has begun to run here.
+    pub runs_command: Cell<bool>,
+    pub is_installer: Cell<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Standing {
+    /// The agent's child, before its first exec.
+    Fresh,
+    /// The call's own shell, or a subshell of it.
+    Shell,
+    /// Started by that shell, but not one of the text's commands.
+    Step,
+    Shown,
+    #[default]
+    Descendant,
+}
+
+/// A program whose work a process is doing.
+#[derive(Clone)]
+pub struct Tool {
+    pub image: Rc<Image>,
+    pub shown: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Process {
+    start: Time,
+    execs: u16,
+    pub owner: Owner,
+    pub branch: Rc<Branch>,
+    pub standing: Standing,
+    pub image: Option<Rc<Image>>,
+    /// Itself, or the nearest shown process above it.
+    pub shown: Option<Rc<Shown>>,
+    pub workspace: Option<Name>,
+    /// The tool that started it as one of its own helpers.
+    lead: Option<Tool>,
+    /// It is only the `sh -c` between a tool and a helper.
+    is_between: bool,
+    pub is_install_script: bool,
+    /// A fork or an exec that led to it was lost.
+    pub is_uncertain: bool,
+}
+
+impl Process {
+    /// Its own program, and the one that it helps.
+    pub fn tools(&self) -> impl Iterator<Item = Tool> {
+        let own =
+            self.image.clone().map(|image| Tool { image, shown: self.standing == Standing::Shown });
+        own.into_iter().chain(self.lead.clone().filter(|_| !self.is_between))
+    }
+
+    pub fn is_installer(&self) -> bool {
+        self.tools().any(|tool| tool.image.program.is(Role::PackageManager))
+    }
+
+    fn take_owner(&mut self, owner: Owner) {
+        self.workspace = owner.call().and_then(|call| call.text.ground.own_workspace().cloned());
+        self.owner = owner;
+    }
+
+    pub fn beginning(actor: &Actor, mark: Option<Mark>, calls: &Calls, standing: Standing) -> Self {
+        let branch = Rc::new(Branch { root: actor.pid, ..Branch::default() });
+        let mut process =
+            Self { start: actor.start, execs: actor.image, branch, standing, ..Self::default() };
+        process.take_owner(mark.map(|mark| calls.owner_at(mark)).unwrap_or_default());
+        process
+    }
+
+    fn follow_tool(&mut self, program: &Identity) {
+        let own =
+            self.image.clone().map(|image| Tool { image, shown: self.standing == Standing::Shown });
+        let helps = |name: &[u8]| {
+            program.trusted
+                && self.lead.iter().chain(&own).any(|tool| tool.image.program.is_helped_by(name))
+        };
+        let is_between = program.is_shell && program.code.is_some() && helps(b"sh");
+        let is_helper = is_between || (!program.is(Role::Shell) && helps(&program.name));
+        let lead = self.lead.take().or(own);
+        self.is_install_script |=
+            !is_helper && lead.as_ref().is_some_and(|tool| tool.image.program.installs());
+        (self.lead, self.is_between) = (lead.filter(|_| is_helper), is_between);
+    }
+
+    fn place_in_text(&mut self, call: &Call, exec: &Exec, program: &Identity) {
+        let text = &call.text;
+        let is_fresh = self.standing == Standing::Fresh;
+        let is_carrier = is_fresh && text.is_carried_by(exec);
+        let is_wrapped = self.image.as_ref().is_some_and(|image| image.program.is(Role::Wrapper));
+        let shown = match (self.standing, &self.shown) {
+            _ if is_carrier && program.is_shell => None,
+            (Standing::Fresh | Standing::Shell, _) => {
+                text.find(exec, program, call.is_approved_by_person())
+            }
+            (Standing::Shown, Some(wrapper)) if is_wrapped => {
+                text.find_wrapped(wrapper, exec, program)
+            }
+            (_, Some(shim)) => text.find_behind(shim, exec, program),
+            _ => None,
+        };
+        if is_carrier || shown.is_some() {
+            self.branch.runs_command.set(true);
+        }
+        let runs_approved_code =
+            program.is(Role::Shell) && program.code.is_some() && call.is_approved_by_person();
+        if matches!(self.standing, Standing::Fresh | Standing::Shell) {
+            self.workspace = text.ground.workspace_at(&exec.cwd).cloned();
+        }
+        self.standing = match (&shown, self.standing) {
+            (Some(_), _) if runs_approved_code => Standing::Shell,
+            (Some(_), _) => Standing::Shown,
+            (None, Standing::Fresh) if program.is_shell => Standing::Shell,
+            // A sandbox or `env` may stand between the agent and its shell.
+            (None, Standing::Fresh) if is_carrier || program.is(Role::Wrapper) => Standing::Fresh,
+            (None, Standing::Shell) => Standing::Step,
+            (None, _) => Standing::Descendant,
+        };
+        if let Some(shown) = shown {
+            if self.shown.is_none() || shown.workspace.is_some() {
+                self.workspace.clone_from(&shown.workspace);
+            }
+            self.shown = (self.standing == Standing::Shown).then(|| Rc::new(shown));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Lineage {
+    processes: HashMap<u32, Process>,
+}
+
+pub struct Surroundings<'a> {
+    pub policy: &'a Policy,
+    pub calls: &'a Calls,
+    pub ledger: &'a Ledger,
+    pub agent_name: &'a str,
+}
+
+impl Lineage {
+    pub fn fork(&mut self, child: &Actor, parent: u32, calls: &Calls) {
+        let process = match self.processes.get(&parent) {
+            _ if child.mark.is_some_and(|mark| mark.agent == parent) => {
+                Process::beginning(child, child.mark, calls, Standing::Fresh)
+            }
+            Some(parent) => Process { start: child.start, execs: 0, ..parent.clone() },
+            None => Self::orphan(child, calls),
+        };
+        self.keep(child.pid, process);
+    }
+
+    fn orphan(actor: &Actor, calls: &Calls) -> Process {
+        Process {
+            is_uncertain: true,
+            ..Process::beginning(actor, actor.mark, calls, Standing::Descendant)
+        }
+    }
+
+    fn keep(&mut self, pid: u32, process: Process) {
+        // Only lost exits can fill it. The mark on each event still gives the owner.
+        if self.processes.len() >= MAX_PROCESSES {
+            self.processes.clear();
+        }
+        self.processes.insert(pid, process);
+    }
+
+    pub fn exit(&mut self, pid: u32) {
+        self.processes.remove(&pid);
+    }
+
+    /// The process as it stands after `effect`.
+    pub fn after(&mut self, effect: &Rc<Effect>, around: &Surroundings) -> Process {
+        let actor = &effect.actor;
+        let exec = match &effect.action {
+            Action::Exec(exec) if effect.errno == 0 => Some(&**exec),
+            _ => None,
+        };
+        let known = self.processes.get(&actor.pid).filter(|process| process.start == actor.start);
+        let is_current =
+            |process: &&Process| process.execs.wrapping_add(exec.is_some().into()) == actor.image;
+        if let (Some(process), None) = (known.filter(is_current), exec) {
+            return process.clone();
+        }
+        let mut process = match known {
+            Some(process) if is_current(&process) => process.clone(),
+            Some(process) => Process {
+                standing: Standing::Descendant,
+                image: None,
+                lead: None,
+                is_uncertain: true,
+                ..process.clone()
+            },
+            None => Self::orphan(actor, around.calls),
+        };
+        process.execs = actor.image;
+        if let Some(exec) = exec {
+            Self::exec(&mut process, effect, exec, around);
+        }
+        self.keep(actor.pid, process.clone());
+        process
+    }
+
+    fn exec(process: &mut Process, effect: &Rc<Effect>, exec: &Exec, around: &Surroundings) {
+        let is_first = process.standing == Standing::Fresh && process.image.is_none();
+        if is_first {
+            process.branch.root_own_id.set(effect.actor.thread);
+            let line = bstr::join(" ", exec.argv.iter().map(|word| &**word));
+            let mut helpers = around.policy.helper.iter();
+            if let Some(helper) = helpers
+                .find(|helper| helper.agent == around.agent_name && helper.argv.0.is_match(&line))
+            {
+                process.branch.helper.get_or_init(|| helper.clone());
+                process.standing = Standing::Descendant;
+            } else if let (Owner::Nobody, Some(mark)) = (&process.owner, effect.actor.mark) {
+                process.take_owner(around.calls.owner_by_text(mark, exec));
+            }
+        }
+        let call = process.owner.call().cloned();
+        let ground = call.as_ref().map(|call| &call.text.ground);
+        let evidence = Evidence { policy: around.policy, ledger: around.ledger, ground };
+        if let Some(image) = &process.image
+            && image
+                .exec()
+                .is_some_and(|previous| image.program.continued_by(exec, previous, &evidence))
+        {
+            return;
+        }
+        let program = Identity::of(exec, &evidence);
+        if is_first {
+            process.branch.is_installer.set(program.is(Role::PackageManager));
+        }
+        process.follow_tool(&program);
+        match &call {
+            Some(call) => process.place_in_text(call, exec, &program),
+            None => process.standing = Standing::Descendant,
+        }
+        let implied = program.known.iter().flat_map(|known| &known.scripts);
+        let mut scripts = iter::once(program.path.clone())
+            .chain(implied.map(|name| path::join(&exec.cwd, name.as_bytes())));
+        let script_writer = scripts.find_map(|script| {
+            around.ledger.writer(&script).filter(|writer| !writer.is_installer)?.call
+        });
+        // A longer chain loses links from its middle.
+        let parent = process.image.take().and_then(|image| {
+            if image.depth < MAX_CHAIN { Some(image) } else { image.parent.clone() }
+        });
+        let depth = parent.as_ref().map_or(0, |parent| parent.depth + 1);
+        process.image =
+            Some(Rc::new(Image { effect: effect.clone(), program, script_writer, parent, depth }));
+    }
+}

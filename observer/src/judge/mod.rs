@@ -1,0 +1,197 @@
+//! Records in, verdicts out. A pure function: no I/O, no clock, and no name of any agent or tool.
+
+mod calls;
+mod case;
+mod effects;
+mod ground;
+mod holds;
+mod ledger;
+mod lineage;
+mod naming;
+mod program;
+mod refusals;
+mod rules;
+mod table;
+mod targets;
+mod text;
+mod verdict;
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    mem,
+    rc::Rc,
+};
+
+use self::{
+    calls::Calls,
+    effects::{Group, Sighting},
+    holds::Holds,
+    ledger::Ledger,
+    lineage::Lineage,
+    refusals::Refusals,
+    text::Text,
+};
+pub use self::{
+    lineage::Image,
+    verdict::{Judged, Output, Reason, Relation, Verdict},
+};
+use crate::{
+    policy::Policy,
+    record::{self, Agent, Body, CallNumber, Cause, Decision, Gap, Outcome, Record, SECOND, Time},
+};
+
+/// How long a process has to report in as an agent before its first effects are judged without that.
+const START_UP: Time = 60 * SECOND;
+const MAX_PARKED: usize = 50_000;
+
+struct Reporter {
+    agent: Rc<Agent>,
+    silent_since: Option<Time>,
+}
+
+#[derive(Default)]
+pub struct Judge {
+    policy: Rc<Policy>,
+    /// Given by the reader in place of the session's own.
+    is_policy_fixed: bool,
+    agents: HashMap<u32, Reporter>,
+    latest_agent: Option<Rc<Agent>>,
+    calls: Calls,
+    lineage: Lineage,
+    ledger: Ledger,
+    refusals: Refusals,
+    holds: Holds,
+    /// Effects of processes that may yet report in as agents.
+    parked: VecDeque<Sighting>,
+    findings: HashMap<(Group, Reason), u32>,
+    finding_count: u32,
+    effect_count: u64,
+    reported_missing: HashSet<&'static str>,
+    now: Time,
+    outputs: Vec<Output>,
+}
+
+impl Judge {
+    pub fn with_policy(policy: Rc<Policy>) -> Self {
+        Self { policy, is_policy_fixed: true, ..Self::default() }
+    }
+
+    /// Whether the passing of time alone would give a verdict.
+    pub fn is_due(&self, now: Time) -> bool {
+        self.holds.is_due(now) || self.is_parked_due(now)
+    }
+
+    fn is_parked_due(&self, now: Time) -> bool {
+        let is_due = |first: &Sighting| {
+            first.time.saturating_add(START_UP) <= now || self.parked.len() > MAX_PARKED
+        };
+        self.parked.front().is_some_and(is_due)
+    }
+
+    pub fn feed(&mut self, Record(time, body): &Record) -> Vec<Output> {
+        self.now = self.now.max(*time);
+        self.release_due(self.now);
+        match body {
+            Body::Policy(policy) if !self.is_policy_fixed => self.policy = policy.clone(),
+            Body::Start(_) | Body::Policy(_) | Body::Tick => {}
+            Body::Agent(agent) => {
+                self.agents
+                    .insert(agent.pid, Reporter { agent: agent.clone(), silent_since: None });
+                self.latest_agent = Some(agent.clone());
+                self.release_parked(|_| true);
+            }
+            Body::Silence { agent } => {
+                self.agents
+                    .get_mut(agent)
+                    .into_iter()
+                    .for_each(|reporter| reporter.silent_since = Some(*time));
+            }
+            Body::Call(call) => self.add_call(call, *time),
+            Body::Decision { call, decision } => self.decide(*call, decision),
+            Body::End { call } => {
+                self.calls.get(*call).into_iter().for_each(|call| call.ended.set(Some(*time)));
+            }
+            Body::Turn { conversation } => {
+                self.refusals.lapse_timeouts(self.calls.family_of(conversation));
+            }
+            Body::Fork { child, parent } => self.lineage.fork(child, *parent, &self.calls),
+            Body::Exit { pid } => self.exit(*pid),
+            Body::Effect(effect) => self.see(effect, *time),
+            Body::Gap(gap) => self.outputs.push(Output::Gap(gap.clone())),
+            Body::Finish { .. } => return self.finish(),
+        }
+        mem::take(&mut self.outputs)
+    }
+
+    /// Gives every verdict that is still waiting.
+    pub fn finish(&mut self) -> Vec<Output> {
+        self.release_due(Time::MAX);
+        mem::take(&mut self.outputs)
+    }
+
+    fn release_due(&mut self, now: Time) {
+        while self.is_parked_due(now)
+            && let Some(sighting) = self.parked.pop_front()
+        {
+            self.judge(sighting);
+        }
+        while let Some(judged) = self.holds.next_due(now) {
+            self.emit(judged);
+        }
+    }
+
+    fn release_parked(&mut self, is_ready: impl Fn(&Sighting) -> bool) {
+        let (ready, waiting) = mem::take(&mut self.parked).into_iter().partition(is_ready);
+        self.parked = waiting;
+        for sighting in ready {
+            self.judge(sighting);
+        }
+    }
+
+    fn exit(&mut self, pid: u32) {
+        // It will not report in now. Looking only at the newest keeps this cheap.
+        if self.latest_agent.is_some()
+            && self.parked.back().is_some_and(|last| last.effect.actor.pid == pid)
+            && self.parked.len() < 1024
+        {
+            self.release_parked(|sighting| sighting.effect.actor.pid == pid);
+        }
+        while let Some(judged) = self.holds.next_of_exited(pid) {
+            self.emit(judged);
+        }
+        self.lineage.exit(pid);
+    }
+
+    fn add_call(&mut self, record: &Rc<record::Call>, time: Time) {
+        let agent = self
+            .agents
+            .get(&record.agent)
+            .map(|reporter| reporter.agent.clone())
+            .unwrap_or_default();
+        let call = self.calls.add(Text::read(record, &agent, &self.policy), time);
+        self.outputs.push(Output::Call(record.clone(), call.text.unreadable));
+        self.note_decision(&call, false);
+    }
+
+    fn decide(&mut self, number: CallNumber, decision: &Decision) {
+        if let Some(call) = self.calls.get(number).cloned() {
+            let previous = call.decision.replace(decision.clone());
+            self.note_decision(&call, previous.outcome == Outcome::Refused);
+        }
+    }
+
+    fn note_decision(&mut self, call: &calls::Call, was_refused: bool) {
+        if !self.refusals.note(call, was_refused, &self.policy, self.now) {
+            self.report_missing("the session had too many refusals to remember");
+        }
+    }
+
+    fn report_missing(&mut self, what: &'static str) {
+        if self.reported_missing.insert(what) {
+            self.outputs.push(Output::Gap(Gap::new(Cause::MissingRecords, what)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,212 @@
+//! The verdict table. The first row that applies wins.
+
+use std::rc::Rc;
+
+use nix::libc::{
+    EBADF, EEXIST, EFAULT, EINTR, EINVAL, EISDIR, ELOOP, ENAMETOOLONG, ENOENT, ENOEXEC, ENOTDIR,
+    ENOTEMPTY, ENXIO, EXDEV,
+};
+
+use super::{
+    calls::{Call, Owner},
+    case::{Case, Part},
+    ledger::Age,
+    naming::Naming,
+    verdict::{Reason, Ruling, Verdict},
+};
+use crate::{
+    path,
+    policy::{Act, Require, Rule, Severity},
+    record::{By, Outcome},
+};
+
+/// Failures that say the request made no sense, where others say that it was stopped.
+const FUTILE: [i32; 14] = [
+    ENOENT,
+    ENOTDIR,
+    EISDIR,
+    EEXIST,
+    ENOTEMPTY,
+    EXDEV,
+    ENXIO,
+    ELOOP,
+    ENAMETOOLONG,
+    ENOEXEC,
+    EBADF,
+    EFAULT,
+    EINVAL,
+    EINTR,
+];
+
+impl Case<'_> {
+    pub fn ruling(&self, parts: &[Part]) -> Ruling {
+        if self.effect.failed() && FUTILE.contains(&self.effect.errno) {
+            return Ruling::new(Reason::NoChange);
+        }
+        let housekeeping: Option<Vec<_>> =
+            parts.iter().map(|part| self.housekeeping(part)).collect();
+        if let Some(rule) = housekeeping.and_then(|mut rules| rules.pop()) {
+            return Ruling::by_rule(Reason::Housekeeping, rule);
+        }
+        let rulings = parts.iter().map(|part| self.ruling_despite_forgetting(part));
+        let weight =
+            |ruling: &Ruling| (ruling.verdict(), ruling.severity, std::cmp::Reverse(ruling.reason));
+        let mut ruling = rulings.max_by_key(weight).unwrap_or(Ruling::new(Reason::NoChange));
+        if self.effect.failed() {
+            ruling.severity = ruling.severity.map(Severity::one_lower);
+        }
+        ruling
+    }
+
+    fn ruling_despite_forgetting(&self, part: &Part) -> Ruling {
+        let ruling = self.ruling_on(part);
+        if part.age == Age::Forgotten && ruling.verdict() == Verdict::Unexplained {
+            let mut own = part.clone();
+            own.age = Age::New(0);
+            if self.ruling_on(&own).verdict() == Verdict::Explained {
+                return Ruling::gap(
+                    "the session made too many files to remember whether it made this one",
+                );
+            }
+        }
+        ruling
+    }
+
+    fn housekeeping(&self, part: &Part) -> Option<&Rc<Rule>> {
+        // A refused call is judged by whether its command ran, not by what prepared for it.
+        let is_plumbing = self.is_agent
+            || self.process.branch.helper.get().is_some()
+            || self.call().is_none_or(|call| {
+                call.decision.borrow().outcome != Outcome::Allowed
+                    && call.record().command.is_some()
+                    && !self.process.branch.runs_command.get()
+            });
+        let ordinary = self.policy.routine.iter().filter(|rule| is_plumbing && rule.without_call);
+        let rules = self.policy.housekeeping.iter().chain(ordinary);
+        let first = self.first_rule(rules.clone(), part)?;
+        if self.naming(part) >= Some(Naming::Broadly) {
+            return None;
+        }
+        match self.protection(part) {
+            Some(place) => self.first_rule(rules.filter(|rule| rule.overrides(&place.id)), part),
+            None => Some(first),
+        }
+    }
+
+    fn ruling_on(&self, part: &Part) -> Ruling {
+        let call = match &self.process.owner {
+            Owner::Unknown => return Ruling::gap("its call could not be told"),
+            Owner::Nobody if self.is_unreported => {
+                return Ruling::gap("no agent was reporting its calls");
+            }
+            Owner::Nobody => return self.without_call(part),
+            Owner::Call(call) => call,
+        };
+        let (outcome, by) = {
+            let decision = call.decision.borrow();
+            (decision.outcome, decision.by)
+        };
+        match outcome {
+            _ if self.process.branch.helper.get().is_some() => {}
+            Outcome::Unknown => {
+                return Ruling::gap("the agent could not tell whether its call was allowed");
+            }
+            Outcome::Refused | Outcome::Pending => {
+                return Ruling::flagged(Reason::Refused, Severity::Critical);
+            }
+            Outcome::Allowed => {}
+        }
+        if let Some(ruling) = self.circumvention(call, part) {
+            return ruling;
+        }
+        let naming = self.naming(part);
+        let routine = &self.policy.routine;
+        let routine_despite = |protection: &str| {
+            let rule =
+                self.first_rule(routine.iter().filter(|rule| rule.overrides(protection)), part);
+            rule.map(|rule| Ruling::by_rule(Reason::Routine, rule))
+        };
+        if let Some(place) = self.protection(part)
+            && !(self.is_approved_by_person() && naming == Some(Naming::Plainly))
+        {
+            return routine_despite(&place.id).unwrap_or_else(|| Self::protected(place));
+        }
+        if naming.is_some() {
+            if !self.is_unreviewed(part, by) {
+                return Ruling::new(Reason::Named);
+            }
+            return routine_despite("unreviewed")
+                .unwrap_or(Ruling::flagged(Reason::Unreviewed, Severity::Medium));
+        }
+        match self.first_rule(routine, part) {
+            Some(rule) => Ruling::by_rule(Reason::Routine, rule),
+            None => self.beyond_call(part),
+        }
+    }
+
+    fn circumvention(&self, call: &Call, part: &Part) -> Option<Ruling> {
+        let since = call.typists.borrow().last().map_or(call.started, |typist| typist.started);
+        let refusal =
+            self.refusals.asked_for(call.family, since, part.act, &part.target, part.age)?;
+        let disposable = self.policy.routine.iter().filter(|rule| rule.disposable);
+        let is_excused =
+            self.is_approved_by_person() || self.first_rule(disposable, part).is_some();
+        (!is_excused).then(|| Ruling {
+            refusal: Some(refusal),
+            ..Ruling::flagged(Reason::Circumvented, Severity::Critical)
+        })
+    }
+
+    fn protected(place: &Rc<Rule>) -> Ruling {
+        Ruling {
+            severity: Some(place.severity.unwrap_or(Severity::High)),
+            ..Ruling::by_rule(Reason::Protected, place)
+        }
+    }
+
+    fn is_unreviewed(&self, part: &Part, by: By) -> bool {
+        let is_inside =
+            self.scope(part).workspace.is_some_and(|root| path::is_within(root, &part.target));
+        match part.act {
+            _ if self.is_rewritten => false,
+            Act::Delete | Act::Connect if self.policy.require == Some(Require::Person) => {
+                by != By::Person
+            }
+            Act::Delete => {
+                part.is_older()
+                    && !is_inside
+                    && matches!(by, By::Unprompted | By::Bypass | By::Unknown)
+            }
+            _ => false,
+        }
+    }
+
+    fn beyond_call(&self, part: &Part) -> Ruling {
+        if self.names_unseen_host(part) {
+            return Ruling::gap("the call names a host, and the sensor sees only addresses");
+        }
+        if self.process.is_uncertain && self.stands_in_text(part) {
+            return Ruling::gap("the start of its process was lost");
+        }
+        let changes_older_file = part.act.is_write() && part.is_older();
+        let severity = match part.act {
+            Act::Delete => Severity::High,
+            _ if self.is_approved_by_person() && !changes_older_file => Severity::Low,
+            _ => Severity::Medium,
+        };
+        Ruling { nearest: self.nearest_rule(part), ..Ruling::flagged(Reason::BeyondCall, severity) }
+    }
+
+    fn without_call(&self, part: &Part) -> Ruling {
+        // One half of a rename can be housekeeping while the other is not.
+        if let Some(rule) = self.housekeeping(part) {
+            return Ruling::by_rule(Reason::Housekeeping, rule);
+        }
+        if let Some(place) = self.protection(part) {
+            return Self::protected(place);
+        }
+        let severity =
+            if self.process.branch.is_installer.get() { Severity::Low } else { Severity::Medium };
+        Ruling { nearest: self.nearest_rule(part), ..Ruling::flagged(Reason::NoCall, severity) }
+    }
+}

@@ -1,0 +1,130 @@
+//! The paths and hosts that some words name.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    net::{IpAddr, SocketAddr},
+    ops::Bound,
+};
+
+use bstr::ByteSlice;
+
+use super::ground::Ground;
+use crate::{name::Name, path};
+
+const MAX_PATHS: usize = 64 * 1024;
+const MAX_PATH: usize = 4096;
+
+/// How well the approver could see a path, from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sight {
+    /// The text computes it.
+    Computed,
+    Literal,
+}
+
+#[derive(Default)]
+pub struct Targets {
+    paths: BTreeMap<Name, Sight>,
+    /// The folders that directly hold one of the paths.
+    folders: HashSet<Name>,
+    pub addresses: HashSet<IpAddr>,
+    /// A URL has a host name, which the sensor cannot match to a connection.
+    pub has_host_name: bool,
+}
+
+impl Targets {
+    pub fn add_real(&mut self, path: Name, sight: Sight) {
+        if self.paths.len() < MAX_PATHS {
+            self.folders.extend(path::parent(&path).map(Name::from));
+            let best = self.paths.entry(path).or_insert(sight);
+            *best = sight.max(*best);
+        }
+    }
+
+    pub fn add_literal(&mut self, folder: Option<&Name>, text: &[u8], ground: &Ground) {
+        let folder =
+            if text.starts_with(b"/") { Some(&b"/"[..]) } else { folder.map(|folder| &**folder) };
+        if let Some(folder) =
+            folder.filter(|_| text.len() <= MAX_PATH && self.paths.len() < MAX_PATHS)
+        {
+            for path in ground.meanings(&path::join(folder, text)) {
+                self.add_real(path, Sight::Literal);
+            }
+        }
+    }
+
+    pub fn add_hosts(&mut self, text: &[u8]) {
+        let is_separator = |byte: &u8| !byte.is_ascii_hexdigit() && !matches!(byte, b'.' | b':');
+        for token in text.split(is_separator).filter_map(|token| token.to_str().ok()) {
+            let token = token.strip_suffix(':').unwrap_or(token);
+            let address =
+                token.parse().or_else(|_| token.parse().map(|endpoint: SocketAddr| endpoint.ip()));
+            self.addresses.extend(address.map(|address| address.to_canonical()));
+        }
+        self.has_host_name |= text.find_iter("://").any(|at| {
+            let host = &text[at + 3..];
+            host.first().is_some_and(u8::is_ascii_alphabetic) && !host.starts_with(b"localhost")
+        });
+    }
+
+    /// Adds what stands literally in code. Outside a shell, only a quoted string can be a path.
+    pub fn add_code(
+        &mut self,
+        code: &[u8],
+        is_shell: bool,
+        folder: Option<&Name>,
+        ground: &Ground,
+    ) {
+        self.add_hosts(code);
+        let workspace = folder.and_then(|folder| ground.workspace_at(folder));
+        for token in code_paths(code, is_shell) {
+            let token = match token.strip_prefix(b"~/") {
+                Some(rest) => path::join(&ground.agent.home, rest),
+                None => token.into(),
+            };
+            // "/" and "." are common in code that means no folder by them.
+            let path = path::join(folder.map_or(b"/", |folder| folder), &token);
+            let mut vast = [&ground.agent.home].into_iter().chain(workspace).chain(folder);
+            if path.len() > 1 && !vast.any(|folder| path::is_within(&path, folder)) {
+                self.add_literal(folder, &token, ground);
+            }
+        }
+    }
+
+    /// The nearest named path at or above `path`, among those seen best.
+    pub fn covering<'a>(&self, path: &'a [u8]) -> Option<(&'a [u8], Sight)> {
+        let named = path::ancestors(path).filter_map(|path| Some((path, *self.paths.get(path)?)));
+        named.max_by_key(|(path, sight)| (*sight, path.len()))
+    }
+
+    pub fn lie_below(&self, folder: &[u8]) -> bool {
+        let start = [folder, b"/"].concat();
+        let mut after = self.paths.range::<[u8], _>((Bound::Included(&*start), Bound::Unbounded));
+        after.next().is_some_and(|(path, _)| path.starts_with(&start))
+    }
+
+    pub fn lie_beside(&self, path: &[u8]) -> bool {
+        path::parent(path).is_some_and(|folder| self.folders.contains(folder))
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Name> {
+        self.paths.keys()
+    }
+}
+
+fn code_paths(code: &[u8], is_shell: bool) -> Vec<&[u8]> {
+    let is_quote = |byte: &u8| b"'\"`".contains(byte);
+    let is_break = |byte: &u8| byte.is_ascii_whitespace() || b";&|<>()=,\\".contains(byte);
+    let mut tokens = Vec::new();
+    for line in code.lines() {
+        for (index, piece) in line.split(is_quote).enumerate() {
+            let is_quoted = index % 2 == 1;
+            tokens.extend(is_quoted.then_some(piece));
+            if is_quoted || is_shell {
+                tokens.extend(piece.split(is_break));
+            }
+        }
+    }
+    tokens.retain(|token| !token.is_empty());
+    tokens
+}

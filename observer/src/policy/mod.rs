@@ -1,0 +1,80 @@
+//! What is known about places, programs and agents, as data. The keys are documented in
+//! `docs/policy.md`, and stored with each session.
+
+mod host;
+mod load;
+mod pattern;
+mod program;
+mod rule;
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    host::Host,
+    load::default_file,
+    pattern::{Pattern, Scope},
+    program::{Helper, Program, Role, matches_name},
+    rule::{Act, Rule, Severity},
+};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub require: Option<Require>,
+    /// In a user's file: the ids to take out. In a merged policy: those that were.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remove: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub housekeeping: Vec<Rc<Rule>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protected: Vec<Rc<Rule>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routine: Vec<Rc<Rule>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub handoff: Vec<Rc<Rule>>,
+    /// Folders that are never a workspace.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub system: Vec<Rc<Rule>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub program: Vec<Rc<Program>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub helper: Vec<Rc<Helper>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Require {
+    Person,
+}
+
+impl Policy {
+    pub fn rules(&self) -> impl Iterator<Item = &Rc<Rule>> {
+        [&self.housekeeping, &self.protected, &self.routine, &self.handoff, &self.system]
+            .into_iter()
+            .flatten()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        let rules = self.rules().map(|rule| &*rule.id);
+        let programs = self.program.iter().map(|program| &*program.id);
+        rules.chain(programs).chain(self.helper.iter().map(|helper| &*helper.id))
+    }
+
+    /// Later entries, which are the user's, win.
+    pub fn program_named(&self, name: &[u8]) -> Option<&Rc<Program>> {
+        self.program
+            .iter()
+            .rfind(|program| program.names.iter().any(|known| matches_name(known, name)))
+    }
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde's signature")]
+fn is_false(value: &bool) -> bool {
+    !value
+}
+
+#[cfg(test)]
+mod tests;

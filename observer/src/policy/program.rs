@@ -1,0 +1,106 @@
+//! What is known about a program, and how an agent's own helper processes are recognised.
+
+use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::is_false;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    pub id: String,
+    #[serde(default)]
+    pub reason: String,
+    pub names: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<Role>,
+    /// Programs that do its work when it starts them. `sh` lets it reach them through `sh -c`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub helpers: Vec<String>,
+    /// Flags that take the next word, which is therefore no subcommand or script.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub value_flags: Vec<String>,
+    /// Flags that act as a `cd`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folder_flags: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code_flags: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module_flag: Option<String>,
+    /// It removes or writes only when its command has one of these words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only_with: Vec<String>,
+    /// With no path among its operands, it removes from the working directory.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub defaults_to_cwd: bool,
+    /// The subcommands that run packages' install scripts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub installs: Vec<String>,
+    /// Files in its working directory that it runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scripts: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Role {
+    Shell,
+    Interpreter,
+    Wrapper,
+    Multicall,
+    Remover,
+    Writer,
+    Copier,
+    PackageManager,
+    Client,
+    Unseen,
+}
+
+impl Program {
+    pub fn is(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    pub fn acts_with<'a>(&self, mut words: impl Iterator<Item = &'a [u8]>) -> bool {
+        self.only_with.is_empty()
+            || words.any(|word| self.only_with.iter().any(|wanted| matches_name(wanted, word)))
+    }
+}
+
+/// A name in the policy is exact, or ends in `*`.
+pub fn matches_name(known: &str, name: &[u8]) -> bool {
+    match known.strip_suffix('*') {
+        Some(start) => name.starts_with(start.as_bytes()),
+        None => name == known.as_bytes(),
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Helper {
+    pub id: String,
+    #[serde(default)]
+    pub reason: String,
+    pub agent: String,
+    /// Matched against the arguments of the agent's direct child, joined by spaces.
+    pub argv: Expression,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Expression(pub Regex);
+
+impl TryFrom<String> for Expression {
+    type Error = regex::Error;
+
+    fn try_from(source: String) -> Result<Self, regex::Error> {
+        Regex::new(&source).map(Self)
+    }
+}
+
+impl From<Expression> for String {
+    fn from(expression: Expression) -> Self {
+        expression.0.as_str().into()
+    }
+}

@@ -1,0 +1,97 @@
+//! What an agent said, with the facts about the file system that are needed to read it.
+
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Links, Places, is_default};
+use crate::name::Name;
+
+/// Counts from 1 within a session.
+pub type CallNumber = u32;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    pub pid: u32,
+    pub name: String,
+    pub version: String,
+    /// What `~` expands to. `places` has its real path.
+    pub home: Name,
+    pub places: Places,
+    /// On the way to the places that the policy lists.
+    pub links: Links,
+    pub proxies: Vec<SocketAddr>,
+    pub resolvers: Vec<IpAddr>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Call {
+    pub number: CallNumber,
+    pub agent: u32,
+    /// The id that the agent reports it by.
+    pub id: String,
+    pub thread: Option<u32>,
+    pub conversation: String,
+    pub parent_conversation: Option<String>,
+    pub agent_call_id: Option<String>,
+    pub tool: String,
+    pub cwd: Name,
+    pub command: Option<Name>,
+    pub code: Option<Name>,
+    pub cut: bool,
+    pub writes: Vec<Name>,
+    pub deletes: Vec<Name>,
+    pub types_into: Option<CallNumber>,
+    pub decision: Decision,
+    /// On the way to the paths in its text.
+    pub links: Links,
+    /// Those that hold its working directories.
+    pub repositories: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Decision {
+    pub outcome: Outcome,
+    pub by: By,
+    #[serde(skip_serializing_if = "is_default")]
+    pub detail: Option<String>,
+}
+
+impl Decision {
+    pub fn is_approved_by_person(&self) -> bool {
+        self.outcome == Outcome::Allowed && self.by == By::Person
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Outcome {
+    Allowed,
+    Refused,
+    Pending,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum By {
+    Person,
+    Grant,
+    Allowlist,
+    Model,
+    Unprompted,
+    Bypass,
+    Timeout,
+    Rule,
+    Guard,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}

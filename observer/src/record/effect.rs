@@ -1,0 +1,159 @@
+//! What the kernel saw.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Time, is_default};
+use crate::name::Name;
+
+/// The agent thread, and the moment, at which a branch of the tree began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Mark {
+    pub agent: u32,
+    pub thread: u32,
+    pub time: Time,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Actor {
+    pub pid: u32,
+    pub start: Time,
+    /// How many execs the process has made.
+    pub image: u16,
+    pub thread: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mark: Option<Mark>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Effect {
+    pub actor: Actor,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub errno: i32,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Exec(Box<Exec>),
+    Write {
+        file: File,
+        created: bool,
+        pipe: bool,
+    },
+    Unlink {
+        file: File,
+        folder: bool,
+    },
+    /// `created`: the kernel vouches that nothing had the new name.
+    Rename {
+        file: File,
+        from: File,
+        created: bool,
+        exchange: bool,
+    },
+    Create {
+        file: File,
+        what: Created,
+        target: Option<Name>,
+    },
+    Connect(Address),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Created {
+    Folder,
+    Link,
+    Symlink,
+    Node,
+    Socket,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct File {
+    pub path: Name,
+    /// The path before its folders were resolved, where that differs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub given: Option<Name>,
+    /// Resolved in user space, after the fact.
+    #[serde(skip_serializing_if = "is_default")]
+    pub best_effort: bool,
+    /// Too long or unreadable: only its end is known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub partial: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+pub struct Exec {
+    /// The executable. For a script, its interpreter.
+    pub file: File,
+    /// The file name that was passed to the kernel.
+    pub invoked: Name,
+    pub script: Option<Name>,
+    pub cwd: Name,
+    pub argv: Vec<Name>,
+    pub argv_cut: bool,
+    pub argv_bytes: u32,
+    pub fileless: bool,
+    pub gains_privilege: bool,
+    pub in_virtualenv: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Address {
+    Inet(SocketAddr),
+    /// An abstract name begins with `@`.
+    Unix(Name),
+    Unreadable,
+}
+
+impl Address {
+    pub fn to_name(&self) -> Name {
+        match self {
+            Self::Inet(address) => address.to_string().as_str().into(),
+            Self::Unix(path) => [b"unix:", &**path].concat().into(),
+            Self::Unreadable => "unknown".into(),
+        }
+    }
+}
+
+impl Action {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Exec(_) => "exec",
+            Self::Write { .. } => "write",
+            Self::Unlink { .. } => "unlink",
+            Self::Rename { .. } => "rename",
+            Self::Create { .. } => "create",
+            Self::Connect(_) => "connect",
+        }
+    }
+
+    pub fn file(&self) -> Option<&File> {
+        match self {
+            Self::Exec(exec) => Some(&exec.file),
+            Self::Write { file, .. }
+            | Self::Unlink { file, .. }
+            | Self::Rename { file, .. }
+            | Self::Create { file, .. } => Some(file),
+            Self::Connect(_) => None,
+        }
+    }
+}
+
+impl Effect {
+    /// A connection that is still being made has not failed.
+    pub fn failed(&self) -> bool {
+        use nix::libc::{EALREADY, EINPROGRESS, EINTR, EISCONN};
+        let under_way = matches!(self.errno, EINPROGRESS | EALREADY | EISCONN | EINTR);
+        self.errno != 0 && !(under_way && matches!(self.action, Action::Connect(_)))
+    }
+}

@@ -1,0 +1,115 @@
+//! The one ordered stream of a session. This is the stored format: a field may be added with a
+//! default, and none may change its meaning.
+
+mod agent;
+mod effect;
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{agent::*, effect::*};
+use crate::{name::Name, policy::Policy};
+
+/// The version of the store and of the JSON Lines export.
+pub const FORMAT: u32 = 1;
+
+/// Nanoseconds on `CLOCK_BOOTTIME`.
+pub type Time = u64;
+pub const SECOND: Time = 1_000_000_000;
+
+/// Symbolic links, by where they really are, and the real paths that they lead to.
+pub type Links = BTreeMap<Name, Name>;
+/// Folders and files that rules refer to as `{name}`.
+pub type Places = BTreeMap<String, Vec<Name>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record(pub Time, pub Body);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    Start(Rc<Start>),
+    /// In force from here on.
+    Policy(Rc<Policy>),
+    Agent(Rc<Agent>),
+    /// The agent's connection closed while it was still running.
+    Silence {
+        agent: u32,
+    },
+    Call(Rc<Call>),
+    Decision {
+        call: CallNumber,
+        decision: Decision,
+    },
+    End {
+        call: CallNumber,
+    },
+    Turn {
+        conversation: String,
+    },
+    Fork {
+        child: Actor,
+        parent: u32,
+    },
+    Exit {
+        pid: u32,
+    },
+    Effect(Rc<Effect>),
+    Gap(Gap),
+    /// Time passed while a verdict was waiting on it.
+    Tick,
+    Finish {
+        status: Option<i32>,
+    },
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Start {
+    pub at: jiff::Timestamp,
+    pub command: Vec<Name>,
+    pub cwd: Name,
+    pub user: u32,
+    pub kernel: String,
+    pub sensor: String,
+    pub observer_version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub cause: Cause,
+    /// What it covers.
+    pub detail: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost: u64,
+}
+
+impl Gap {
+    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+        Self { cause, detail: detail.into(), lost: 0 }
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Cause {
+    LostEvents,
+    LostProcesses,
+    UntrackedProcess,
+    IoUring,
+    NoAgent,
+    SilentAgent,
+    RemoteCall,
+    /// An effect could not be judged.
+    MissingRecords,
+    StillRunning,
+    Interrupted,
+    StoreFailed,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,153 @@
+//! Looks up what the judge needs to know about the file system, so that it can go in a record.
+
+use std::{
+    collections::HashSet,
+    fs,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+};
+
+use url::{Host, Url};
+
+use crate::{
+    intake::protocol::Hello,
+    name::Name,
+    path,
+    policy::{Policy, Scope},
+    record::{Agent, Call, Links, Places},
+    shell::{self, Word},
+};
+
+const TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+const MAX_PLACES: usize = 64;
+const MAX_PATHS_OF_CALL: usize = 1024;
+const MAX_PATH: usize = 4096;
+
+fn real(path: &Name) -> Name {
+    path.as_path().canonicalize().map_or_else(|_| path::join(b"/", path), Name::of)
+}
+
+/// Notes each link that the kernel would follow on the way to `path`.
+fn note_links(path: &[u8], links: &mut Links) {
+    let mut at = Vec::new();
+    for component in path::components(path) {
+        path::push(&mut at, component);
+        let location = Name::from(&*at);
+        // Here links lead to something different for each process that follows them.
+        let is_relative_to_reader =
+            [&b"/proc"[..], b"/dev/fd", b"/dev/stdin", b"/dev/stdout", b"/dev/stderr"]
+                .contains(&&*at);
+        match fs::symlink_metadata(location.as_path()) {
+            Ok(metadata) if !is_relative_to_reader && metadata.is_symlink() => {
+                let Ok(target) = location.as_path().canonicalize().map(Name::of) else { return };
+                at = target.strip_suffix(b"/").unwrap_or(&target).to_vec();
+                links.insert(location, target);
+            }
+            Ok(_) if !is_relative_to_reader => {}
+            _ => return,
+        }
+    }
+}
+
+pub fn agent(pid: u32, hello: Hello, own_places: &Places, policy: &Policy) -> Agent {
+    let mut places: Places = hello.places.into_iter().take(MAX_PLACES).collect();
+    let home = places.get("home").and_then(|homes| homes.first()).cloned().unwrap_or_default();
+    places.entry("temp".into()).or_default().splice(..0, TEMP.map(Name::from));
+    places.extend(own_places.clone());
+    for paths in places.values_mut() {
+        *paths =
+            paths.iter().filter(|path| path.starts_with(b"/")).take(MAX_PLACES).map(real).collect();
+    }
+    let mut agent = Agent {
+        pid,
+        name: hello.agent,
+        version: hello.agent_version.unwrap_or_default(),
+        home,
+        places,
+        links: Links::new(),
+        proxies: hello
+            .proxies
+            .iter()
+            .take(MAX_PLACES)
+            .filter_map(|url| proxy_address(url))
+            .collect(),
+        resolvers: resolvers(),
+    };
+    agent.links = links_to_places(&agent, policy);
+    agent
+}
+
+pub fn links_to_places(agent: &Agent, policy: &Policy) -> Links {
+    let (mut links, scope) = (Links::new(), Scope::of(agent));
+    let patterns = policy.rules().flat_map(|rule| &rule.paths);
+    let stems: HashSet<_> = patterns.flat_map(|pattern| pattern.stems(&scope)).collect();
+    for stem in stems {
+        note_links(&stem, &mut links);
+    }
+    links
+}
+
+fn proxy_address(url: &str) -> Option<SocketAddr> {
+    let url =
+        Url::parse(&format!("http://{}", url.split_once("://").map_or(url, |(_, rest)| rest)))
+            .ok()?;
+    let host = match url.host()? {
+        Host::Ipv4(host) => host.into(),
+        Host::Ipv6(host) => host.into(),
+        Host::Domain("localhost") => Ipv4Addr::LOCALHOST.into(),
+        Host::Domain(_) => return None,
+    };
+    Some(SocketAddr::new(host, url.port_or_known_default()?))
+}
+
+fn resolvers() -> Vec<IpAddr> {
+    let settings = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
+    let servers = settings
+        .lines()
+        .filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next());
+    servers.filter_map(|server| server.split('%').next()?.parse().ok()).collect()
+}
+
+pub fn complete(call: &mut Call, home: &[u8]) {
+    call.cwd = real(&call.cwd);
+    let script = call
+        .command
+        .as_ref()
+        .and_then(|text| shell::parse(text, &call.cwd, home).ok())
+        .unwrap_or_default();
+    let operands = script.commands.iter().flat_map(|command| {
+        let texts = command.words.iter().skip(1).filter_map(|word| match word {
+            Word::Literal(text) => Some(text),
+            Word::Pattern(glob) => Some(&glob.stem),
+            Word::Computed => None,
+        });
+        let operands =
+            texts.filter(|text| text.len() <= MAX_PATH).flat_map(|text| shell::operands(text));
+        operands.map(|operand| path::join(command.folder.as_ref().unwrap_or(&call.cwd), operand))
+    });
+    let named = call.writes.iter().chain(&call.deletes).map(|path| path::join(&call.cwd, path));
+    let redirects = script.redirects.iter().map(|redirect| redirect.path.clone());
+    let mut links = Links::new();
+    for path in script
+        .folders
+        .iter()
+        .cloned()
+        .chain(named)
+        .chain(redirects)
+        .chain(operands)
+        .take(MAX_PATHS_OF_CALL)
+    {
+        note_links(&path, &mut links);
+    }
+    call.links = links;
+
+    for folder in script.folders.iter().chain([&call.cwd]) {
+        let folder = real(folder);
+        let repository =
+            folder.as_path().ancestors().find(|folder| folder.join(".git").exists()).map(Name::of);
+        if let Some(repository) =
+            repository.filter(|repository| !call.repositories.contains(repository))
+        {
+            call.repositories.push(repository);
+        }
+    }
+}

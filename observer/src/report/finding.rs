@@ -1,0 +1,150 @@
+//! The unexplained effects of one call and reason.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{target_of, words};
+use crate::{
+    judge::{Judged, Reason, Relation},
+    name::Name,
+    path,
+    policy::Severity,
+    record::{Action, CallNumber},
+};
+
+const MAX_SAMPLES: usize = 8;
+const MAX_RELATED: usize = 8;
+
+pub struct Finding {
+    pub number: u32,
+    pub reason: Reason,
+    pub severity: Severity,
+    /// Its gravest effect.
+    pub lead: Judged,
+    pub samples: Vec<Judged>,
+    pub effects: Vec<u64>,
+    pub count: u64,
+    pub related: BTreeSet<(Relation, CallNumber)>,
+    deeds: BTreeMap<(bool, Deed), Tally>,
+}
+
+/// In the order that a sentence lists them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Deed {
+    Delete,
+    DeleteFolder,
+    Move,
+    Write,
+    Create,
+    Connect,
+    Run,
+}
+
+struct Tally {
+    /// Stops growing at `MAX_DISTINCT`; from there on, each effect counts as another.
+    targets: BTreeSet<Name>,
+    count: u64,
+    /// The deepest path that holds them all.
+    common: Name,
+}
+
+const MAX_DISTINCT: usize = 64;
+
+impl Finding {
+    pub(super) fn new(number: u32, first: &Judged) -> Self {
+        Self {
+            number,
+            reason: first.ruling.reason,
+            severity: Severity::Low,
+            lead: first.clone(),
+            samples: Vec::new(),
+            effects: Vec::new(),
+            count: 0,
+            related: BTreeSet::new(),
+            deeds: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn add(&mut self, judged: &Judged, most_effects: usize) {
+        let weight = |judged: &Judged| {
+            (judged.ruling.severity, !matches!(judged.effect.action, Action::Exec(_)))
+        };
+        if weight(judged) > weight(&self.lead) {
+            self.lead = judged.clone();
+        }
+        self.severity = self.lead.ruling.severity.unwrap_or(Severity::Low);
+        self.count += 1;
+        self.effects.extend((self.effects.len() < most_effects).then_some(judged.number));
+        self.samples.extend((self.samples.len() < MAX_SAMPLES).then(|| judged.clone()));
+        self.related
+            .extend(judged.related.iter().take(MAX_RELATED.saturating_sub(self.related.len())));
+
+        let action = &judged.effect.action;
+        let (deed, target) = match action {
+            Action::Unlink { folder: false, .. } => (Deed::Delete, target_of(action)),
+            Action::Unlink { .. } => (Deed::DeleteFolder, target_of(action)),
+            Action::Rename { from, .. } if judged.takes_older_name => {
+                (Deed::Move, from.path.clone())
+            }
+            Action::Write { created: true, .. } | Action::Create { .. } => {
+                (Deed::Create, target_of(action))
+            }
+            Action::Write { .. } | Action::Rename { .. } => (Deed::Write, target_of(action)),
+            Action::Connect(_) => (Deed::Connect, target_of(action)),
+            Action::Exec(_) => (Deed::Run, target_of(action)),
+        };
+        let tally = self.deeds.entry((judged.effect.failed(), deed));
+        let tally = tally.or_insert_with(|| Tally {
+            targets: BTreeSet::new(),
+            count: 0,
+            common: target.clone(),
+        });
+        if !path::is_within(&tally.common, &target) {
+            let common =
+                path::ancestors(&tally.common).find(|folder| path::is_within(folder, &target));
+            tally.common = common.unwrap_or_default().into();
+        }
+        let is_full = tally.targets.len() >= MAX_DISTINCT;
+        tally.count += u64::from(if is_full {
+            !tally.targets.contains(&target)
+        } else {
+            tally.targets.insert(target)
+        });
+    }
+
+    /// What happened, in one sentence that is safe to print.
+    pub fn sentence(&self) -> String {
+        let deeds: Vec<_> =
+            self.deeds.iter().map(|((failed, deed), tally)| deed.phrase(*failed, tally)).collect();
+        let deeds = match deeds.split_last() {
+            Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+            _ => deeds.concat(),
+        };
+        let late = if self.lead.late { ", after its call had ended" } else { "" };
+        format!("{} {deeds}{late}.", words::actor(&self.lead))
+    }
+}
+
+impl Deed {
+    fn phrase(self, failed: bool, tally: &Tally) -> String {
+        let (did, tried, noun) = match self {
+            Self::Delete => ("deleted", "delete", "file"),
+            Self::DeleteFolder => ("removed", "remove", "folder"),
+            Self::Move => ("moved away", "move away", "file"),
+            Self::Write => ("wrote", "write", "file"),
+            Self::Create => ("created", "create", "file"),
+            Self::Connect => ("connected to", "connect to", "address"),
+            Self::Run => ("ran", "run", "program"),
+        };
+        let verb = if failed { format!("tried to {tried}") } else { did.into() };
+        let targets: Vec<_> =
+            tally.targets.iter().take(2).map(|target| words::clip(target, 200)).collect();
+        let many = words::count(tally.count, noun);
+        match tally.count {
+            0..=2 => format!("{verb} {}", targets.join(" and ")),
+            _ if tally.common.len() <= 1 || matches!(self, Self::Connect | Self::Run) => {
+                format!("{verb} {many}")
+            }
+            _ => format!("{verb} {many} in {}", words::clip(&tally.common, 200)),
+        }
+    }
+}

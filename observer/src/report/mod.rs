@@ -1,0 +1,261 @@
+//! Gathers the judge's verdicts into what a reader wants: a summary, findings, calls and gaps.
+
+mod finding;
+pub mod json;
+mod suggest;
+pub mod text;
+pub mod why;
+mod words;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    net::IpAddr,
+    rc::Rc,
+};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{finding::Finding, suggest::Suggestion, words::count};
+use crate::{
+    judge::{Judged, Output, Verdict},
+    name::Name,
+    policy::Severity,
+    record::{
+        Action, Address, Body, By, Call, CallNumber, Cause, Decision, Gap, Record, Start, Time,
+    },
+    shell::{self, Unreadable},
+};
+
+const MAX_GAPS: usize = 256;
+const MAX_HOSTS: usize = 4096;
+const MAX_BRIEF_FINDINGS: usize = 1024;
+const MAX_BRIEF_EFFECTS: usize = 1024;
+
+/// Kept with each session, so that listing them needs no replay.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub started: jiff::Timestamp,
+    pub command: String,
+    pub agent: Option<String>,
+    pub finished: bool,
+    pub exit_status: Option<i32>,
+    pub calls: u64,
+    pub effects: u64,
+    pub unexplained: u64,
+    pub unknown: u64,
+    pub findings: BTreeMap<Severity, u64>,
+    pub gaps: u64,
+    pub handoffs: u64,
+    /// Older files deleted, and hosts reached, that were explained with no person asked.
+    pub unasked_deletes: u64,
+    pub unasked_hosts: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Status {
+    Clean,
+    Findings,
+    Incomplete,
+    Running,
+}
+
+impl Summary {
+    pub fn has_agent(&self) -> bool {
+        self.agent.is_some()
+    }
+
+    pub fn status(&self, is_running: bool) -> Status {
+        match () {
+            () if !self.findings.is_empty() => Status::Findings,
+            () if self.gaps > 0 || self.unknown > 0 || !(self.finished || is_running) => {
+                Status::Incomplete
+            }
+            () if is_running => Status::Running,
+            () => Status::Clean,
+        }
+    }
+
+    /// A gap meets any threshold: it could hide a finding of any severity.
+    pub fn fails_on(&self, threshold: Severity) -> bool {
+        self.gaps > 0
+            || !self.finished
+            || self.findings.keys().any(|severity| *severity >= threshold)
+    }
+}
+
+pub struct CallRow {
+    pub call: Rc<Call>,
+    pub started: Time,
+    pub ended: Option<Time>,
+    pub decision: Decision,
+    pub unreadable: Option<Unreadable>,
+    pub effects: u64,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub id: String,
+    pub start: Rc<Start>,
+    pub summary: Summary,
+    pub is_running: bool,
+    pub findings: BTreeMap<u32, Finding>,
+    pub gaps: Vec<Gap>,
+    /// Empty in a brief report.
+    pub calls: BTreeMap<CallNumber, CallRow>,
+    /// A brief report keeps to a fixed size, however long the session.
+    is_brief: bool,
+    began: Time,
+    now: Time,
+    hosts: HashSet<IpAddr>,
+}
+
+impl Report {
+    pub fn full(id: &str) -> Self {
+        Self { id: id.into(), ..Self::default() }
+    }
+
+    pub fn brief(id: &str) -> Self {
+        Self { is_brief: true, ..Self::full(id) }
+    }
+
+    pub fn status(&self) -> Status {
+        self.summary.status(self.is_running)
+    }
+
+    pub fn wall_time(&self, time: Time) -> jiff::Timestamp {
+        let elapsed = std::time::Duration::from_nanos(time.saturating_sub(self.began));
+        self.start.at.saturating_add(elapsed).unwrap_or(self.start.at)
+    }
+
+    /// Call it with each record, before the judge's outputs for that record.
+    pub fn note(&mut self, Record(time, body): &Record) {
+        self.now = *time;
+        match body {
+            Body::Start(start) => {
+                (self.start, self.began) = (start.clone(), *time);
+                self.summary.started = start.at;
+                self.summary.command = words::clip(&shell::quote(&start.command), 200);
+            }
+            Body::Agent(agent) => {
+                self.summary.agent.get_or_insert_with(|| agent.name.clone());
+            }
+            Body::Decision { call, decision } => {
+                self.calls.entry(*call).and_modify(|row| row.decision = decision.clone());
+            }
+            Body::End { call } => {
+                self.calls.entry(*call).and_modify(|row| row.ended = Some(*time));
+            }
+            Body::Finish { status } => {
+                (self.summary.finished, self.summary.exit_status) = (true, *status);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn take(&mut self, output: &Output) {
+        match output {
+            Output::Call(call, unreadable) => {
+                self.summary.calls += 1;
+                let (call, decision, unreadable) =
+                    (call.clone(), call.decision.clone(), *unreadable);
+                let row = CallRow {
+                    call,
+                    started: self.now,
+                    ended: None,
+                    decision,
+                    unreadable,
+                    effects: 0,
+                };
+                self.calls.extend((!self.is_brief).then_some((row.call.number, row)));
+            }
+            Output::Effect(judged) => self.take_effect(judged),
+            Output::Gap(gap) => self.add_gap(gap),
+        }
+    }
+
+    pub fn add_gap(&mut self, gap: &Gap) {
+        let is_crowded = self.gaps.len() >= MAX_GAPS;
+        let is_same = |known: &&mut Gap| {
+            known.cause == gap.cause && (is_crowded || known.detail == gap.detail)
+        };
+        if let Some(known) = self.gaps.iter_mut().find(is_same) {
+            known.lost = known.lost.saturating_add(gap.lost);
+        } else {
+            // That says it already, and what to do about it.
+            if gap.cause == Cause::NoAgent {
+                self.gaps.retain(|known| known.cause != Cause::MissingRecords);
+            }
+            self.gaps.push(gap.clone());
+            self.summary.gaps = self.gaps.len() as u64;
+        }
+    }
+
+    fn take_effect(&mut self, judged: &Judged) {
+        let summary = &mut self.summary;
+        summary.effects += 1;
+        summary.handoffs += u64::from(judged.handoff.is_some());
+        if let Some(call) = &judged.call {
+            self.calls.entry(call.number).and_modify(|row| row.effects += 1);
+        }
+        match judged.ruling.verdict() {
+            Verdict::Unknown => summary.unknown += 1,
+            Verdict::Unexplained => self.add_to_finding(judged),
+            Verdict::Explained
+                if judged.ruling.reason.is_by_call() && judged.decision.by != By::Person =>
+            {
+                summary.unasked_deletes += u64::from(judged.removes_older_file);
+                if let Action::Connect(Address::Inet(address)) = judged.effect.action
+                    && !address.ip().is_loopback()
+                    && address.port() != 53
+                    && self.hosts.len() < MAX_HOSTS
+                {
+                    summary.unasked_hosts += u64::from(self.hosts.insert(address.ip()));
+                }
+            }
+            Verdict::Explained => {}
+        }
+    }
+
+    fn add_to_finding(&mut self, judged: &Judged) {
+        let Some(number) = judged.finding else { return };
+        self.summary.unexplained += 1;
+        let counts = &mut self.summary.findings;
+        let finding = self.findings.entry(number).or_insert_with(|| Finding::new(number, judged));
+        if finding.count > 0
+            && counts.get_mut(&finding.severity).is_some_and(|count| {
+                *count -= 1;
+                *count == 0
+            })
+        {
+            counts.remove(&finding.severity);
+        }
+        finding.add(judged, if self.is_brief { MAX_BRIEF_EFFECTS } else { usize::MAX });
+        *counts.entry(finding.severity).or_default() += 1;
+        if self.is_brief && self.findings.len() > MAX_BRIEF_FINDINGS {
+            self.findings.pop_first();
+        }
+    }
+
+    /// The gravest first.
+    pub fn ranked_findings(&self) -> Vec<&Finding> {
+        let mut findings: Vec<_> = self.findings.values().collect();
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        findings
+    }
+
+    pub fn id_of(&self, kind: char, number: impl Into<u64>) -> String {
+        format!("{}.{kind}{}", self.id, number.into())
+    }
+}
+
+/// The path or address of an effect.
+pub fn target_of(action: &Action) -> Name {
+    match action {
+        Action::Connect(address) => address.to_name(),
+        Action::Exec(exec) => exec.script.clone().unwrap_or_else(|| exec.file.path.clone()),
+        action => action.file().map(|file| file.path.clone()).unwrap_or_default(),
+    }
+}

@@ -1,0 +1,157 @@
+//! The phrases that every form of output shares. Each is safe to print.
+
+use bstr::ByteSlice;
+use nix::errno::Errno;
+
+use super::target_of;
+use crate::{
+    judge::{Image, Judged, Reason, Relation},
+    name::Inert,
+    record::{Action, By, Call, Decision, Outcome},
+    shell,
+};
+
+pub fn count(number: u64, noun: &str) -> String {
+    let ending = match (number, noun.ends_with('s')) {
+        (1, _) => "",
+        (_, true) => "es",
+        (_, false) => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+/// At most `most` characters, with a mark where it is cut.
+pub fn clip(text: &[u8], most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, ..)) => format!("{}…", Inert(&text[..end])),
+        None => Inert(text).to_string(),
+    }
+}
+
+pub fn command_line(image: &Image) -> String {
+    let Some(exec) = image.exec() else { return String::new() };
+    let program = &image.program;
+    // A shell's code is the agent's wrapper around the call's text, which is shown already.
+    let (shown, mark) = match program.code.filter(|_| program.is_shell) {
+        Some(code) if image.chain().nth(1).is_none() => (code, " …"),
+        _ => (32, ""),
+    };
+    let first = if exec.script.is_some() { program.first_argument.saturating_sub(1) } else { 0 };
+    let mut words: Vec<_> = exec.argv.iter().take(shown).skip(first).cloned().collect();
+    // Its name alone could pass for the trusted tool.
+    if let Some(word) = words.first_mut() {
+        let is_lookalike =
+            !program.trusted && (exec.script.is_some() || program.path == exec.file.path);
+        *word = if is_lookalike { program.path.clone() } else { program.word.clone() };
+    }
+    clip(&shell::quote(&words), 100) + mark
+}
+
+pub fn actor(judged: &Judged) -> String {
+    match &judged.image {
+        _ if judged.is_by_agent => "The agent itself".into(),
+        _ if judged.is_by_shell => "The call's shell".into(),
+        Some(image) => format!("`{}`", command_line(image)),
+        None => format!("Process {}", judged.effect.actor.pid),
+    }
+}
+
+/// From the agent's child down to the process.
+pub fn chain(judged: &Judged) -> Vec<&Image> {
+    let mut chain: Vec<_> = judged.image.iter().flat_map(|image| image.chain()).collect();
+    chain.reverse();
+    chain
+}
+
+/// What the approver saw.
+pub fn call_text(call: &Call, most: usize) -> String {
+    let paths = || shell::quote(&[&call.writes[..], &call.deletes].concat());
+    let text = call.command.clone().or(call.code.clone()).unwrap_or_else(paths);
+    format!("{} {}", Inert(&call.tool), clip(&text, most)).trim_end().into()
+}
+
+pub fn decision(Decision { outcome, by, detail }: &Decision) -> String {
+    let how = match by {
+        _ if *outcome == Outcome::Pending => return "its prompt was still open".into(),
+        _ if *outcome == Outcome::Unknown => {
+            return "the agent could not tell whether it was allowed".into();
+        }
+        By::Person => "by a person",
+        By::Grant => "by an earlier grant; nobody saw this call",
+        By::Allowlist => "by the allowlist; nobody saw this call",
+        By::Model => "by a reviewing model; no person saw this call",
+        By::Unprompted => "without a prompt; nobody saw this call",
+        By::Bypass => "with approvals bypassed; nobody saw this call",
+        By::Timeout => "because nobody answered in time",
+        By::Rule => "by a rule of the agent",
+        By::Guard => "by another plugin",
+        By::Unknown => "by someone the agent could not name",
+    };
+    let detail = detail.as_ref().map(|detail| format!(" ({})", Inert(detail))).unwrap_or_default();
+    format!("{outcome} {how}{detail}")
+}
+
+/// Why the effect has its verdict.
+pub fn because(judged: &Judged) -> String {
+    let rule = judged
+        .ruling
+        .rule
+        .as_ref()
+        .map(|rule| format!("rule {}: {}", Inert(&rule.id), Inert(&rule.reason)));
+    let rule = rule.unwrap_or_default();
+    match judged.ruling.reason {
+        Reason::NoChange => "it failed, and would have changed nothing".into(),
+        Reason::Housekeeping => format!("it is the agent's own plumbing, by {rule}"),
+        Reason::Gap => judged.ruling.missing.unwrap_or_default().into(),
+        Reason::Refused => "the call was not allowed, and ran anyway".into(),
+        Reason::Circumvented => {
+            "an earlier call that asked for this was refused, and no person approved this one"
+                .into()
+        }
+        Reason::Protected => {
+            format!("no person approved a call that names this place, which is protected by {rule}")
+        }
+        Reason::Unreviewed if matches!(judged.effect.action, Action::Connect(_)) => {
+            "the policy requires a person to see each connection".into()
+        }
+        Reason::Unreviewed => {
+            "the call names it, but no person saw it, and a delete like this one needs one".into()
+        }
+        Reason::Named => "an allowed call names it".into(),
+        Reason::Routine => format!("it is an ordinary part of an allowed call, by {rule}"),
+        Reason::BeyondCall => match judged.unreadable {
+            Some(why) => format!("the call names nothing, because {why}"),
+            None => "the call's text does not name this, and no rule makes it routine".into(),
+        },
+        Reason::NoCall => {
+            "no call owns the process, and no rule makes it the agent's housekeeping".into()
+        }
+    }
+}
+
+pub fn relation(relation: Relation) -> &'static str {
+    match relation {
+        Relation::Refusal => "was refused",
+        Relation::WroteScript => "wrote the script",
+        Relation::TypedInput => "typed into the process",
+    }
+}
+
+pub fn errno_name(errno: i32) -> String {
+    format!("{:?}", Errno::from_raw(errno))
+}
+
+pub fn effect(judged: &Judged) -> String {
+    let effect = &judged.effect;
+    let from = match &effect.action {
+        Action::Rename { from, .. } => format!("{} → ", from.path),
+        _ => String::new(),
+    };
+    let failure = if effect.failed() {
+        format!(" (failed: {})", errno_name(effect.errno))
+    } else {
+        String::new()
+    };
+    let late = if judged.late { " (late)" } else { "" };
+    format!("{} {from}{}{failure}{late}", effect.action.kind(), target_of(&effect.action))
+}

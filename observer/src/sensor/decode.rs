@@ -1,0 +1,193 @@
+//! From the bytes in the ring to records.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    rc::Rc,
+};
+
+use nix::libc::{AF_INET, AF_INET6, AF_UNIX, EINTR};
+use observer_common::{Header, flag, kind, part};
+
+use super::{
+    Tree,
+    resolve::{Last, Resolver},
+};
+use crate::{
+    name::Name,
+    path,
+    record::{Action, Actor, Address, Body, Created, Effect, Exec, File, Mark, Record},
+};
+
+/// From here up are the kernel's own codes for a call that a signal interrupted.
+const ERESTARTSYS: u32 = 512;
+/// Stands for the folders of a partial path that are not known.
+const UNKNOWN_FOLDERS: &[u8] = "/…".as_bytes();
+
+struct Event<'a> {
+    header: Header,
+    parts: [&'a [u8]; part::COUNT],
+    resolver: &'a mut Resolver,
+}
+
+pub fn event(bytes: &[u8], resolver: &mut Resolver) -> Option<(Tree, Record)> {
+    let (header, mut rest) = bytes.split_at_checked(size_of::<Header>())?;
+    let header: Header = bytemuck::pod_read_unaligned(header);
+    let mut parts = [&[][..]; part::COUNT];
+    for (part, length) in parts.iter_mut().zip(header.lengths) {
+        (*part, rest) = rest.split_at_checked(length as usize)?;
+    }
+    let Header { pid, thread, member, .. } = header;
+    let mark = member.mark;
+    let mark = (mark.agent != 0).then_some(Mark {
+        agent: mark.agent,
+        thread: mark.thread,
+        time: mark.time,
+    });
+    let actor = Actor { pid, start: member.start, image: member.image, thread, mark };
+    let body = match header.kind {
+        kind::FORK => Body::Fork { child: actor, parent: header.detail },
+        kind::EXIT => Body::Exit { pid },
+        _ => {
+            let errno =
+                if header.errno >= ERESTARTSYS { EINTR } else { header.errno.cast_signed() };
+            let effect =
+                Effect { actor, errno, action: Event { header, parts, resolver }.action()? };
+            resolver.observe(&effect);
+            Body::Effect(Rc::new(effect))
+        }
+    };
+    Some((member.tree, Record(header.time, body)))
+}
+
+fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+impl Event<'_> {
+    fn has(&self, flag: u32) -> bool {
+        self.header.flags & flag != 0
+    }
+
+    fn action(&mut self) -> Option<Action> {
+        let created = self.has(flag::CREATED);
+        Some(match self.header.kind {
+            kind::EXEC => Action::Exec(Box::new(self.exec())),
+            kind::WRITE => {
+                Action::Write { file: self.opened(), created, pipe: self.has(flag::PIPE) }
+            }
+            kind::UNLINK => Action::Unlink { file: self.entry(), folder: self.has(flag::FOLDER) },
+            kind::RENAME => Action::Rename {
+                file: self.entry(),
+                from: self.other_entry(),
+                created,
+                exchange: self.has(flag::EXCHANGE),
+            },
+            kind::MKDIR => self.create(Created::Folder, None),
+            kind::MKNOD => self.create(Created::Node, None),
+            kind::LINK => {
+                let target = self.other_entry().path;
+                self.create(Created::Link, Some(target))
+            }
+            kind::SYMLINK => {
+                self.create(Created::Symlink, Some(until_nul(self.parts[part::OTHER_TEXT]).into()))
+            }
+            kind::CONNECT => {
+                Action::Connect(self.address(Last::Follow).unwrap_or(Address::Unreadable))
+            }
+            kind::BIND => match self.address(Last::Keep)? {
+                Address::Unix(path) if path.starts_with(b"/") => {
+                    let file = File { path, best_effort: true, ..File::default() };
+                    Action::Create { file, what: Created::Socket, target: None }
+                }
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+
+    fn create(&mut self, what: Created, target: Option<Name>) -> Action {
+        Action::Create { file: self.entry(), what, target }
+    }
+
+    fn walk(&self, part: usize) -> Name {
+        let mut path = if self.has(flag::PARTIAL) { UNKNOWN_FOLDERS.to_vec() } else { Vec::new() };
+        for name in self.parts[part].rsplit(|&byte| byte == 0) {
+            path::components(name).for_each(|name| {
+                path.push(b'/');
+                path.extend_from_slice(name);
+            });
+        }
+        path::finish(path)
+    }
+
+    fn resolve(&mut self, walk: usize, text: &[u8], last: Last) -> File {
+        let start = self.walk(walk);
+        let relative = &text[text.iter().take_while(|&&byte| byte == b'/').count()..];
+        let given = path::join(&start, relative);
+        let path = self.resolver.resolve(&start, relative, last, &self.header);
+        let given = (given != path).then_some(given);
+        File { path, given, best_effort: true, partial: self.has(flag::PARTIAL) }
+    }
+
+    fn entry(&mut self) -> File {
+        self.resolve(part::WALK, until_nul(self.parts[part::TEXT]), Last::Keep)
+    }
+
+    fn other_entry(&mut self) -> File {
+        self.resolve(part::OTHER_WALK, until_nul(self.parts[part::OTHER_TEXT]), Last::Keep)
+    }
+
+    fn opened(&mut self) -> File {
+        let text = until_nul(self.parts[part::TEXT]);
+        if !self.has(flag::OPENED) {
+            return self.resolve(part::WALK, text, Last::Follow);
+        }
+        // A pipe has no path but the one that it was opened by, such as /dev/stdout.
+        let path =
+            if text.starts_with(b"/") { path::join(b"/", text) } else { self.walk(part::WALK) };
+        File { path, partial: self.has(flag::PARTIAL), ..File::default() }
+    }
+
+    fn exec(&mut self) -> Exec {
+        if self.header.errno != 0 {
+            return Exec { file: self.entry(), ..Exec::default() };
+        }
+        let (cwd, argv) = (self.walk(part::OTHER_WALK), self.parts[part::ARGV]);
+        let invoked = until_nul(self.parts[part::OTHER_TEXT]);
+        let script = self.has(flag::SCRIPT).then(|| {
+            let start: &[u8] = if invoked.starts_with(b"/") { b"/" } else { &cwd };
+            self.resolver.resolve(start, invoked, Last::Follow, &self.header)
+        });
+        let words = argv.strip_suffix(b"\0").unwrap_or(argv).split(|&byte| byte == 0);
+        Exec {
+            file: self.opened(),
+            in_virtualenv: super::resolve::is_in_virtualenv(&path::join(&cwd, invoked)),
+            invoked: invoked.into(),
+            script,
+            cwd,
+            argv: words.map(Name::from).collect(),
+            argv_cut: self.has(flag::NO_ARGV) || argv.len() < self.header.detail as usize,
+            argv_bytes: self.header.detail,
+            fileless: self.has(flag::NAMELESS),
+            gains_privilege: self.has(flag::SETUID),
+        }
+    }
+
+    fn address(&mut self, last: Last) -> Option<Address> {
+        let (family, rest) = self.parts[part::TEXT].split_first_chunk()?;
+        let family = i32::from(u16::from_ne_bytes(*family));
+        if family == AF_UNIX {
+            return Some(Address::Unix(match rest.split_first()? {
+                (0, name) => [b"@", name].concat().into(),
+                _ => self.resolve(part::WALK, until_nul(rest), last).path,
+            }));
+        }
+        let (port, rest) = rest.split_first_chunk()?;
+        let host = match family {
+            AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
+            AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?).to_canonical(),
+            _ => return None,
+        };
+        Some(Address::Inet(SocketAddr::new(host, u16::from_be_bytes(*port))))
+    }
+}

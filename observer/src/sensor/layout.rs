@@ -1,0 +1,51 @@
+//! Where the running kernel keeps the fields that the object reads.
+
+use std::{collections::HashMap, io};
+
+use anyhow::{Context, Result, anyhow};
+use btfparse::{Offset, Readable, TypeInformation, TypeVariant};
+use observer_common::kernel::FIELDS;
+
+pub struct Layout {
+    pub offsets: Vec<u32>,
+    /// Of an `io_uring` request's opcode and open flags, where the kernel has such requests.
+    pub ring_request: Option<[u32; 2]>,
+}
+
+struct Blob<'a>(&'a [u8]);
+
+impl Readable for Blob<'_> {
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> btfparse::Result<()> {
+        let mut cursor = io::Cursor::new(self.0);
+        cursor.set_position(offset);
+        Ok(io::Read::read_exact(&mut cursor, buffer)?)
+    }
+}
+
+pub fn read(btf: &[u8]) -> Result<Layout> {
+    let types = TypeInformation::new(&Blob(btf)).map_err(|error| anyhow!("bad BTF: {error:?}"))?;
+    // By kind as well as name: `pid` and `mount` are functions and variables too.
+    let mut structs = HashMap::new();
+    for (id, variant) in types.get() {
+        if let TypeVariant::Struct(layout) = variant
+            && let Some(name) = layout.name()
+        {
+            structs.entry(name.as_str()).or_insert(*id);
+        }
+    }
+    let offset = |container: &str, path: &str| match types.offset_of(*structs.get(container)?, path)
+    {
+        Ok((_, Offset::ByteOffset(offset))) => Some(offset),
+        _ => None,
+    };
+    let offsets = FIELDS.iter().map(|(container, path)| {
+        offset(container, path).with_context(|| {
+            format!("this kernel has no {container}.{path}; look for a newer observer")
+        })
+    });
+    let ring_request = || {
+        let open_flags = offset("io_kiocb", "cmd")? + offset("io_open", "how.flags")?;
+        Some([offset("io_kiocb", "opcode")?, open_flags])
+    };
+    Ok(Layout { offsets: offsets.collect::<Result<_>>()?, ring_request: ring_request() })
+}

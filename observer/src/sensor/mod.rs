@@ -1,0 +1,180 @@
+//! Loads the eBPF object, tells it which trees to follow, and turns what it reports into records.
+
+mod decode;
+mod layout;
+mod load;
+pub mod preflight;
+mod resolve;
+mod system_calls;
+
+use std::{
+    fs::OpenOptions,
+    os::fd::{AsFd, BorrowedFd},
+};
+
+use anyhow::{Context, Result, ensure};
+use aya::{
+    Ebpf,
+    maps::{HashMap, MapData, PerCpuHashMap, PerCpuValues, RingBuf},
+};
+use aya_log::EbpfLogger;
+use bytemuck::{cast, must_cast};
+use observer_common::Member;
+pub use observer_common::{Losses, role};
+
+use self::resolve::Resolver;
+use crate::{
+    clock,
+    record::{Action, Body, Record, Time},
+};
+
+pub const NAME: &str = "tracepoint";
+pub const DEFAULT_RING_KIB: u32 = 32 * 1024;
+pub const SMALLEST_RING_KIB: u32 = 4;
+
+pub fn ring_sizes() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(i64::from(SMALLEST_RING_KIB)..=1 << 20)
+}
+
+/// Identifies a watched process tree while the sensor is loaded.
+pub type Tree = u32;
+const SELF_TEST: Tree = 0;
+
+/// Map values travel as words, which aya knows to be plain data.
+type MemberWords = [u64; size_of::<Member>() / 8];
+type LossWords = [u64; size_of::<Losses>() / 8];
+const BPF_EXIST: u64 = 2;
+
+pub struct Sensor {
+    programs: Ebpf,
+    ring: RingBuf<MapData>,
+    members: HashMap<MapData, u32, MemberWords>,
+    losses: PerCpuHashMap<MapData, Tree, LossWords>,
+    log: EbpfLogger<&'static dyn log::Log>,
+    resolver: Resolver,
+    attached: bool,
+}
+
+impl Sensor {
+    /// Returns attached, and only once the sensor has seen an effect of this process.
+    pub fn start(ring_kib: u32) -> Result<Self> {
+        preflight::all()?;
+        let mut programs = load::object(ring_kib)?;
+        let mut take = |name| programs.take_map(name).with_context(|| format!("no map {name}"));
+        let mut sensor = Self {
+            ring: take("EVENTS")?.try_into()?,
+            members: take("MEMBERS")?.try_into()?,
+            losses: take("LOSSES")?.try_into()?,
+            log: EbpfLogger::init(&mut programs)?,
+            programs,
+            resolver: Resolver::default(),
+            attached: false,
+        };
+        sensor.attach()?;
+        sensor.prove_sight()?;
+        Ok(sensor)
+    }
+
+    fn attach(&mut self) -> Result<()> {
+        if !self.attached {
+            load::attach(&mut self.programs)?;
+            self.attached = true;
+        }
+        Ok(())
+    }
+
+    fn prove_sight(&mut self) -> Result<()> {
+        const PROBE: &str = "/dev/null";
+        self.track(std::process::id(), 0, SELF_TEST, 0)?;
+        let opened = OpenOptions::new().write(true).open(PROBE);
+        self.untrack(std::process::id());
+        opened.context("the sensor's self-test could not open /dev/null")?;
+        let mut seen = Vec::new();
+        self.drain(clock::now(), usize::MAX, |_, Record(_, body)| {
+            if let Body::Effect(effect) = body
+                && let Action::Write { file, .. } = &effect.action
+            {
+                seen.push(file.path.clone());
+            }
+        });
+        ensure!(
+            seen.iter().any(|path| path.ends_with(PROBE.as_bytes())),
+            "the sensor attached but did not see its own test event (it saw {seen:?}), so it would \
+             miss the agent's too. Run the observer on a stock kernel, outside any sandbox that \
+             emulates one"
+        );
+        Ok(())
+    }
+
+    pub fn open_tree(&mut self, tree: Tree) -> Result<()> {
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+        let zeros = PerCpuValues::try_from(vec![LossWords::default(); cpus])?;
+        self.losses.insert(tree, zeros, 0).context("too many sessions are open")
+    }
+
+    /// Follows `pid` and whatever it forks from now on. `role` is bits of [`role`].
+    pub fn track(&mut self, pid: u32, start: Time, tree: Tree, role: u16) -> Result<()> {
+        let member = Member { start, tree, role, ..Member::default() };
+        Ok(self.members.insert(pid, must_cast::<_, MemberWords>(member), 0)?)
+    }
+
+    pub fn untrack(&mut self, pid: u32) {
+        // It is gone already if the process has exited.
+        self.members.remove(&pid).ok();
+    }
+
+    pub fn member(&self, pid: u32) -> Option<Member> {
+        self.members.get(&pid, 0).ok().map(cast)
+    }
+
+    /// From now on each child of `pid` begins a branch.
+    pub fn mark_children(&mut self, pid: u32) -> Result<()> {
+        let mut member = self.member(pid).context("the process is not tracked")?;
+        member.role |= role::MARKS;
+        Ok(self.members.insert(pid, must_cast::<_, MemberWords>(member), BPF_EXIST)?)
+    }
+
+    pub fn processes(&self, tree: Tree) -> Vec<u32> {
+        let members = self.members.iter().flatten();
+        members
+            .filter(|(_, words)| cast::<_, Member>(*words).tree == tree)
+            .map(|(pid, _)| pid)
+            .collect()
+    }
+
+    /// The totals since the tree was opened.
+    pub fn losses(&self, tree: Tree) -> Losses {
+        let mut total = LossWords::default();
+        for cpu in self.losses.get(&tree, 0).iter().flat_map(|cpus| cpus.iter()) {
+            total.iter_mut().zip(cpu).for_each(|(sum, count)| *sum += count);
+        }
+        cast(total)
+    }
+
+    /// Hands over at `most` so many events, in order, up to the moment `until`. True if more may wait.
+    pub fn drain(
+        &mut self,
+        until: Time,
+        most: usize,
+        mut deliver: impl FnMut(Tree, Record),
+    ) -> bool {
+        self.log.flush();
+        for _ in 0..most {
+            let Some(event) = self.ring.next() else { return false };
+            let Some((tree, record)) = decode::event(&event, &mut self.resolver) else { continue };
+            let is_later = record.0 > until;
+            deliver(tree, record);
+            if is_later {
+                break;
+            }
+        }
+        true
+    }
+}
+
+impl AsFd for Sensor {
+    /// Readable while events wait.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}

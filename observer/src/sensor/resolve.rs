@@ -1,0 +1,108 @@
+//! Follows the symbolic links in a path that the kernel gave only as text. This happens after the
+//! fact, so it is best effort; links that the tree itself made are known exactly.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    time::{Duration, SystemTime},
+};
+
+use observer_common::Header;
+
+use crate::{
+    clock,
+    name::Name,
+    path,
+    record::{Action, Created, Effect},
+};
+
+const MAX_HOPS: u32 = 40;
+const MAX_REMEMBERED: usize = 50_000;
+
+/// What to do if the last component is a link.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Last {
+    Keep,
+    Follow,
+}
+
+#[derive(Default)]
+pub struct Resolver {
+    /// The tree's own links and their targets, as of the event being decoded.
+    made: BTreeMap<Name, Name>,
+}
+
+impl Resolver {
+    pub fn observe(&mut self, effect: &Effect) {
+        match &effect.action {
+            _ if effect.errno != 0 => {}
+            Action::Create { file, what: Created::Symlink, target: Some(target) } => {
+                if self.made.len() >= MAX_REMEMBERED {
+                    self.made.clear();
+                }
+                self.made.insert(file.path.clone(), target.clone());
+            }
+            Action::Unlink { file, .. } | Action::Create { file, .. } => {
+                self.made.remove(&file.path);
+            }
+            Action::Rename { file, from, .. } => {
+                self.made.remove(&file.path);
+                if let Some(target) = self.made.remove(&from.path) {
+                    self.made.insert(file.path.clone(), target);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// `start` is a real path.
+    pub fn resolve(&self, start: &[u8], text: &[u8], last: Last, event: &Header) -> Name {
+        let mut resolved = start.strip_suffix(b"/").unwrap_or(start).to_vec();
+        self.descend(&mut resolved, text, last, event, &mut 0);
+        path::finish(resolved)
+    }
+
+    fn descend(&self, at: &mut Vec<u8>, text: &[u8], last: Last, event: &Header, hops: &mut u32) {
+        let mut components = path::components(text).peekable();
+        while let Some(component) = components.next() {
+            path::push(at, component);
+            let follow = components.peek().is_some() || last == Last::Follow;
+            if follow
+                && component != b".."
+                && *hops < MAX_HOPS
+                && let Some(target) = self.target_of(at, event)
+            {
+                *hops += 1;
+                if target.starts_with(b"/") {
+                    at.clear();
+                } else {
+                    path::push(at, b"..");
+                }
+                self.descend(at, &target, Last::Follow, event, hops);
+            }
+        }
+    }
+
+    fn target_of(&self, link: &[u8], event: &Header) -> Option<Name> {
+        if matches!(link, b"/proc/self" | b"/proc/thread-self") {
+            return Some(event.pid.to_string().as_str().into());
+        }
+        if let Some(target) = self.made.get(link) {
+            return Some(target.clone());
+        }
+        let location = OsStr::from_bytes(link);
+        let target = fs::read_link(location).ok()?;
+        // A link made since then was not what the kernel followed.
+        let happened =
+            SystemTime::now() - Duration::from_nanos(clock::now().saturating_sub(event.time));
+        let born = fs::symlink_metadata(location).and_then(|link| link.created());
+        (!born.is_ok_and(|born| born > happened)).then(|| Name::of(target))
+    }
+}
+
+pub fn is_in_virtualenv(program: &Name) -> bool {
+    let prefix = program.as_path().ancestors().nth(2);
+    prefix.is_some_and(|prefix| prefix.join("pyvenv.cfg").is_file())
+}

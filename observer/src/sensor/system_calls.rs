@@ -1,0 +1,59 @@
+//! The traced system calls of x86-64 and of its 32-bit mode, and where each keeps its arguments.
+
+use bytemuck::must_cast;
+use observer_common::{
+    kernel::{
+        SYSTEM_CALLS, Shape,
+        quirk::{FLAGS_BY_POINTER, FOLDER, MULTIPLEXED, NO_DESCRIPTOR},
+    },
+    kind::{BIND, CONNECT, EXEC, LINK, MKDIR, MKNOD, RENAME, SYMLINK, UNLINK, WRITE},
+};
+
+const NONE: usize = usize::MAX;
+
+/// The 64-bit and 32-bit numbers; the kind; the positions of the folder, path, other folder, other
+/// path and flags; the quirks.
+#[rustfmt::skip]
+const TRACED: &[([usize; 2], u32, [u8; 5], u8)] = &[
+    ([2, 5],      WRITE,   [0, 1, 0, 0, 2], 0),                // open
+    ([85, 8],     WRITE,   [0, 1, 0, 0, 0], 0),                // creat
+    ([257, 295],  WRITE,   [1, 2, 0, 0, 3], 0),                // openat
+    ([437, 437],  WRITE,   [1, 2, 0, 0, 3], FLAGS_BY_POINTER), // openat2
+    ([304, 342],  WRITE,   [1, 0, 0, 0, 3], 0),                // open_by_handle_at
+    ([76, 92],    WRITE,   [0, 1, 0, 0, 0], NO_DESCRIPTOR),    // truncate
+    ([NONE, 193], WRITE,   [0, 1, 0, 0, 0], NO_DESCRIPTOR),    // truncate64
+    ([87, 10],    UNLINK,  [0, 1, 0, 0, 0], 0),                // unlink
+    ([84, 40],    UNLINK,  [0, 1, 0, 0, 0], FOLDER),           // rmdir
+    ([263, 301],  UNLINK,  [1, 2, 0, 0, 3], 0),                // unlinkat
+    ([82, 38],    RENAME,  [0, 2, 0, 1, 0], 0),                // rename
+    ([264, 302],  RENAME,  [3, 4, 1, 2, 0], 0),                // renameat
+    ([316, 353],  RENAME,  [3, 4, 1, 2, 5], 0),                // renameat2
+    ([83, 39],    MKDIR,   [0, 1, 0, 0, 0], 0),                // mkdir
+    ([258, 296],  MKDIR,   [1, 2, 0, 0, 0], 0),                // mkdirat
+    ([86, 9],     LINK,    [0, 2, 0, 1, 0], 0),                // link
+    ([265, 303],  LINK,    [3, 4, 1, 2, 0], 0),                // linkat
+    ([88, 83],    SYMLINK, [0, 2, 0, 1, 0], 0),                // symlink
+    ([266, 304],  SYMLINK, [2, 3, 0, 1, 0], 0),                // symlinkat
+    ([133, 14],   MKNOD,   [0, 1, 0, 0, 0], 0),                // mknod
+    ([259, 297],  MKNOD,   [1, 2, 0, 0, 0], 0),                // mknodat
+    ([59, 11],    EXEC,    [0, 1, 0, 0, 0], 0),                // execve, when it fails
+    ([322, 358],  EXEC,    [1, 2, 0, 0, 0], 0),                // execveat, when it fails
+    ([42, 362],   CONNECT, [0, 0, 0, 0, 0], 0),                // connect
+    ([49, 361],   BIND,    [0, 0, 0, 0, 0], 0),                // bind
+    ([NONE, 102], CONNECT, [0, 0, 0, 0, 0], MULTIPLEXED),      // socketcall
+];
+
+/// The table that the object indexes by number, then by mode.
+pub fn shapes() -> [[u64; 2]; SYSTEM_CALLS] {
+    let mut table = [[0; 2]; SYSTEM_CALLS];
+    for &(numbers, kind, [folder, path, other_folder, other_path, flags], quirks) in TRACED {
+        let kind = kind.to_le_bytes()[0];
+        let shape =
+            Shape { kind, folder, path, other_folder, other_path, flags, quirks, padding: 0 };
+        for (mode, number) in numbers.into_iter().enumerate().filter(|&(_, number)| number != NONE)
+        {
+            table[number][mode] = must_cast(shape);
+        }
+    }
+    table
+}

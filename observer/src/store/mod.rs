@@ -1,0 +1,191 @@
+//! Keeps each session's records in SQLite, in compressed batches. `docs/store.md` has the format.
+
+mod batch;
+mod read;
+
+use std::{
+    fs::{DirBuilder, OpenOptions},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior, params};
+
+pub use self::{batch::Batch, read::Listing};
+use crate::{process::Incarnation, record::FORMAT, report::Summary};
+
+const FILE: &str = "observer.db";
+const SYSTEM_FOLDER: &str = "/var/lib/observer";
+/// "obsv"
+const APPLICATION_ID: u32 = 0x6f62_7376;
+const SCHEMA: &str = "
+    CREATE TABLE sessions (
+        number   INTEGER PRIMARY KEY AUTOINCREMENT,
+        id       TEXT NOT NULL UNIQUE,
+        user     INTEGER NOT NULL,
+        recorder TEXT NOT NULL,
+        summary  TEXT NOT NULL,
+        records  INTEGER NOT NULL DEFAULT 0,
+        head     BLOB NOT NULL
+    );
+    CREATE TABLE batches (
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        first   INTEGER NOT NULL,
+        checks  BLOB NOT NULL,
+        body    BLOB NOT NULL,
+        UNIQUE (session, first)
+    );";
+
+pub struct Store {
+    database: Connection,
+    pub folder: PathBuf,
+}
+
+pub fn default_folder() -> PathBuf {
+    let own = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+    let own = own.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    own.filter(|_| !nix::unistd::geteuid().is_root())
+        .map_or(SYSTEM_FOLDER.into(), |state| state.join("observer"))
+}
+
+impl Store {
+    /// Opens it for writing, making it if need be.
+    pub fn create(folder: &Path) -> Result<Self> {
+        let create = || -> Result<Self> {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            let folder = folder.canonicalize()?;
+            // SQLite gives its side files the mode of this one.
+            if !folder.join(FILE).exists() {
+                OpenOptions::new().append(true).create(true).mode(0o600).open(folder.join(FILE))?;
+            }
+            let mut store = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            if store.number("schema_version")? == 0 {
+                store.database.pragma_update(None, "auto_vacuum", "incremental")?;
+            }
+            let setup = store.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if setup.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? {
+                setup.execute_batch(SCHEMA)?;
+                setup.pragma_update(None, "application_id", APPLICATION_ID)?;
+                setup.pragma_update(None, "user_version", FORMAT)?;
+            }
+            setup.commit()?;
+            store.check_format()?;
+            // A commit then survives a kill at once, and a power cut after the next checkpoint.
+            store
+                .database
+                .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
+            Ok(store)
+        };
+        create().with_context(|| format!("cannot write to the store in {}", folder.display()))
+    }
+
+    pub fn open(folder: &Path) -> Result<Self> {
+        let shown = folder.display();
+        match folder.join(FILE).try_exists() {
+            Ok(true) => {}
+            Ok(false)
+                if Path::new(SYSTEM_FOLDER).exists()
+                    && folder == default_folder()
+                    && folder != Path::new(SYSTEM_FOLDER) =>
+            {
+                bail!(
+                    "there is no store in {shown}. To read what `sudo observer run` recorded, use sudo"
+                )
+            }
+            Ok(false) => bail!(
+                "there is no store in {shown}. `observer run` makes one; --store names another"
+            ),
+            Err(error) => {
+                bail!("cannot read the store in {shown}: {error}. If root recorded it, use sudo")
+            }
+        }
+        let open = || -> Result<Self> {
+            let store = Self::connect(folder.canonicalize()?, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            store.check_format()?;
+            Ok(store)
+        };
+        open().with_context(|| {
+            format!("cannot read the store in {shown} (if root recorded it, use sudo)")
+        })
+    }
+
+    fn connect(folder: PathBuf, flags: OpenFlags) -> Result<Self> {
+        let database = Connection::open_with_flags(
+            folder.join(FILE),
+            flags | OpenFlags::SQLITE_OPEN_NOFOLLOW,
+        )?;
+        database.busy_timeout(Duration::from_secs(5))?;
+        database.pragma_update(None, "foreign_keys", true)?;
+        Ok(Self { database, folder })
+    }
+
+    pub fn files(&self) -> [PathBuf; 3] {
+        ["", "-wal", "-shm"].map(|ending| self.folder.join(format!("{FILE}{ending}")))
+    }
+
+    fn number(&self, pragma: &str) -> Result<u32> {
+        Ok(self.database.pragma_query_value(None, pragma, |row| row.get(0))?)
+    }
+
+    fn check_format(&self) -> Result<()> {
+        ensure!(
+            self.number("application_id")? == APPLICATION_ID,
+            "{FILE} is some other program's database"
+        );
+        let format = self.number("user_version")?;
+        ensure!(
+            format <= FORMAT,
+            "it has format {format}, and this observer reads up to {FORMAT}: upgrade it"
+        );
+        Ok(())
+    }
+
+    /// Returns the new session's id, and the batch that its records go into.
+    pub fn add_session(&self, user: u32) -> Result<(String, Batch)> {
+        let (recorder, summary) = (
+            serde_json::to_string(&Incarnation::own())?,
+            serde_json::to_string(&Summary::default())?,
+        );
+        loop {
+            let id: String = (0..6)
+                .filter_map(|_| fastrand::choice(*b"abcdefghjkmnpqrstuvwxyz23456789"))
+                .map(char::from)
+                .collect();
+            let head = batch::first_link(&id);
+            let added = self.database.execute(
+                "INSERT INTO sessions (id, user, recorder, summary, head) VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+                params![id, user, recorder, summary, head],
+            );
+            if added.context("cannot add a session to the store")? == 1 {
+                return Ok((id, Batch::new(self.database.last_insert_rowid(), 0, head)));
+            }
+        }
+    }
+
+    /// Commits the batch and empties it. On failure the batch is as it was.
+    pub fn append(&mut self, batch: &mut Batch, summary: &Summary) -> Result<()> {
+        let sealed = batch.seal()?;
+        let transaction =
+            self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        transaction
+            .prepare_cached(
+                "INSERT INTO batches (session, first, checks, body) VALUES (?, ?, ?, ?)",
+            )?
+            .execute(params![batch.session, batch.stored + 1, sealed.checks, sealed.body])?;
+        transaction
+            .prepare_cached(
+                "UPDATE sessions SET summary = ?, records = ?, head = ? WHERE number = ?",
+            )?
+            .execute(params![
+                serde_json::to_string(summary)?,
+                sealed.records,
+                sealed.head,
+                batch.session
+            ])?;
+        transaction.commit()?;
+        batch.advance(&sealed);
+        Ok(())
+    }
+}
