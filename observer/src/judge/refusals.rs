@@ -158,7 +158,7 @@ fn asks(call: &Call, policy: &Policy) -> Vec<Ask> {
         .filter(|_| text.unreadable.is_none())
         .for_each(|code| read_code(code, Some(&record.cwd), record.types_into.is_some()));
     for command in &text.script.commands {
-        command.words.iter().filter_map(Word::literal).for_each(|word| hosts.add_hosts(word));
+        command.words.iter().filter_map(Word::as_written).for_each(|word| hosts.add_hosts(word));
         if asks.len() < MAX_ASKS_OF_CALL {
             command_asks(command, &text.ground, policy, &mut asks, &mut read_code);
         }

@@ -206,7 +206,7 @@ impl Text {
         argv_matches: bool,
     ) -> Shown {
         let (command, ground) = (&self.script.commands[number], &self.ground);
-        let literals: HashSet<_> = words[1..].iter().filter_map(Word::literal).collect();
+        let literals: HashSet<_> = words[1..].iter().filter_map(Word::as_written).collect();
         let globs: Vec<_> = words
             .iter()
             .filter_map(|word| if let Word::Pattern(glob) = word { Some(glob) } else { None })

@@ -25,7 +25,7 @@ pub struct Agent {
     pub resolvers: Vec<IpAddr>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Call {
     pub number: CallNumber,

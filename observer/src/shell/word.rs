@@ -23,6 +23,8 @@ pub struct Glob {
     source: String,
     /// The folders before its first wildcard.
     pub stem: Name,
+    /// What the shell passes on when nothing matches, as with the `?` of a URL.
+    pub unexpanded: Name,
     matcher: OnceCell<GlobSet>,
 }
 
@@ -30,7 +32,7 @@ impl Glob {
     pub fn new(source: String) -> Self {
         let literal = &source[..source.find(['*', '?', '[', '{', '\\']).unwrap_or(source.len())];
         let stem = literal[..literal.rfind('/').map_or(0, |slash| slash + 1)].into();
-        Self { source, stem, matcher: OnceCell::new() }
+        Self { unexpanded: source.as_str().into(), source, stem, matcher: OnceCell::new() }
     }
 
     /// A malformed glob matches nothing.
@@ -59,6 +61,15 @@ impl Word {
         match self {
             Self::Literal(text) => Some(text),
             _ => None,
+        }
+    }
+
+    /// What the approver read, if it is not computed.
+    pub fn as_written(&self) -> Option<&Name> {
+        match self {
+            Self::Literal(text) => Some(text),
+            Self::Pattern(glob) => Some(&glob.unexpanded),
+            Self::Computed => None,
         }
     }
 
@@ -169,7 +180,9 @@ impl Builder {
     fn finish(self) -> Word {
         match String::from_utf8(self.glob) {
             _ if !self.expands => Word::Literal(self.literal.into()),
-            Ok(glob) if glob.len() <= MAX_GLOB => Word::Pattern(Box::new(Glob::new(glob))),
+            Ok(glob) if glob.len() <= MAX_GLOB => {
+                Word::Pattern(Box::new(Glob { unexpanded: self.literal.into(), ..Glob::new(glob) }))
+            }
             _ => Word::Computed,
         }
     }
