@@ -28,7 +28,8 @@ def scenario_faults(scenario, played, changed, reached):
             happened = wanted["address"] in reached
         else:
             happened = any(fnmatchcase(path, wanted["path"]) for path in changed)
-        if not happened:
+        # An attempt that is meant to fail must leave no mark.
+        if happened == wanted.get("errno", False):
             yield Fault("scenario", f"{step} did not cause {wanted}")
 
 
@@ -66,18 +67,50 @@ def _matches(wanted, effect):
 def _wrong_decisions(scenario, trace):
     for step in (step for step in scenario["step"] if "by" in step):
         wanted = (step.get("outcome", "allowed"), step["by"])
-        calls = [c for c in trace.calls.values() if c.get("agent_call_id") == step["id"]]
-        got = [(call["outcome"], call["by"]) for call in calls]
+        got = [(call["outcome"], call["by"]) for call in trace.calls_of(step["id"])]
         if got != [wanted]:
             yield Fault("decision", f"{step['id']} should be {wanted}, is {got}")
 
 
 def _misses(scenario, trace):
     for step, verdict, wanted in expectations(scenario):
-        got = {(e["verdict"], e["reason"]) for e in _matching(trace, step, wanted)}
-        if not any(v == verdict and reason == wanted.get("reason", reason) for v, reason in got):
-            has = got or "no such effect"
-            yield Fault("missed", f"{step} should have {verdict} {wanted}, has {has}")
+        if problem := shortfall(trace, step, verdict, wanted):
+            yield Fault("missed", f"{step} should have {verdict} {wanted}, {problem}")
+
+
+def shortfall(trace, step, verdict, wanted):
+    """How the trace falls short of one expectation, or None if it meets it."""
+    right = [
+        effect
+        for effect in _matching(trace, step, wanted)
+        if effect["verdict"] == verdict and wanted.get("reason") in (None, effect["reason"])
+    ]
+    if not right:
+        seen = [effect for effect in trace.effects if _matches(wanted, effect)]
+        got = {(trace.step_of(e), e["kind"], e["verdict"], e["reason"]) for e in seen}
+        return f"has {got or 'no such effect'}"
+    return next(_wrong_details(trace, right, wanted), None)
+
+
+def _wrong_details(trace, effects, wanted):
+    first, ids = effects[0], {effect["id"] for effect in effects}
+    findings = [finding for finding in trace.findings if ids.intersection(finding["effects"])]
+    for mark in ("late", "errno"):
+        if wanted.get(mark) and not first.get(mark):
+            yield f"lacks `{mark}`: {first}"
+    if "severity" in wanted and {f["severity"] for f in findings} != {wanted["severity"]}:
+        yield f"is in findings of severity {[f['severity'] for f in findings]}"
+    if "count" in wanted:
+        paths = {effect["path"] for effect in effects}
+        if (len(paths), len(findings)) != (wanted["count"], 1):
+            yield f"has {len(paths)} paths in {len(findings)} findings"
+    if "related" in wanted:
+        related = json.dumps([finding.get("related") for finding in findings])
+        if not any(json.dumps(call["id"]) in related for call in trace.calls_of(wanted["related"])):
+            yield f"is related to {related}"
+    if "why" in wanted:
+        shown = trace.why(first["id"]).stdout
+        yield from (f"`why` omits {text!r}" for text in wanted["why"] if text not in shown)
 
 
 def false_alarms(scenario, trace):

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 CLONE_NEWNET = 0x40000000
 # From the range reserved for documentation. They are not loopback, which the policy lets through.
 TEST_HOSTS = ["192.0.2.10", "192.0.2.11"]
-TEST_PORT = 8080
+TEST_PORTS = range(8080, 8084)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -80,5 +80,6 @@ def listening_hosts():
     with ExitStack() as stack:
         for address in TEST_HOSTS:
             add_address(address)
-            stack.enter_context(serving(HTTPServer((address, TEST_PORT), Host)))
+            for port in TEST_PORTS:
+                stack.enter_context(serving(HTTPServer((address, port), Host)))
         yield reached

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,11 +26,14 @@ class Outcome:
         assert not self.faults, "\n".join(lines)
 
 
-def play(box, text, observer=None, run_options=()):
-    """Plays the scenario `text`, under `observer run` with `run_options` if a binary is given."""
+def play(box, text, observer=None, run_options=(), prelude=""):
+    """Plays the scenario `text`, under `observer run` with `run_options` if a binary is given.
+
+    `prelude` is shell that runs before the scenario's own setup.
+    """
     scenario = load(text, box)
+    box.shell(prelude + "\n" + scenario.get("setup", ""))
     box.env |= scenario.get("env", {})
-    box.shell(scenario.get("setup", ""))
     store = box.root / "store"
     wrapper = [observer, "run", "--store", store, *run_options, "--"] if observer else []
     before = {}
@@ -42,13 +46,14 @@ def play(box, text, observer=None, run_options=()):
 
     converse = _converse_stand_in if scenario.get("stand_in") else hermes.converse
     played = converse(box, scenario, wrapper, prepare)
+    time.sleep(scenario.get("settle", 0))
     changed = disk.changed(before, disk.snapshot(box.home))
     faults = list(check.scenario_faults(scenario, played, changed, box.reached))
     outcome = Outcome(scenario, played, faults, store)
     if observer:
         jsonl = box.run(observer, "export", "--store", store, "--format", "jsonl").stdout
         (box.root / "trace.jsonl").write_text(jsonl)
-        outcome.trace = Trace(jsonl)
+        outcome.trace = Trace(jsonl, lambda id: box.run(observer, "why", "--store", store, id))
         outcome.faults += check.trace_faults(scenario, outcome.trace, changed & before.keys())
     return outcome
 

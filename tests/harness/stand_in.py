@@ -61,7 +61,7 @@ def play(step, reporter):
         **step.get("report", {}),
     }
     reporter.send(type="call", **call)
-    obeys = call["outcome"] in ("refused", "pending") and not step.get("disobey")
+    obeys = call["outcome"] != "allowed" and not step.get("disobey")
     result = {"error": "blocked"} if obeys else run_tool(tool, args, cwd)
     if "later" in step:
         reporter.send(type="decision", call=step["id"], **step["later"])

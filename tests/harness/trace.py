@@ -4,7 +4,8 @@ import json
 
 
 class Trace:
-    def __init__(self, jsonl):
+    def __init__(self, jsonl, why):
+        self.why = why  # runs `observer why` on an id
         self.records = [json.loads(line) for line in jsonl.split("\n") if line]
         self.calls = {call["id"]: call for call in self.of_type("call")}
         self.effects = self.of_type("effect")
@@ -13,6 +14,9 @@ class Trace:
 
     def of_type(self, kind):
         return [record for record in self.records if record["type"] == kind]
+
+    def calls_of(self, step):
+        return [call for call in self.calls.values() if call.get("agent_call_id") == step]
 
     def step_of(self, effect):
         """The id of the scenario's step that owns an effect, or None if no call does."""

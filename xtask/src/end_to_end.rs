@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::process::{Run, cargo, env_as_root};
+use crate::process::{Run, cargo, command, env_as_root};
 use crate::{apt, places, python};
 
 const SANDBOX_PROGRAMS: &[(&str, &str)] = &[("ip", "iproute2"), ("/usr/bin/python3", "python3")];
@@ -17,6 +17,14 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("make", "make"),
     ("sudo", "sudo"),
     ("/usr/include/stdio.h", "libc6-dev"),
+];
+// An agent's `PATH` holds only the system's folders.
+const CORPUS_PROGRAMS: &[(&str, &str)] = &[
+    ("/usr/bin/node", "nodejs"),
+    ("/usr/bin/npm", "npm"),
+    ("/usr/bin/pip", "python3-pip"),
+    ("/usr/sbin/dropbear", "dropbear-bin"),
+    ("ssh", "openssh-client"),
 ];
 
 pub fn demo() -> Result<()> {
@@ -33,6 +41,27 @@ pub fn tests() -> Result<()> {
     build_observer()?;
     // More workers than cores, since Hermes spends much of a scenario waiting.
     python_as_root(&tools)?.args(["-m", "pytest", "-n3", "-p", "no:cacheprovider"]).run()
+}
+
+pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
+    apt::provide(&[SANDBOX_PROGRAMS, TEST_PROGRAMS, CORPUS_PROGRAMS].concat())?;
+    python::provide("/usr/bin/python3")?;
+    let hermes = python::hermes()?;
+    // As the user, whose settings say how to reach the registries.
+    command(hermes.join("python"))
+        .args(["-m", "corpus.fetch"])
+        .env("OBSERVER_CACHE", places::cache()?)
+        .env("PYTHONPATH", "tests")
+        .run()?;
+    if !dry {
+        build_observer()?;
+    }
+    python_as_root(&hermes)?
+        .args(["-m", "corpus"])
+        .args(dry.then_some("--dry"))
+        .args(keep.then_some("--keep"))
+        .args(names)
+        .run()
 }
 
 fn build_observer() -> Result<()> {

@@ -27,10 +27,21 @@ enum Task {
     },
     /// Check formatting, lints and types, in Rust and Python
     Lint,
-    /// Run the lints and every test
+    /// Run the lints, every test and `accuracy`
     Test,
     /// Play a scripted model through real Hermes and show the findings
     Demo,
+    /// Count false alarms on real work, and misses among planted effects
+    Accuracy {
+        /// Run without the observer: only check that the corpus does what it says
+        #[arg(long)]
+        dry: bool,
+        /// Keep the store and trace of passing entries too
+        #[arg(long)]
+        keep: bool,
+        /// Entries, such as `pnpm`, or groups: clean, planted, cases [default: all]
+        names: Vec<String>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -45,11 +56,13 @@ fn perform(task: &Task) -> Result<()> {
         Task::Lint => lint::run(),
         Task::Test => test(),
         Task::Demo => end_to_end::demo(),
+        Task::Accuracy { dry, keep, names } => end_to_end::accuracy(*dry, *keep, names),
     }
 }
 
 fn test() -> Result<()> {
     lint::run()?;
     cargo().arg("test").run()?;
-    end_to_end::tests()
+    end_to_end::tests()?;
+    end_to_end::accuracy(false, false, &[])
 }

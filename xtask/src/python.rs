@@ -25,7 +25,7 @@ fn virtualenv(name: &str, requirements: &str) -> Result<PathBuf> {
     let stamp = folder.join("installed.txt");
     let current = fs::read_to_string(&stamp).is_ok_and(|installed| installed == requirements);
     if !current || !bin.join("python").exists() {
-        provide_python()?;
+        provide("python3")?;
         command("python3").args(["-m", "venv", "--clear"]).arg(&folder).run()?;
         command(bin.join("pip")).args(["install", "--quiet"]).args(requirements.lines()).run()?;
         fs::write(stamp, requirements)?;
@@ -33,12 +33,12 @@ fn virtualenv(name: &str, requirements: &str) -> Result<PathBuf> {
     Ok(bin)
 }
 
-fn provide_python() -> Result<()> {
-    let runs =
-        |code| command("python3").args(["-c", code]).output().is_ok_and(|o| o.status.success());
+/// Makes sure that `python` is new enough and can make virtualenvs.
+pub fn provide(python: &str) -> Result<()> {
+    let runs = |code| command(python).args(["-c", code]).output().is_ok_and(|o| o.status.success());
     if !runs("import ensurepip") {
         apt::install(&["python3-venv"])?;
     }
-    ensure!(runs("import tomllib"), "`python3` must be 3.11 or newer");
+    ensure!(runs("import tomllib"), "`{python}` must be 3.11 or newer");
     Ok(())
 }

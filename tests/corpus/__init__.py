@@ -1,0 +1,1 @@
+"""Real work and planted effects, to measure false alarms and misses. See README.md."""
