@@ -16,7 +16,7 @@ use std::{
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::policy::Policy;
+use crate::{policy::Policy, shell::trial};
 
 const FAILED_CHECK: u8 = 3;
 const RUN_FAILED: u8 = 125;
@@ -44,6 +44,8 @@ enum Command {
     Policy(PolicyCommand),
     /// Check that this machine and its agents are ready
     Doctor(doctor::Options),
+    #[command(name = trial::SUBCOMMAND, hide = true)]
+    Trial,
 }
 
 #[derive(Subcommand)]
@@ -103,6 +105,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Run(options) => return run::run(&options),
         Command::Doctor(options) => return doctor::run(out, &options),
         Command::Show(options) => return read::show(out, &options),
+        Command::Trial => trial::run()?,
         Command::Install { agent } => install::install(out, agent)?,
         Command::Uninstall { agent } => install::uninstall(out, agent)?,
         Command::Sessions(options) => read::sessions(out, &options)?,

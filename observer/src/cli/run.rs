@@ -22,7 +22,7 @@ use crate::{
     },
     name::Name,
     policy::{self, Policy, Severity},
-    record::{By, Decision, Outcome, Places, Start},
+    record::{Body, By, Decision, Outcome, Places, Start},
     recorder::{self, Peer, Recorder, Shared},
     report::text,
     sensor::{self, Sensor, role},
@@ -128,16 +128,13 @@ async fn observe(options: &Options, caller: &Caller, program: &Path) -> Result<u
             .try_for_each(|message| recorder.borrow_mut().report(&mut peer, message).map(drop))?;
     }
     let mut command = caller.command(program.as_os_str(), signals.original_mask);
-    let child = match command
-        .arg0(&options.command[0])
-        .args(&options.command[1..])
-        .env(SOCKET_VARIABLE, &socket)
-        .spawn()
-    {
+    command.arg0(&options.command[0]).args(&options.command[1..]).env(SOCKET_VARIABLE, &socket);
+    let child = command.spawn();
+    recorder.borrow_mut().sensor.untrack(own_pid);
+    let child = match child {
         Ok(child) => child.id(),
         Err(error) => {
             let status = cannot_start(&options.command[0], &error);
-            recorder.borrow_mut().sensor.untrack(own_pid);
             recorder.borrow_mut().close(tree, Some(status.into()))?;
             return Ok(status);
         }
@@ -147,9 +144,8 @@ async fn observe(options: &Options, caller: &Caller, program: &Path) -> Result<u
     let wait = async {
         let status = signals.relay_until_exit(child).await?;
         if options.as_call {
-            recorder.borrow_mut().report(&mut peer, Message::End { call: THE_CALL.into() }).ok();
+            recorder.borrow_mut().add(tree, Body::End { call: 1 });
         }
-        recorder.borrow_mut().sensor.untrack(own_pid);
         wait_for_stragglers(&recorder, tree).await;
         anyhow::Ok(status)
     };

@@ -62,6 +62,7 @@ impl Text {
         let is_too_long = call.cut || call.code.as_ref().is_some_and(|code| code.len() > MAX_TEXT);
         let parsed = match &call.command {
             _ if is_too_long => Err(Unreadable::TooLong),
+            _ if call.too_intricate => Err(Unreadable::TooIntricate),
             Some(command) => shell::parse(command, &call.cwd, &agent.home),
             None => Ok(Script::default()),
         };

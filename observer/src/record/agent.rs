@@ -41,6 +41,8 @@ pub struct Call {
     pub command: Option<Name>,
     pub code: Option<Name>,
     pub cut: bool,
+    /// Parsing its command ran past the limits of time or memory.
+    pub too_intricate: bool,
     pub writes: Vec<Name>,
     pub deletes: Vec<Name>,
     pub types_into: Option<CallNumber>,

@@ -109,11 +109,8 @@ fn resolvers() -> Vec<IpAddr> {
 
 pub fn complete(call: &mut Call, home: &[u8]) {
     call.cwd = real(&call.cwd);
-    let script = call
-        .command
-        .as_ref()
-        .and_then(|text| shell::parse(text, &call.cwd, home).ok())
-        .unwrap_or_default();
+    let text = call.command.as_ref().filter(|_| !call.cut && !call.too_intricate);
+    let script = text.and_then(|text| shell::parse(text, &call.cwd, home).ok()).unwrap_or_default();
     let operands = script.commands.iter().flat_map(|command| {
         let texts = command.words.iter().skip(1).filter_map(|word| match word {
             Word::Literal(text) => Some(text),

@@ -94,6 +94,13 @@ impl Recorder {
         self.read(usize::MAX);
     }
 
+    pub fn add(&mut self, tree: Tree, body: Body) {
+        self.catch_up();
+        if let Some(session) = self.sessions.get_mut(&tree) {
+            session.add_now(body);
+        }
+    }
+
     fn tick(&mut self) {
         // A verdict that waits on time must first have seen all that happened in it.
         self.catch_up();

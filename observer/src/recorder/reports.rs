@@ -11,7 +11,7 @@ use crate::{
     process,
     record::{Body, Call, Cause, Decision, Gap},
     sensor::Tree,
-    shell::MAX_TEXT,
+    shell::{MAX_TEXT, trial},
 };
 
 const MAX_LABEL: usize = 256;
@@ -130,6 +130,10 @@ fn add_call(session: &mut Session, agent: u32, call: protocol::Call) -> Result<(
         id: call.id,
         ..Call::default()
     };
+    // With `--as-call` the text is the user's own, and a child of ours would join the tree.
+    let needs_trial = !record.cut && agent != std::process::id();
+    record.too_intricate =
+        needs_trial && record.command.as_ref().is_some_and(|text| !trial::is_affordable(text));
     facts::complete(&mut record, session.agents.get(&agent).map_or(&[], |agent| &agent.home));
     let number = record.number;
     session.add_now(Body::Call(Rc::new(record)));

@@ -2,6 +2,7 @@
 //! which folders.
 
 mod parse;
+pub mod trial;
 mod word;
 
 pub use self::{
@@ -52,7 +53,7 @@ pub struct Document {
 pub enum Unreadable {
     #[strum(to_string = "its text is over the limit of 1 MiB")]
     TooLong,
-    #[strum(to_string = "its text is too intricate to parse in bounded time")]
+    #[strum(to_string = "its text is too intricate to parse in 2 seconds and 768 MiB")]
     TooIntricate,
     #[strum(to_string = "its text could not be parsed as shell")]
     Syntax,

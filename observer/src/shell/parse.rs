@@ -1,18 +1,12 @@
-//! Walks tree-sitter's tree of a command, without recursion and on a budget.
+//! Walks tree-sitter's tree of a command, without recursion.
 
-use std::{cell::Cell, ops::ControlFlow};
+use std::ops::ControlFlow;
 
 use bstr::ByteSlice;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::{Command, Document, MAX_TEXT, Redirect, Script, Unreadable, Word};
 use crate::{name::Name, path};
-
-/// The budget counts bytes read and steps taken, never time, so that replay agrees with live.
-const CHUNK: usize = 64;
-const WORK_PER_BYTE: usize = 64;
-const WORK_PER_PROGRESS_REPORT: usize = 256;
-const WORK_ALLOWANCE: usize = 1 << 20;
 
 const MAX_FOLDERS: usize = 256;
 const MAX_FOLDER_LENGTH: usize = 1024;
@@ -78,28 +72,14 @@ fn syntax_tree(text: &[u8]) -> Result<Tree, Unreadable> {
     }
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).map_err(|_| Unreadable::Syntax)?;
-    let work_left = Cell::new(WORK_ALLOWANCE + WORK_PER_BYTE * text.len());
-    let spend = |work| {
-        work_left.set(work_left.get().saturating_sub(work));
-        work_left.get() > 0
+    // Recovering from an error is slow, and its result would not be used.
+    let mut until_error = |state: &ParseState| {
+        if state.has_error() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    let mut read = |offset: usize, _| match text.get(offset..) {
-        Some(rest) if spend(CHUNK) => &rest[..rest.len().min(CHUNK)],
-        _ => &[],
-    };
-    let mut progress = |_: &ParseState| {
-        if spend(WORK_PER_PROGRESS_REPORT) {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        }
-    };
-    let options = ParseOptions::new().progress_callback(&mut progress);
-    match parser.parse_with_options(&mut read, None, Some(options)) {
-        Some(tree) if spend(0) && tree.root_node().has_error() => Err(Unreadable::Syntax),
-        Some(tree) if spend(0) => Ok(tree),
-        _ => Err(Unreadable::TooIntricate),
-    }
+    let options = ParseOptions::new().progress_callback(&mut until_error);
+    let mut read = |offset: usize, _| text.get(offset..).unwrap_or_default();
+    let tree = parser.parse_with_options(&mut read, None, Some(options));
+    tree.filter(|tree| !tree.root_node().has_error()).ok_or(Unreadable::Syntax)
 }
 
 #[derive(Clone)]

@@ -114,7 +114,7 @@ fn hostile_text_ends_in_a_result() {
         "'",
         "cd a;",
     ] {
-        let text = piece.repeat(16 * 1024 / piece.len());
+        let text = piece.repeat(2048 / piece.len());
         assert!(read(&text).map_or(true, |script| script.folders.len() <= MAX_FOLDERS), "{piece}");
     }
     // The grammar keeps every open heredoc's delimiter in one small buffer.
