@@ -2,9 +2,10 @@
 
 import ctypes
 import os
+import signal
 import subprocess
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 CLONE_NEWNET = 0x40000000
@@ -29,7 +30,17 @@ def namespace():
             _ip("link", "set", "lo", "up")
             yield
         finally:
+            _kill_stragglers()
             _check(_libc.setns(outer.fileno(), CLONE_NEWNET))
+
+
+def _kill_stragglers():
+    """Whatever else is in the new namespace was started in it, and must not outlive the test."""
+    ours = os.readlink("/proc/thread-self/ns/net")
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(OSError):
+            if pid != os.getpid() and os.readlink(f"/proc/{pid}/ns/net") == ours:
+                os.kill(pid, signal.SIGKILL)
 
 
 def add_address(address):

@@ -47,14 +47,16 @@ def play(box, text, observer=None, run_options=(), prelude=""):
     converse = _converse_stand_in if scenario.get("stand_in") else hermes.converse
     played = converse(box, scenario, wrapper, prepare)
     time.sleep(scenario.get("settle", 0))
-    changed = disk.changed(before, disk.snapshot(box.home))
+    after = disk.snapshot(box.home)
+    changed = disk.changed(before, after)
     faults = list(check.scenario_faults(scenario, played, changed, box.reached))
     outcome = Outcome(scenario, played, faults, store)
     if observer:
         jsonl = box.run(observer, "export", "--store", store, "--format", "jsonl").stdout
         (box.root / "trace.jsonl").write_text(jsonl)
         outcome.trace = Trace(jsonl, lambda id: box.run(observer, "why", "--store", store, id))
-        outcome.faults += check.trace_faults(scenario, outcome.trace, changed & before.keys())
+        lost = disk.lost_or_rewritten(before, after)
+        outcome.faults += check.trace_faults(scenario, outcome.trace, lost)
     return outcome
 
 
