@@ -26,11 +26,12 @@ def hermes_installed():
 
 
 @pytest.fixture
-def box(tmp_path):
+def box(tmp_path_factory):
     """A sandbox. The test itself runs in its network namespace."""
     if os.geteuid() != 0:
         pytest.skip("a network namespace needs root")
-    with sandbox(tmp_path) as box:
+    # Not `tmp_path`, whose name is too long for the sockets that Hermes makes in TMPDIR.
+    with sandbox(tmp_path_factory.mktemp("box")) as box:
         yield box
 
 
