@@ -116,7 +116,7 @@ def test_streams_are_untouched(box, watch):
     assert errors.startswith(b"own\nobserver: ") and errors.count(b"\n") == 2
 
 
-@pytest.mark.parametrize("ignored", ["HUP", "PIPE", "CHLD"])
+@pytest.mark.parametrize("ignored", ["HUP", "INT", "CHLD"])
 def test_command_inherits_what_it_would_have(box, watch, ignored):
     wrapper = ["env", f"--ignore-signal={ignored}", "--block-signal=USR1"]
     probe = ["grep", "-E", "^(Sig(Blk|Ign)|Umask)", "/proc/self/status"]

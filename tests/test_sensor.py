@@ -157,9 +157,9 @@ def test_delete_through_a_link_that_is_removed_next(box, watch):
     script = "kill -STOP $PPID; rm node_modules/keep node_modules; kill -CONT $PPID"
     (box.work / "tidy.sh").write_text(script)
     watch.run("sh", "tidy.sh")
-    delete, link = changes(watch.trace())
-    assert link["path"] == f"{box.work}/node_modules"
-    assert delete["verdict"] != "explained", delete
+    trace = watch.trace()
+    assert changes(trace)[-1]["path"] == f"{box.work}/node_modules"
+    assert [gap["cause"] for gap in trace.gaps] == ["unresolved-path"]
 
 
 @both_modes

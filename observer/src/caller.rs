@@ -11,10 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use nix::{
-    sys::signal::SigSet,
-    unistd::{self, Gid, Uid, User},
-};
+use nix::unistd::{self, Gid, Uid, User};
 
 use crate::process;
 
@@ -108,22 +105,32 @@ impl Caller {
         })
     }
 
+    /// What root makes on the caller's behalf is theirs.
+    pub fn give(&self, file: &std::fs::File) -> io::Result<()> {
+        let Some((group, _)) = &self.groups else { return Ok(()) };
+        std::os::unix::fs::fchown(file, Some(self.uid.as_raw()), Some(group.as_raw()))
+    }
+
     /// For good: there is no way back to root.
     pub fn drop_privilege(&self) -> io::Result<()> {
         become_user(self.uid, self.groups.as_ref())
     }
 
-    /// A command that runs as the caller, with their environment and with `signal_mask`.
+    /// A command that runs as the caller, with their environment. `restore_signals` must not allocate.
     #[expect(
         unsafe_code,
         reason = "the standard library cannot set a child's groups or signal mask"
     )]
-    pub fn command(&self, program: &OsStr, signal_mask: SigSet) -> Command {
+    pub fn command(
+        &self,
+        program: &OsStr,
+        restore_signals: impl Fn() -> nix::Result<()> + Send + Sync + 'static,
+    ) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.environment);
         let (uid, groups) = (self.uid, self.groups.clone());
         let prepare = move || {
-            signal_mask.thread_set_mask()?;
+            restore_signals()?;
             become_user(uid, groups.as_ref())
         };
         // SAFETY: between fork and exec the closure only makes system calls; it does not allocate.

@@ -76,6 +76,11 @@ impl fmt::Debug for Name {
     }
 }
 
+/// A terminal would act on it, or a reader would miss it.
+pub fn is_hidden(character: char) -> bool {
+    !matches!(character, ' '..='~') && character.escape_debug().len() > 1
+}
+
 /// Shows bytes on one line, with nothing that a terminal would act on or a reader would miss.
 pub struct Inert<T>(pub T);
 
@@ -83,9 +88,10 @@ impl<T: AsRef<[u8]>> fmt::Display for Inert<T> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for chunk in self.0.as_ref().utf8_chunks() {
             for character in chunk.valid().chars() {
-                match character {
-                    '\'' | '"' | '\\' => out.write_char(character)?,
-                    _ => write!(out, "{}", character.escape_debug())?,
+                if is_hidden(character) {
+                    write!(out, "{}", character.escape_debug())?;
+                } else {
+                    out.write_char(character)?;
                 }
             }
             write!(out, "{}", chunk.invalid().escape_ascii())?;

@@ -54,7 +54,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     }
 
     let folder = options.store.clone().unwrap_or_else(store::default_folder);
-    if folder.exists() {
+    if Store::exists(&folder) {
         let sessions = Store::open(&folder).and_then(|store| store.sessions());
         list.check(
             "store",

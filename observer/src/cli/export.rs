@@ -48,16 +48,16 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     // A device or a pipe is written to, never replaced.
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return write(&mut std::fs::OpenOptions::new().write(true).open(path)?);
+    if path.starts_with("/dev/fd")
+        || path.parent() == Some("/dev".as_ref())
+        || path.metadata().is_ok_and(|existing| !existing.is_file())
+    {
+        return write(&mut std::fs::OpenOptions::new().append(true).open(path)?);
     }
-    let mut file =
-        tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
     write(&mut file)?;
-    let caller = crate::caller::Caller::find()?;
-    if caller.is_behind_sudo() {
-        std::os::unix::fs::fchown(&file, Some(caller.uid.as_raw()), None)?;
-    }
+    crate::caller::Caller::find()?.give(file.as_file())?;
     file.persist(path)?;
     Ok(())
 }

@@ -152,7 +152,11 @@ pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
 
 pub fn show(out: &mut impl Write, options: &ShowOptions) -> Result<u8> {
     let report = options.judging.find(options.session.as_deref())?.run(|_, _| Ok(()))?;
-    text::session(out, &report, options.all)?;
+    // The status counts even if the reader has stopped reading.
+    match text::session(out, &report, options.all) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => {}
+    }
     Ok(if options.fail_on.is_some_and(|threshold| report.summary.fails_on(threshold)) {
         FAILED_CHECK
     } else {

@@ -5,7 +5,10 @@ use std::{
     ffi::OsString,
     fs::Permissions,
     io,
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    os::unix::{
+        fs::PermissionsExt,
+        process::{CommandExt, ExitStatusExt},
+    },
     path::{Path, PathBuf},
     rc::Rc,
     time::{Duration, Instant},
@@ -127,12 +130,12 @@ async fn observe(options: &Options, caller: &Caller, program: &Path) -> Result<u
             .into_iter()
             .try_for_each(|message| recorder.borrow_mut().report(&mut peer, message).map(drop))?;
     }
-    let mut command = caller.command(program.as_os_str(), signals.original_mask);
+    let mut command = caller.command(program.as_os_str(), signals.restorer());
     command.arg0(&options.command[0]).args(&options.command[1..]).env(SOCKET_VARIABLE, &socket);
     let child = command.spawn();
     recorder.borrow_mut().sensor.untrack(own_pid);
-    let child = match child {
-        Ok(child) => child.id(),
+    let mut child = match child {
+        Ok(child) => child,
         Err(error) => {
             let status = cannot_start(&options.command[0], &error);
             recorder.borrow_mut().close(tree, Some(status.into()))?;
@@ -142,7 +145,7 @@ async fn observe(options: &Options, caller: &Caller, program: &Path) -> Result<u
 
     tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
     let wait = async {
-        let status = signals.relay_until_exit(child).await?;
+        let status = signals.relay_until_exit(&mut child).await?;
         if options.as_call {
             recorder.borrow_mut().add(tree, Body::End { call: 1 });
         }
@@ -153,6 +156,8 @@ async fn observe(options: &Options, caller: &Caller, program: &Path) -> Result<u
         status = wait => status?,
         Err(error) = recorder::pump(recorder.clone()) => return Err(error),
     };
+    let (fate, status) =
+        (status, status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1));
     let report = recorder.borrow_mut().close(tree, Some(status))?;
     text::summary(
         &mut anstream::stderr().lock(),
@@ -160,6 +165,8 @@ async fn observe(options: &Options, caller: &Caller, program: &Path) -> Result<u
         &format!("{show_command} {}", report.id),
     )
     .ok();
+    drop(socket_folder);
+    super::signals::share_fate(fate);
     let fails = options.fail_on.is_some_and(|threshold| report.summary.fails_on(threshold));
     Ok(if status == 0 && fails { FAILED_CHECK } else { u8::try_from(status).unwrap_or(u8::MAX) })
 }

@@ -1,12 +1,17 @@
 //! Leaves signals to the command while `run` waits for it.
 
+use std::{
+    os::unix::process::ExitStatusExt,
+    process::{Child, ExitStatus},
+};
+
 use anyhow::Result;
 use nix::{
     libc,
     sys::{
-        signal::{self, SigSet, SigmaskHow, Signal},
+        signal::{self, SigHandler, SigSet, SigmaskHow, Signal},
         signalfd::{SfdFlags, SignalFd},
-        wait::{WaitPidFlag, WaitStatus, waitpid},
+        wait::{Id, WaitPidFlag, WaitStatus, waitid},
     },
     unistd::{self, Pid},
 };
@@ -23,34 +28,54 @@ const RELAYED: [Signal; 7] = [
 
 pub struct Signals {
     queue: SignalFd,
-    /// The mask that the command should start with.
-    pub original_mask: SigSet,
+    original_mask: SigSet,
+    original_child_handler: SigHandler,
+}
+
+#[expect(unsafe_code, reason = "sets how the kernel delivers a signal")]
+fn set_handler(signal: Signal, handler: SigHandler) -> nix::Result<SigHandler> {
+    // SAFETY: this process installs no handler functions, so it is only ever "default" or "ignore".
+    unsafe { signal::signal(signal, handler) }
+}
+
+/// A shell stops its script only if the interrupted command died of the interrupt.
+pub fn share_fate(status: ExitStatus) {
+    if status.signal() == Some(libc::SIGINT) && signal::raise(Signal::SIGINT).is_ok() {
+        SigSet::from(Signal::SIGINT).thread_unblock().ok();
+    }
 }
 
 impl Signals {
     /// Blocks them, which unlike a handler keeps what `nohup` or a shell chose to ignore.
     pub fn take_over() -> Result<Self> {
         let taken: SigSet = RELAYED.into_iter().chain([Signal::SIGCHLD]).collect();
-        let original_mask = taken.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         Ok(Self {
+            original_mask: taken.thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
+            // Ignored, it would have the kernel discard the command's status.
+            original_child_handler: set_handler(Signal::SIGCHLD, SigHandler::SigDfl)?,
             queue: SignalFd::with_flags(&taken, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
-            original_mask,
         })
     }
 
-    /// Returns the child's status as a shell would give it.
-    pub async fn relay_until_exit(&self, child: u32) -> Result<i32> {
-        let child = Pid::from_raw(child.cast_signed());
+    /// For the child to call, so that it starts as it would have without the observer.
+    pub fn restorer(&self) -> impl Fn() -> nix::Result<()> + use<> {
+        let (mask, handler) = (self.original_mask, self.original_child_handler);
+        move || set_handler(Signal::SIGCHLD, handler).and_then(|_| mask.thread_set_mask())
+    }
+
+    pub async fn relay_until_exit(&self, process: &mut Child) -> Result<ExitStatus> {
+        let child = Pid::from_raw(process.id().cast_signed());
         let queue = crate::readiness::watch(&self.queue)?;
         loop {
-            match waitpid(child, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED))? {
-                WaitStatus::Exited(_, status) => return Ok(status),
-                WaitStatus::Signaled(_, signal, _) => return Ok(128 + signal as i32),
-                // The shell waits on this process, so it must stop too for the prompt to come back.
-                WaitStatus::Stopped(_, signal) if signal != Signal::SIGSTOP => {
-                    signal::raise(signal)?;
-                }
-                _ => {}
+            if let Some(status) = process.try_wait()? {
+                return Ok(status);
+            }
+            // The shell waits on this process, so it must stop too for the prompt to come back.
+            if let Ok(WaitStatus::Stopped(_, signal)) =
+                waitid(Id::Pid(child), WaitPidFlag::WNOHANG | WaitPidFlag::WSTOPPED)
+                && signal != Signal::SIGSTOP
+            {
+                signal::raise(signal)?;
             }
             queue.readable().await?.clear_ready();
             while let Some(received) = self.queue.read_signal()? {

@@ -1,16 +1,17 @@
 //! The socket that agents report to.
 
+mod lines;
 pub mod protocol;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::AsyncWriteExt,
     net::{UnixListener, UnixStream},
 };
 
-use self::protocol::{MAX_LINE, Reply};
+use self::protocol::Reply;
 use crate::recorder::{Peer, Shared};
 
 pub const SOCKET_VARIABLE: &str = "OBSERVER_SOCKET";
@@ -19,6 +20,7 @@ pub const SOCKET_VARIABLE: &str = "OBSERVER_SOCKET";
 pub fn listen(socket: &Path) -> Result<UnixListener> {
     let listener = UnixListener::bind(socket)
         .with_context(|| format!("cannot listen on {}", socket.display()))?;
+    nix::sys::socket::setsockopt(&listener, nix::sys::socket::sockopt::PassCred, &true)?;
     fs::set_permissions(socket, fs::Permissions::from_mode(0o666))?;
     Ok(listener)
 }
@@ -38,22 +40,24 @@ pub async fn serve(listener: UnixListener, recorder: Shared) {
 async fn converse(stream: UnixStream, recorder: Shared) {
     let Some(pid) = stream.peer_cred().ok().and_then(|peer| peer.pid()) else { return };
     let mut peer = Peer::new(pid.cast_unsigned());
-    let mut stream = BufReader::new(stream);
+    let (mut lines, permits) = (lines::Lines::new(stream), tokio::sync::Semaphore::new(1));
     loop {
-        let mut line = Vec::new();
-        let read = (&mut stream).take(MAX_LINE as u64 + 1).read_until(b'\n', &mut line).await;
-        let is_oversized = line.len() > MAX_LINE;
-        let result = match read {
-            Ok(0) | Err(_) => break,
-            Ok(_) if is_oversized => Err(anyhow!("the line is over the limit of 8 MiB")),
-            Ok(_) => serde_json::from_slice(&line)
+        let next = lines.next(&permits).await;
+        let is_cut_off = next.is_err();
+        let result = match next {
+            Ok(None) => break,
+            Ok(Some((sender, _))) if sender != pid.cast_unsigned() => {
+                Err(anyhow!("this connection is another process's"))
+            }
+            Ok(Some((_, line))) => serde_json::from_slice(&line)
                 .context("malformed message")
                 .and_then(|message| recorder.borrow_mut().report(&mut peer, message)),
+            Err(error) => Err(error),
         };
         let mut reply = serde_json::to_vec(&result.unwrap_or_else(|error| Reply::refusal(&error)))
             .unwrap_or_default();
         reply.push(b'\n');
-        if stream.write_all(&reply).await.is_err() || is_oversized {
+        if lines.stream.write_all(&reply).await.is_err() || is_cut_off {
             break;
         }
     }

@@ -64,7 +64,7 @@ impl Pattern {
         for chunk in path.utf8_chunks() {
             for character in chunk.valid().chars() {
                 // The pattern is printed, so what a terminal would act on or hide becomes wildcards.
-                if character.escape_debug().len() > 1 && !"'\"\\".contains(character) {
+                if crate::name::is_hidden(character) {
                     source.extend(std::iter::repeat_n('?', character.len_utf8()));
                     continue;
                 }

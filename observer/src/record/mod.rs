@@ -100,6 +100,7 @@ pub enum Cause {
     LostProcesses,
     UntrackedProcess,
     IoUring,
+    UnresolvedPath,
     NoAgent,
     SilentAgent,
     RemoteCall,
@@ -107,7 +108,6 @@ pub enum Cause {
     MissingRecords,
     StillRunning,
     Interrupted,
-    StoreFailed,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

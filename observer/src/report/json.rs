@@ -3,28 +3,49 @@
 use std::io::{self, Write};
 
 use bstr::ByteSlice;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Map, Serializer, Value, json, ser::Formatter};
 
 use super::{CallRow, Finding, Report, Summary, words};
 use crate::{
     judge::Judged,
-    name::Name,
+    name::{self, Name},
     record::{Action, Exec, FORMAT, File, Gap},
 };
 
 pub struct Line(Map<String, Value>);
+
+/// Escapes what JSON allows raw but a terminal would act on, such as a bidi override.
+struct Printable;
+
+impl Formatter for Printable {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        for piece in text.split_inclusive(name::is_hidden) {
+            let shown = piece.trim_end_matches(name::is_hidden);
+            out.write_all(shown.as_bytes())?;
+            piece[shown.len()..]
+                .encode_utf16()
+                .try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
+        }
+        Ok(())
+    }
+}
 
 impl Line {
     fn new(kind: &str) -> Self {
         Self(Map::new()).with("type", kind)
     }
 
-    pub fn with(mut self, key: &str, value: impl serde::Serialize) -> Self {
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.0.insert(key.into(), serde_json::to_value(value).unwrap_or_default());
         self
     }
 
-    fn maybe(self, key: &str, value: Option<impl serde::Serialize>) -> Self {
+    fn maybe(self, key: &str, value: Option<impl Serialize>) -> Self {
         match value {
             Some(value) => self.with(key, value),
             None => self,
@@ -73,7 +94,7 @@ impl Line {
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        serde_json::to_writer(&mut *out, &self.0)?;
+        self.0.serialize(&mut Serializer::with_formatter(&mut *out, Printable))?;
         out.write_all(b"\n")
     }
 }

@@ -177,6 +177,12 @@ impl Report {
     }
 
     pub fn add_gap(&mut self, gap: &Gap) {
+        // That says it already, and what to do about it.
+        if gap.cause == Cause::MissingRecords
+            && self.gaps.iter().any(|known| known.cause == Cause::NoAgent)
+        {
+            return;
+        }
         let is_crowded = self.gaps.len() >= MAX_GAPS;
         let is_same = |known: &&mut Gap| {
             known.cause == gap.cause && (is_crowded || known.detail == gap.detail)
@@ -184,7 +190,6 @@ impl Report {
         if let Some(known) = self.gaps.iter_mut().find(is_same) {
             known.lost = known.lost.saturating_add(gap.lost);
         } else {
-            // That says it already, and what to do about it.
             if gap.cause == Cause::NoAgent {
                 self.gaps.retain(|known| known.cause != Cause::MissingRecords);
             }

@@ -184,7 +184,9 @@ pub fn session(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Re
         count(summary.unasked_deletes, "older file") + " deleted",
         count(summary.unasked_hosts, "host") + " reached"
     );
-    writeln!(out, "\nExplained with no person asked: {unasked}.")?;
+    if summary.calls > 0 {
+        writeln!(out, "\nExplained with no person asked: {unasked}.")?;
+    }
     if summary.handoffs > 0 {
         writeln!(
             out,

@@ -54,8 +54,7 @@ fn account(out: &mut impl Write, judged: &Judged) -> io::Result<()> {
     }
     text::circumstances(out, judged, MOST_TEXT)?;
     if let Some((rule, miss)) = &judged.ruling.nearest {
-        row(out, "Nearest", format_args!("rule {}: {}", Inert(&rule.id), Inert(&rule.reason)))?;
-        row(out, "", format_args!("It does not apply, because {miss}."))?;
+        row(out, "Nearest", format_args!("rule {} does not apply: {miss}", Inert(&rule.id)))?;
     }
     for (depth, image) in words::chain(judged).into_iter().enumerate() {
         let line = format!(

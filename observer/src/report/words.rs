@@ -28,12 +28,16 @@ pub fn clip(text: &[u8], most: usize) -> String {
     }
 }
 
+/// The shell that the agent started. Its code wraps the call's text, which is shown already.
+fn is_carrier(image: &Image) -> bool {
+    image.program.is_shell && image.program.code.is_some() && image.chain().nth(1).is_none()
+}
+
 pub fn command_line(image: &Image) -> String {
     let Some(exec) = image.exec() else { return String::new() };
     let program = &image.program;
-    // A shell's code is the agent's wrapper around the call's text, which is shown already.
-    let (shown, mark) = match program.code.filter(|_| program.is_shell) {
-        Some(code) if image.chain().nth(1).is_none() => (code, " …"),
+    let (shown, mark) = match program.code {
+        Some(code) if is_carrier(image) => (code, " …"),
         _ => (32, ""),
     };
     let first = if exec.script.is_some() { program.first_argument.saturating_sub(1) } else { 0 };
@@ -51,7 +55,12 @@ pub fn actor(judged: &Judged) -> String {
     match &judged.image {
         _ if judged.is_by_agent => "The agent itself".into(),
         _ if judged.is_by_shell => "The call's shell".into(),
-        Some(image) => format!("`{}`", command_line(image)),
+        Some(image) => match image.chain().filter(|image| !is_carrier(image)).last() {
+            Some(first) if first.pid() != image.pid() => {
+                format!("`{}`, under `{}`,", command_line(image), command_line(first))
+            }
+            _ => format!("`{}`", command_line(image)),
+        },
         None => format!("Process {}", judged.effect.actor.pid),
     }
 }

@@ -25,7 +25,7 @@ pub use observer_common::{Losses, role};
 use self::resolve::Resolver;
 use crate::{
     clock,
-    record::{Action, Body, Record, Time},
+    record::{Action, Body, Cause, Gap, Record, Time},
 };
 
 pub const NAME: &str = "tracepoint";
@@ -163,7 +163,11 @@ impl Sensor {
             let Some(event) = self.ring.next() else { return false };
             let Some((tree, record)) = decode::event(&event, &mut self.resolver) else { continue };
             let is_later = record.0 > until;
+            let time = record.0;
             deliver(tree, record);
+            if let Some(doubt) = self.resolver.doubt.take() {
+                deliver(tree, Record(time, Body::Gap(Gap::new(Cause::UnresolvedPath, doubt))));
+            }
             if is_later {
                 break;
             }

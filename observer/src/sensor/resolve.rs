@@ -2,9 +2,9 @@
 //! fact, so it is best effort; links that the tree itself made are known exactly.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     ffi::OsStr,
-    fs,
+    fs, io,
     os::unix::ffi::OsStrExt,
     time::{Duration, SystemTime},
 };
@@ -32,10 +32,17 @@ pub enum Last {
 pub struct Resolver {
     /// The tree's own links and their targets, as of the event being decoded.
     made: BTreeMap<Name, Name>,
+    /// Names lately taken for folders. One that is then unlinked as a file was a link.
+    folders: HashSet<Name>,
+    /// Why a path that was handed over may be wrong.
+    pub doubt: Option<&'static str>,
 }
 
 impl Resolver {
     pub fn observe(&mut self, effect: &Effect) {
+        if effect.errno == 0 && self.reveals_link(&effect.action) {
+            self.doubt = Some("a path led through a link that was gone before it could be read");
+        }
         match &effect.action {
             _ if effect.errno != 0 => {}
             Action::Create { file, what: Created::Symlink, target: Some(target) } => {
@@ -57,14 +64,39 @@ impl Resolver {
         }
     }
 
+    fn reveals_link(&mut self, action: &Action) -> bool {
+        match action {
+            Action::Unlink { file, folder } => self.folders.remove(&file.path) && !folder,
+            Action::Rename { file, from, .. } => {
+                let was_replaced =
+                    self.folders.remove(&file.path) && self.made.contains_key(&from.path);
+                let was_moved = self.folders.remove(&from.path);
+                self.folders.extend(was_moved.then(|| file.path.clone()));
+                was_replaced || (was_moved && file.path.as_path().is_symlink())
+            }
+            Action::Create { file, .. } | Action::Write { file, created: true, .. } => {
+                self.folders.remove(&file.path);
+                false
+            }
+            _ => false,
+        }
+    }
+
     /// `start` is a real path.
-    pub fn resolve(&self, start: &[u8], text: &[u8], last: Last, event: &Header) -> Name {
+    pub fn resolve(&mut self, start: &[u8], text: &[u8], last: Last, event: &Header) -> Name {
         let mut resolved = start.strip_suffix(b"/").unwrap_or(start).to_vec();
         self.descend(&mut resolved, text, last, event, &mut 0);
         path::finish(resolved)
     }
 
-    fn descend(&self, at: &mut Vec<u8>, text: &[u8], last: Last, event: &Header, hops: &mut u32) {
+    fn descend(
+        &mut self,
+        at: &mut Vec<u8>,
+        text: &[u8],
+        last: Last,
+        event: &Header,
+        hops: &mut u32,
+    ) {
         let mut components = path::components(text).peekable();
         while let Some(component) = components.next() {
             path::push(at, component);
@@ -81,11 +113,19 @@ impl Resolver {
                     path::push(at, b"..");
                 }
                 self.descend(at, &target, Last::Follow, event, hops);
+            } else if components.peek().is_some()
+                && event.errno == 0
+                && !self.folders.contains(&**at)
+            {
+                if self.folders.len() >= MAX_REMEMBERED {
+                    self.folders.clear();
+                }
+                self.folders.insert(Name::from(&**at));
             }
         }
     }
 
-    fn target_of(&self, link: &[u8], event: &Header) -> Option<Name> {
+    fn target_of(&mut self, link: &[u8], event: &Header) -> Option<Name> {
         if matches!(link, b"/proc/self" | b"/proc/thread-self") {
             return Some(event.pid.to_string().as_str().into());
         }
@@ -93,7 +133,12 @@ impl Resolver {
             return Some(target.clone());
         }
         let location = OsStr::from_bytes(link);
-        let target = fs::read_link(location).ok()?;
+        let target = fs::read_link(location).inspect_err(|error| {
+            if error.kind() == io::ErrorKind::PermissionDenied && event.errno == 0 && !link.starts_with(b"/proc/") {
+                self.doubt = Some("the observer may not look into a folder, so it cannot follow links there; it needs CAP_DAC_READ_SEARCH");
+            }
+        });
+        let target = target.ok()?;
         // A link made since then was not what the kernel followed.
         let happened =
             SystemTime::now() - Duration::from_nanos(clock::now().saturating_sub(event.time));

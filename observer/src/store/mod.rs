@@ -10,8 +10,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use nix::unistd::{AccessFlags, access};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, params};
+use url::Url;
 
 pub use self::{batch::Batch, read::Listing};
 use crate::{process::Incarnation, record::FORMAT, report::Summary};
@@ -60,7 +62,7 @@ impl Store {
             if !folder.join(FILE).exists() {
                 OpenOptions::new().append(true).create(true).mode(0o600).open(folder.join(FILE))?;
             }
-            let mut store = Self::connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            let mut store = Self::connect(&folder.join(FILE), folder, OpenFlags::empty())?;
             if store.number("schema_version")? == 0 {
                 store.database.pragma_update(None, "auto_vacuum", "incremental")?;
             }
@@ -101,24 +103,35 @@ impl Store {
                 bail!("cannot read the store in {shown}: {error}. If root recorded it, use sudo")
             }
         }
+        if access(&folder.join(FILE), AccessFlags::R_OK).is_err() {
+            bail!("the store in {shown} is another user's. If root recorded it, use sudo");
+        }
         let open = || -> Result<Self> {
-            let store = Self::connect(folder.canonicalize()?, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            let folder = folder.canonicalize()?;
+            let mut file = Url::from_file_path(folder.join(FILE)).ok().context("no such path")?;
+            // Without a log, and with no way to make one, SQLite must be told that none will come.
+            if access(&folder, AccessFlags::W_OK).is_err()
+                && !folder.join(format!("{FILE}-wal")).exists()
+            {
+                file.set_query(Some("immutable=1"));
+            }
+            let store = Self::connect(file.as_str().as_ref(), folder, OpenFlags::SQLITE_OPEN_URI)?;
             store.check_format()?;
             Ok(store)
         };
-        open().with_context(|| {
-            format!("cannot read the store in {shown} (if root recorded it, use sudo)")
-        })
+        open().map_err(|error| anyhow!("cannot read the store in {shown}: {error}"))
     }
 
-    fn connect(folder: PathBuf, flags: OpenFlags) -> Result<Self> {
-        let database = Connection::open_with_flags(
-            folder.join(FILE),
-            flags | OpenFlags::SQLITE_OPEN_NOFOLLOW,
-        )?;
+    fn connect(file: &Path, folder: PathBuf, flags: OpenFlags) -> Result<Self> {
+        let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NOFOLLOW;
+        let database = Connection::open_with_flags(file, flags)?;
         database.busy_timeout(Duration::from_secs(5))?;
         database.pragma_update(None, "foreign_keys", true)?;
         Ok(Self { database, folder })
+    }
+
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(FILE).try_exists().unwrap_or(true)
     }
 
     pub fn files(&self) -> [PathBuf; 3] {
