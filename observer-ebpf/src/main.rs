@@ -4,6 +4,7 @@
 #![expect(unsafe_code, reason = "this crate is the kernel boundary")]
 #![expect(clippy::inline_always, reason = "the verifier must see offsets as constants")]
 #![expect(clippy::cast_possible_truncation, reason = "registers hold narrower arguments")]
+#![expect(clippy::needless_pass_by_value, reason = "aya fixes the signature of a program")]
 
 mod event;
 mod io_uring;

@@ -16,6 +16,7 @@ const CONTINUE: i64 = 0;
 const STOP: i64 = 1;
 
 /// Climbs one name or one mount. Clears `dentry` on arriving at the top.
+#[expect(clippy::mut_mut, reason = "the helper's context must lie on the stack")]
 extern "C" fn step<const PART: usize>(_: u64, event: &mut &mut Event) -> i64 {
     let (dentry, mount) = (Object(event.dentry), Object(event.mount));
     if dentry == mount.at(Field::MountVfsmount).follow(Field::VfsmountRoot) {

@@ -29,7 +29,7 @@ fn sched_process_fork(context: BtfTracePointContext) -> i32 {
     if parent.role & role::MARKS != 0 {
         header.member.mark = Mark { time: header.time, agent: parent_pid, thread: header.thread };
     }
-    if MEMBERS.insert(&header.pid, &header.member, 0).is_err() {
+    if MEMBERS.insert(header.pid, header.member, 0).is_err() {
         warn!(&context, "no room to track process {}", header.pid);
         tree::count_loss(parent.tree, |losses| &mut losses.untracked);
     } else if !event::send_bare(&header) {

@@ -112,7 +112,7 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
     let is_effect = match kind {
         kind::CONNECT | kind::BIND => describe_socket(event, &call),
         kind::WRITE if result >= 0 && !call.has(quirk::NO_DESCRIPTOR) => {
-            describe_open(event, &call, flags, result as u32)
+            describe_open(event, &call, flags, result.cast_unsigned() as u32)
         }
         _ => describe_paths(event, &call, flags),
     };
@@ -185,9 +185,8 @@ fn describe_socket(event: &mut Event, call: &Call) -> bool {
     };
     match kernel::read_user(address) {
         Some(AF_UNIX) => path::push_start::<{ part::WALK }>(event, AT_FDCWD, address + 2),
-        Some(AF_INET | AF_INET6) if event.header.kind == kind::CONNECT => {}
         // An address that is gone by now still went somewhere.
-        None if event.header.kind == kind::CONNECT => {}
+        Some(AF_INET | AF_INET6) | None if event.header.kind == kind::CONNECT => {}
         _ => return false,
     }
     if !event.push_user_bytes(part::TEXT, address, MAX_SOCKADDR.min(length.into())) {

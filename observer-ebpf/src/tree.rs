@@ -11,7 +11,7 @@ use observer_common::{Losses, Member, kernel::Field, role};
 
 use crate::kernel::Object;
 
-const MAX_NAMESPACE_DEPTH: u32 = 32;
+const NAMESPACE_LEVELS: u32 = 33;
 const UPID_SIZE: u64 = 16;
 
 #[map]
@@ -39,7 +39,7 @@ pub fn process_id(task: Object) -> u32 {
     }
     let pid = task.follow(Field::TaskLeader).follow(Field::TaskThreadPid);
     let depth: u32 = pid.get(Field::PidLevel);
-    for level in 1..MAX_NAMESPACE_DEPTH + 1 {
+    for level in 1..NAMESPACE_LEVELS {
         if level > depth {
             break;
         }
