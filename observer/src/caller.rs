@@ -111,6 +111,18 @@ impl Caller {
         std::os::unix::fs::fchown(file, Some(self.uid.as_raw()), Some(group.as_raw()))
     }
 
+    /// With the caller's own rights, so that a link in their home cannot lead root elsewhere.
+    pub fn acting_as<T>(&self, action: impl FnOnce() -> T) -> io::Result<T> {
+        let Some((group, _)) = &self.groups else { return Ok(action()) };
+        let own_group = unistd::getegid();
+        unistd::setegid(*group)?;
+        unistd::seteuid(self.uid)?;
+        let result = action();
+        unistd::seteuid(Uid::from_raw(0))?;
+        unistd::setegid(own_group)?;
+        Ok(result)
+    }
+
     /// For good: there is no way back to root.
     pub fn drop_privilege(&self) -> io::Result<()> {
         become_user(self.uid, self.groups.as_ref())

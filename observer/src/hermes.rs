@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{caller::Caller, name::Inert};
+use crate::{caller::Caller, name::Inert, path, process};
 
 macro_rules! plugin_files {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../agents/hermes/plugin/", $name)))),*] };
@@ -43,6 +43,30 @@ pub enum Plugin {
     Ready,
 }
 
+/// The running Hermes processes of `user`; for root, of everyone.
+pub fn processes(user: u32) -> Vec<u32> {
+    let is_hermes = |pid| {
+        let argv = process::argv(pid);
+        let is_python =
+            argv.first().is_some_and(|word| path::file_name(word).starts_with(b"python"));
+        // Its script or module, after any of Python's flags; or the title that it gives itself.
+        let word = argv.iter().skip(usize::from(is_python)).find(|word| !word.starts_with(b"-"));
+        word.is_some_and(|word| {
+            matches!(
+                path::file_name(word),
+                b"hermes"
+                    | b"hermes-agent"
+                    | b"hermes-acp"
+                    | b"hermes_cli.main"
+                    | b"gateway.run"
+                    | b"tui_gateway.entry"
+            )
+        })
+    };
+    let pids = process::Entry::all().into_iter().map(|entry| entry.pid);
+    pids.filter(|&pid| is_hermes(pid) && (user == 0 || process::owner(pid) == Some(user))).collect()
+}
+
 impl<'a> Hermes<'a> {
     /// The home that a plain `hermes` would use: `HERMES_HOME`, or its active profile.
     pub fn of(caller: &'a Caller) -> Self {
@@ -53,6 +77,22 @@ impl<'a> Hermes<'a> {
         let profile = Some(root.join("profiles").join(active.trim()))
             .filter(|folder| !active.trim().is_empty() && folder.is_dir());
         Self { caller, home: profile.unwrap_or(root) }
+    }
+
+    pub fn other_profiles(&self) -> Vec<Self> {
+        let is_profile = self.home.parent().is_some_and(|parent| parent.ends_with("profiles"));
+        let root = self.home.ancestors().nth(if is_profile { 2 } else { 0 }).unwrap_or(&self.home);
+        let profiles = fs::read_dir(root.join("profiles"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let mut homes: Vec<_> = profiles
+            .chain([root.into()])
+            .filter(|home| home.is_dir() && *home != self.home)
+            .collect();
+        homes.sort();
+        homes.into_iter().map(|home| Self { caller: self.caller, home }).collect()
     }
 
     pub fn program(&self) -> Result<PathBuf> {

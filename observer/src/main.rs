@@ -14,10 +14,14 @@ mod process;
 mod readiness;
 mod record;
 mod recorder;
+mod replay;
 mod report;
+mod secrets;
 mod sensor;
 mod shell;
+mod source;
 mod store;
+mod tail;
 
 fn main() -> std::process::ExitCode {
     cli::main()

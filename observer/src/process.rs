@@ -1,16 +1,33 @@
-//! What `/proc` says about a process.
+//! What `/proc` says about processes.
 
-use procfs::process::Process;
+use std::{collections::HashMap, path::PathBuf};
+
+use procfs::process::{Process, Stat};
 use serde::{Deserialize, Serialize};
 
-use crate::name::Name;
+use crate::{
+    name::Name,
+    record::{SECOND, Time},
+};
 
-/// One process, told apart from any that has its id later or after a reboot.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The process that records a session, told apart from any that has its id later or after a reboot.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Incarnation {
     boot: String,
     pid: u32,
-    start_ticks: u64,
+    start: Time,
+    pub socket: PathBuf,
+    pub is_daemon: bool,
+}
+
+/// A living process.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub pid: u32,
+    pub parent: u32,
+    /// On the boot clock, rounded down to a scheduler tick.
+    pub start: Time,
 }
 
 pub fn open(pid: u32) -> Option<Process> {
@@ -21,27 +38,89 @@ pub fn cwd(pid: u32) -> Option<Name> {
     open(pid)?.cwd().ok().map(Name::of)
 }
 
-impl Incarnation {
-    fn of(pid: u32) -> Option<Self> {
-        let status = open(pid)?.stat().ok().filter(|status| status.state != 'Z')?;
-        Some(Self {
-            boot: procfs::sys::kernel::random::boot_id().ok()?,
-            pid,
-            start_ticks: status.starttime,
-        })
-    }
+pub fn argv(pid: u32) -> Vec<Name> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0).map(Name::from).collect()
+}
 
-    pub fn own() -> Self {
-        Self::of(std::process::id()).unwrap_or_default()
-    }
-
-    pub fn is_alive(&self) -> bool {
-        Self::of(self.pid).as_ref() == Some(self)
-    }
+/// Its user, if it has just one: a setuid program is nobody's.
+pub fn owner(pid: u32) -> Option<u32> {
+    let status = open(pid)?.status().ok()?;
+    (status.ruid == status.euid && status.ruid == status.suid).then_some(status.ruid)
 }
 
 /// Its name and id, for a message.
 pub fn describe(pid: u32) -> String {
     let name = open(pid).and_then(|process| process.stat().ok()).map(|status| status.comm);
     format!("{} (pid {pid})", name.unwrap_or_default())
+}
+
+fn tick() -> Time {
+    SECOND / procfs::ticks_per_second().max(1)
+}
+
+impl Entry {
+    fn from(status: &Stat) -> Option<Self> {
+        // A leader that has exited is a zombie while its other threads run.
+        let is_alive = status.state != 'Z' || status.num_threads > 1;
+        is_alive.then(|| Self {
+            pid: status.pid.cast_unsigned(),
+            parent: status.ppid.cast_unsigned(),
+            start: status.starttime * tick(),
+        })
+    }
+
+    pub fn of(pid: u32) -> Option<Self> {
+        Self::from(&open(pid)?.stat().ok()?)
+    }
+
+    pub fn all() -> Vec<Self> {
+        let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+        processes.filter_map(|process| Self::from(&process.stat().ok()?)).collect()
+    }
+
+    pub fn started_at(&self, time: Time) -> bool {
+        self.start / tick() == time / tick()
+    }
+}
+
+/// Each after its parent.
+pub fn descendants(roots: &[u32]) -> Vec<Entry> {
+    let mut children = HashMap::<_, Vec<_>>::new();
+    for entry in Entry::all() {
+        children.entry(entry.parent).or_default().push(entry);
+    }
+    let (mut found, mut parents) = (Vec::new(), roots.to_vec());
+    while let Some(parent) = parents.pop() {
+        for child in children.remove(&parent).unwrap_or_default() {
+            parents.push(child.pid);
+            found.push(child);
+        }
+    }
+    found
+}
+
+fn boot() -> String {
+    procfs::sys::kernel::random::boot_id().unwrap_or_default()
+}
+
+impl Incarnation {
+    pub fn own(socket: PathBuf, is_daemon: bool) -> Self {
+        let pid = std::process::id();
+        Self {
+            boot: boot(),
+            pid,
+            start: Entry::of(pid).map_or(0, |own| own.start),
+            socket,
+            is_daemon,
+        }
+    }
+
+    pub fn is_of_this_boot(&self) -> bool {
+        self.boot == boot()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.is_of_this_boot() && Entry::of(self.pid).is_some_and(|entry| entry.start == self.start)
+    }
 }

@@ -1,15 +1,28 @@
 //! `doctor`: each thing that the observer needs, and what to do if it is missing.
 
-use std::{io::Write, path::PathBuf};
+use std::{
+    ffi::OsStr,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, bail};
 
 use crate::{
     caller::Caller,
-    hermes::{Hermes, Plugin},
+    hermes::{self, Hermes, Plugin},
+    intake::{
+        self,
+        client::Client,
+        request::{Request, Status},
+    },
+    name::Name,
     policy::{self, Policy},
+    process,
+    report::count,
     sensor::{self, Sensor, preflight},
-    store::{self, Store},
+    source::Source,
+    store::{self, Selection, Store},
 };
 
 #[derive(clap::Args)]
@@ -25,14 +38,13 @@ struct Checklist<W> {
 }
 
 impl<W: Write> Checklist<W> {
-    fn check(&mut self, what: &str, result: Result<String>) -> Result<bool> {
+    fn check(&mut self, what: &str, result: Result<String>) -> Result<()> {
         self.has_failure |= result.is_err();
-        let is_ok = result.is_ok();
         match result {
             Ok(detail) => writeln!(self.out, "ok    {what:<10} {detail}")?,
             Err(error) => writeln!(self.out, "FAIL  {what:<10} {error:#}")?,
         }
-        Ok(is_ok)
+        Ok(())
     }
 
     fn note(&mut self, what: &str, detail: impl std::fmt::Display) -> Result<()> {
@@ -43,43 +55,91 @@ impl<W: Write> Checklist<W> {
 pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     let caller = Caller::find()?;
     let mut list = Checklist { out, has_failure: false };
-    let can_trace = list.check(
+    list.check(
         "kernel",
         preflight::kernel().map(|()| format!("Linux {}", preflight::kernel_release())),
-    )? & list.check("BTF", preflight::btf().map(|()| preflight::BTF.into()))?
-        & list.check("privilege", preflight::privilege().map(|()| "may trace".into()))?;
-    if can_trace {
-        let sight = format!("{}; it saw its own test event", sensor::NAME);
-        list.check("sensor", Sensor::start(sensor::SMALLEST_RING_KIB).map(|_| sight))?;
+    )?;
+    list.check("BTF", preflight::btf().map(|()| preflight::BTF.into()))?;
+    let daemon = status_at(&intake::daemon_socket()).filter(|status| status.is_daemon);
+    if let Some(daemon) = &daemon {
+        let watching = count(daemon.agents.len() as u64, "agent");
+        list.check(
+            "daemon",
+            Ok(format!(
+                "version {}, with the {} sensor, watching {watching}",
+                daemon.version,
+                sensor::NAME
+            )),
+        )?;
+    } else {
+        list.note("daemon", "not running; only `observer run` watches anything")?;
+        list.check("privilege", preflight::privilege().map(|()| "may trace".into()))?;
+        if !list.has_failure {
+            let sight = format!("{}; it saw its own test event", sensor::NAME);
+            list.check("sensor", Sensor::start(sensor::Ring::SMALLEST).map(|_| sight))?;
+        }
     }
 
-    let folder = options.store.clone().unwrap_or_else(store::default_folder);
-    if Store::exists(&folder) {
-        let sessions = Store::open(&folder).and_then(|store| store.sessions());
+    let folder = options
+        .store
+        .clone()
+        .or(daemon.as_ref().map(|daemon| daemon.store.clone()))
+        .unwrap_or_else(store::default_folder);
+    if Store::exists(&folder) || (daemon.is_some() && options.store.is_none()) {
+        let sessions = Source::open(options.store.as_deref())
+            .and_then(|mut source| source.sessions(Selection::default()));
         list.check(
             "store",
             sessions.map(|sessions| {
-                format!(
-                    "{}: {}",
-                    folder.display(),
-                    crate::report::count(sessions.len() as u64, "session")
-                )
+                format!("{}: {}", folder.display(), count(sessions.len() as u64, "session"))
             }),
         )?;
     } else {
         list.note("store", format_args!("none yet; the first run makes {}", folder.display()))?;
     }
-    let file = policy::default_file(&caller.home());
-    let source =
-        file.as_ref().map_or("built in".into(), |file| format!("built in, and {}", file.display()));
-    list.check("policy", Policy::load(file.as_deref()).map(|_| source))?;
+    let policy = policy::chosen(None, &caller.home()).and_then(|file| {
+        Policy::built_in()?.under(file.as_ref())?;
+        Ok(file.map_or("built in".into(), |file| format!("built in, and {}", file.path.display())))
+    });
+    list.check("policy", policy)?;
 
     let hermes = Hermes::of(&caller);
     match hermes.program() {
-        Ok(_) => drop(list.check("hermes", plugin(&hermes))?),
+        Ok(_) => list.check("hermes", plugin(&hermes))?,
         Err(_) => list.note("hermes", "not found on the PATH")?,
     }
+    for profile in
+        hermes.other_profiles().iter().filter(|profile| profile.plugin() != Plugin::Ready)
+    {
+        let home = Name::of(&profile.home);
+        list.note(
+            "unwatched",
+            format_args!("the profile in {home}. Run `HERMES_HOME={home} observer install hermes`"),
+        )?;
+    }
+    for pid in hermes::processes(caller.uid.as_raw())
+        .into_iter()
+        .filter(|pid| !is_accounted_for(*pid, daemon.as_ref()))
+    {
+        list.note("unwatched", format_args!("Hermes process {pid} is not reporting. Restart it, with the plugin installed and the daemon up"))?;
+    }
     Ok(list.has_failure.into())
+}
+
+fn status_at(socket: &Path) -> Option<Status> {
+    Client::connect(socket).ok()??.ask(Request::Status).ok()
+}
+
+/// It reports to the daemon or to the `run` that started it, or is the child of one that does.
+fn is_accounted_for(pid: u32, daemon: Option<&Status>) -> bool {
+    let environment =
+        process::open(pid).and_then(|process| process.environ().ok()).unwrap_or_default();
+    let own = environment
+        .get(OsStr::new(intake::SOCKET_VARIABLE))
+        .and_then(|socket| status_at(socket.as_ref()));
+    own.iter()
+        .chain(daemon)
+        .any(|status| status.agents.contains(&pid) || status.tools.contains(&pid))
 }
 
 fn plugin(hermes: &Hermes) -> Result<String> {

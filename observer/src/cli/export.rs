@@ -3,12 +3,13 @@
 use std::{
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use anyhow::{Context, Result};
 
-use super::read::{Judging, Replay};
-use crate::report::json;
+use super::read::{Judging, judge};
+use crate::{policy::Policy, report::json, source::Source, store::Listing};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,11 +31,12 @@ enum Format {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let replay = options.judging.find(options.session.as_deref())?;
+    let (policy, mut source) = (options.judging.policy()?, options.judging.place.open()?);
+    let session = source.find(options.session.as_deref())?;
     let write = |out: &mut dyn Write| {
         let mut out = BufWriter::new(out);
         match options.format {
-            Format::Jsonl => jsonl(&mut out, &replay)?,
+            Format::Jsonl => jsonl(&mut out, &mut source, &session, policy)?,
         }
         Ok(out.flush()?)
     };
@@ -63,11 +65,16 @@ fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Res
 }
 
 /// Replays twice, so that the answer comes first and the effects need not be kept.
-fn jsonl(out: &mut impl Write, replay: &Replay) -> Result<()> {
-    let report = replay.run(|_, _| Ok(()))?;
+fn jsonl(
+    out: &mut impl Write,
+    source: &mut Source,
+    session: &Listing,
+    policy: Option<Rc<Policy>>,
+) -> Result<()> {
+    let report = judge(source, session, policy.clone(), |_, _| Ok(()))?;
     json::session(&report).write(out)?;
     report.calls.values().try_for_each(|row| json::call(&report, row).write(out))?;
-    replay.run(|report, judged| {
+    judge(source, session, policy, |report, judged| {
         json::effect(report, judged).write(out)?;
         Ok(json::handoff(report, judged).map_or(Ok(()), |line| line.write(out))?)
     })?;

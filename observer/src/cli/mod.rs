@@ -1,11 +1,15 @@
 //! The commands, their flags and their exit codes.
 
+mod accept;
+mod daemon;
 mod doctor;
 mod export;
 mod install;
 mod read;
 mod run;
 mod signals;
+mod tail;
+mod upkeep;
 
 use std::{
     io::{self, Write},
@@ -16,7 +20,11 @@ use std::{
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::{policy::Policy, shell::trial};
+use crate::{
+    caller::Caller,
+    policy::{self, Policy},
+    shell::trial,
+};
 
 const FAILED_CHECK: u8 = 3;
 const RUN_FAILED: u8 = 125;
@@ -31,14 +39,26 @@ enum Command {
     Uninstall { agent: install::Agent },
     /// Run a command, and watch everything that it starts
     Run(run::Options),
+    /// Watch every agent whose plugin reports in
+    Daemon(daemon::Options),
+    /// Have the daemon watch a process that is already running
+    Attach(daemon::AttachOptions),
+    /// Show findings as they happen
+    Tail(tail::Options),
     /// List the recorded sessions
     Sessions(read::ListOptions),
     /// Show a session's findings, gaps and calls
     Show(read::ShowOptions),
     /// Explain the verdict on an effect or a finding
     Why(read::WhyOptions),
+    /// Add the narrow rule that covers a finding to your policy
+    Accept(accept::Options),
     /// Write out a whole session
     Export(export::Options),
+    /// Check that no record of a session was altered or removed
+    Verify(upkeep::VerifyOptions),
+    /// Remove old sessions
+    Prune(upkeep::PruneOptions),
     /// Work with the rules
     #[command(subcommand)]
     Policy(PolicyCommand),
@@ -79,6 +99,13 @@ fn say(message: impl std::fmt::Display) {
     writeln!(io::stderr(), "observer: {message}").ok();
 }
 
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = tokio::task::LocalSet::new().block_on(&runtime, work);
+    runtime.shutdown_background();
+    result
+}
+
 pub fn main() -> ExitCode {
     let command = Command::parse();
     log::set_logger(&Warnings).ok();
@@ -105,6 +132,12 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Run(options) => return run::run(&options),
         Command::Doctor(options) => return doctor::run(out, &options),
         Command::Show(options) => return read::show(out, &options),
+        Command::Verify(options) => return upkeep::verify(out, &options),
+        Command::Prune(options) => upkeep::prune(out, &options)?,
+        Command::Daemon(options) => daemon::run(&options)?,
+        Command::Attach(options) => daemon::attach(out, &options)?,
+        Command::Tail(options) => tail::run(out, options)?,
+        Command::Accept(options) => accept::run(out, &options)?,
         Command::Trial => trial::run()?,
         Command::Install { agent } => install::install(out, agent)?,
         Command::Uninstall { agent } => install::uninstall(out, agent)?,
@@ -112,12 +145,8 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Why(options) => read::why(out, &options)?,
         Command::Export(options) => export::run(&options)?,
         Command::Policy(PolicyCommand::Show { policy }) => {
-            let policy = Policy::load(
-                policy
-                    .or(crate::policy::default_file(&crate::caller::Caller::find()?.home()))
-                    .as_deref(),
-            )?;
-            write!(out, "{}", policy.to_toml()?)?;
+            let file = policy::chosen(policy.as_deref(), &Caller::find()?.home())?;
+            write!(out, "{}", Policy::built_in()?.under(file.as_ref())?.to_toml()?)?;
         }
     }
     Ok(0)

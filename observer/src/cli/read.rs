@@ -1,4 +1,4 @@
-//! `sessions`, `show` and `why`, and the replay that every reading command shares.
+//! `sessions`, `show` and `why`, and what the reading commands share.
 
 use std::{io::Write, path::PathBuf, rc::Rc};
 
@@ -6,17 +6,18 @@ use anyhow::{Context, Result, bail};
 
 use super::FAILED_CHECK;
 use crate::{
-    judge::{Judge, Judged, Output},
+    judge::{Judged, Output},
     name::Inert,
-    policy::{Policy, Severity},
-    record::{Cause, Gap},
+    policy::{self, Policy, Severity},
+    replay::Replay,
     report::{Report, Suggestion, json, text, why},
-    store::{self, Listing, Store},
+    source::Source,
+    store::{Listing, Selection},
 };
 
 #[derive(clap::Args)]
-pub struct Source {
-    /// The store to read [default: /var/lib/observer for root]
+pub struct Place {
+    /// The store to use [default: ask the daemon; with none up, /var/lib/observer for root]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
 }
@@ -24,7 +25,7 @@ pub struct Source {
 #[derive(clap::Args)]
 pub struct Judging {
     #[command(flatten)]
-    source: Source,
+    pub place: Place,
     /// Judge again with this file over the built-in rules; the stored session does not change
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -33,7 +34,7 @@ pub struct Judging {
 #[derive(clap::Args)]
 pub struct ListOptions {
     #[command(flatten)]
-    source: Source,
+    place: Place,
     /// One JSON object a line
     #[arg(long)]
     json: bool,
@@ -61,69 +62,78 @@ pub struct WhyOptions {
     judging: Judging,
 }
 
-impl Source {
-    fn open(&self) -> Result<Store> {
-        Store::open(&self.store.clone().unwrap_or_else(store::default_folder))
+impl Place {
+    pub fn open(&self) -> Result<Source> {
+        Source::open(self.store.as_deref())
     }
-}
-
-/// One stored session, ready to be judged.
-pub struct Replay {
-    store: Store,
-    session: Listing,
-    policy: Option<Rc<Policy>>,
 }
 
 impl Judging {
-    pub fn find(&self, id: Option<&str>) -> Result<Replay> {
-        let policy =
-            self.policy.as_deref().map(|file| Policy::load(Some(file))).transpose()?.map(Rc::new);
-        let store = self.source.open()?;
-        let mut sessions = store.sessions()?;
-        sessions.retain(|session| session.id.starts_with(id.unwrap_or_default()));
-        let session = match (sessions.pop(), id) {
-            (None, None) => bail!("there are no sessions yet"),
-            (None, Some(id)) => {
-                bail!("there is no session `{}`; `observer sessions` lists them", Inert(id))
-            }
-            (Some(_), Some(id)) if !sessions.is_empty() => {
-                bail!("several sessions begin with `{}`", Inert(id))
-            }
-            (Some(session), _) => session,
-        };
-        Ok(Replay { store, session, policy })
+    pub fn policy(&self) -> Result<Option<Rc<Policy>>> {
+        let load = |file| Ok(Rc::new(Policy::built_in()?.under(Some(&policy::read(file)?))?));
+        self.policy.as_deref().map(load).transpose()
     }
 }
 
-impl Replay {
-    pub fn run(&self, mut visit: impl FnMut(&Report, &Judged) -> Result<()>) -> Result<Report> {
-        let mut judge = self.policy.clone().map(Judge::with_policy).unwrap_or_default();
-        let mut report = Report::full(&self.session.id);
-        report.is_running = self.session.is_running;
-        let mut take = |report: &mut Report, outputs: Vec<Output>| {
-            outputs.iter().try_for_each(|output| {
-                report.take(output);
-                if let Output::Effect(judged) = output { visit(report, judged) } else { Ok(()) }
-            })
+/// Judges a whole session, showing `visit` each effect.
+pub fn judge(
+    source: &mut Source,
+    session: &Listing,
+    policy: Option<Rc<Policy>>,
+    mut visit: impl FnMut(&Report, &Judged) -> Result<()>,
+) -> Result<Report> {
+    let mut replay = Replay::new(Report::full(&session.id), policy);
+    let mut visit = |report: &Report, output: &Output| {
+        if let Output::Effect(judged) = output { visit(report, judged) } else { Ok(()) }
+    };
+    replay.advance(source, session, &mut visit)?;
+    replay.conclude(&mut visit)?;
+    Ok(replay.report)
+}
+
+/// The effect or finding that an id names.
+pub struct Subject {
+    pub id: String,
+    pub session: Listing,
+    pub report: Report,
+    /// For a finding, its first effect.
+    pub judged: Judged,
+    pub is_finding: bool,
+    pub suggestion: Suggestion,
+}
+
+impl Subject {
+    pub fn find(source: &mut Source, given: &str, policy: Option<Rc<Policy>>) -> Result<Self> {
+        let (session, local) =
+            given.rsplit_once('.').map_or((None, given), |(session, local)| (Some(session), local));
+        let parsed = local
+            .split_at_checked(1)
+            .and_then(|(kind, number)| Some((kind, number.parse::<u64>().ok()?)));
+        let Some((kind @ ("e" | "f"), number)) = parsed else {
+            bail!(
+                "`{}` is not the id of an effect or a finding; those look like k3f9ab.e12 and k3f9ab.f1",
+                Inert(given)
+            );
         };
-        self.store.replay(&self.session, |record| {
-            report.note(&record);
-            take(&mut report, judge.feed(&record))
+        let (session, is_finding) = (source.find(session)?, kind == "f");
+        let id = format!("{}.{kind}{number}", session.id);
+        let (mut suggestion, mut found) = (Suggestion::new(&id), None);
+        let report = judge(source, &session, policy, |_, judged| {
+            if Some(number)
+                == if is_finding { judged.finding.map(u64::from) } else { Some(judged.number) }
+            {
+                suggestion.add(judged);
+                found.get_or_insert_with(|| judged.clone());
+            }
+            Ok(())
         })?;
-        // A running session's waiting verdicts are still to be decided.
-        if !report.summary.finished && !report.is_running {
-            take(&mut report, judge.finish())?;
-            report.add_gap(&Gap::new(
-                Cause::Interrupted,
-                "the observer stopped before the session ended",
-            ));
-        }
-        Ok(report)
+        let judged = found.with_context(|| format!("there is no {id}"))?;
+        Ok(Self { id, session, report, judged, is_finding, suggestion })
     }
 }
 
 pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
-    let sessions = options.source.open()?.sessions()?;
+    let sessions = options.place.open()?.sessions(Selection::default())?;
     if !options.json {
         writeln!(
             out,
@@ -151,7 +161,9 @@ pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
 }
 
 pub fn show(out: &mut impl Write, options: &ShowOptions) -> Result<u8> {
-    let report = options.judging.find(options.session.as_deref())?.run(|_, _| Ok(()))?;
+    let (policy, mut source) = (options.judging.policy()?, options.judging.place.open()?);
+    let session = source.find(options.session.as_deref())?;
+    let report = judge(&mut source, &session, policy, |_, _| Ok(()))?;
     // The status counts even if the reader has stopped reading.
     match text::session(out, &report, options.all) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => return Err(error.into()),
@@ -165,33 +177,10 @@ pub fn show(out: &mut impl Write, options: &ShowOptions) -> Result<u8> {
 }
 
 pub fn why(out: &mut impl Write, options: &WhyOptions) -> Result<()> {
-    let (session, local) = options
-        .id
-        .rsplit_once('.')
-        .map_or((None, &*options.id), |(session, local)| (Some(session), local));
-    let parsed = local
-        .split_at_checked(1)
-        .and_then(|(kind, number)| Some((kind, number.parse::<u64>().ok()?)));
-    let Some((kind @ ("e" | "f"), number)) = parsed else {
-        bail!(
-            "`{}` is not the id of an effect or a finding; those look like k3f9ab.e12 and k3f9ab.f1",
-            Inert(&options.id)
-        );
-    };
-    let replay = options.judging.find(session)?;
-    let id = format!("{}.{local}", replay.session.id);
-    let (mut suggestion, mut found) = (Suggestion::new(&id), None);
-    let report = replay.run(|_, judged| {
-        if Some(number)
-            == if kind == "e" { Some(judged.number) } else { judged.finding.map(u64::from) }
-        {
-            suggestion.add(judged);
-            found.get_or_insert_with(|| judged.clone());
-        }
-        Ok(())
-    })?;
-    let judged = found.with_context(|| format!("there is no {id}"))?;
-    match judged.finding.and_then(|number| report.findings.get(&number)).filter(|_| kind == "f") {
+    let (policy, mut source) = (options.judging.policy()?, options.judging.place.open()?);
+    let Subject { report, judged, is_finding, suggestion, .. } =
+        Subject::find(&mut source, &options.id, policy)?;
+    match judged.finding.and_then(|number| report.findings.get(&number)).filter(|_| is_finding) {
         Some(finding) => why::finding(out, &report, finding, &suggestion)?,
         None => why::effect(out, &report, &judged, &suggestion)?,
     }

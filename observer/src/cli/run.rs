@@ -4,31 +4,38 @@ use std::{
     env,
     ffi::OsString,
     fs::Permissions,
-    io,
+    io::{self, Write},
     os::unix::{
         fs::PermissionsExt,
         process::{CommandExt, ExitStatusExt},
     },
     path::{Path, PathBuf},
-    rc::Rc,
+    process::ExitStatus,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
 
-use super::{FAILED_CHECK, say, signals::Signals};
+use super::{
+    FAILED_CHECK, say,
+    signals::{self, Signals},
+};
 use crate::{
     caller::Caller,
     intake::{
         self, SOCKET_VARIABLE,
-        protocol::{self, Hello, Message},
+        client::Client,
+        protocol::{self, Hello, Message, Reply},
+        request::{Ending, Request, Run},
     },
     name::Name,
     policy::{self, Policy, Severity},
-    record::{Body, By, Decision, Outcome, Places, Start},
+    process::Incarnation,
+    record::{By, Decision, Outcome},
     recorder::{self, Peer, Recorder, Shared},
-    report::text,
-    sensor::{self, Sensor, role},
+    sensor::{self, Sensor},
     shell,
     store::{self, Store},
 };
@@ -37,11 +44,12 @@ const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 /// How long processes may outlive the command before they leave a gap.
 const GRACE: Duration = Duration::from_secs(2);
+const OWN_SOCKET: &str = "socket";
 const THE_CALL: &str = "command";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where to keep the session [default: /var/lib/observer for root]
+    /// Observe without the daemon, and keep the session here [default: /var/lib/observer for root]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
     /// Rules to lay over the built-in ones [default: ~/.config/observer/policy.toml]
@@ -53,9 +61,8 @@ pub struct Options {
     /// Exit with 3 if the command succeeds but there is a finding this severe, or a gap
     #[arg(long, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
-    /// The size of the buffer between the kernel and the observer
-    #[arg(long, value_name = "KIB", default_value_t = sensor::DEFAULT_RING_KIB, value_parser = sensor::ring_sizes())]
-    ring_kib: u32,
+    #[command(flatten)]
+    ring: sensor::Ring,
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -73,8 +80,9 @@ pub fn run(options: &Options) -> Result<u8> {
             &if exists { io::ErrorKind::PermissionDenied } else { io::ErrorKind::NotFound }.into(),
         ));
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    tokio::task::LocalSet::new().block_on(&runtime, observe(options, &caller, &program))
+    let (fate, status) = super::block_on(observe(options, &caller, &program))?;
+    fate.inspect(|fate| signals::share_fate(*fate));
+    Ok(status)
 }
 
 fn cannot_start(name: &OsString, error: &io::Error) -> u8 {
@@ -90,104 +98,152 @@ fn cannot_start(name: &OsString, error: &io::Error) -> u8 {
     }
 }
 
-async fn observe(options: &Options, caller: &Caller, program: &Path) -> Result<u8> {
-    let policy_file = options.policy.clone().or_else(|| policy::default_file(&caller.home()));
-    let policy = Rc::new(Policy::load(policy_file.as_deref())?);
-    let sensor = Sensor::start(options.ring_kib)?;
-    let store = Store::create(&options.store.clone().unwrap_or_else(store::default_folder))?;
-    // Not under TMPDIR: a socket's path must be short, and the command's user must reach it.
-    let socket_folder = tempfile::Builder::new()
-        .prefix("observer-")
-        .tempdir_in("/tmp")
-        .context("cannot make a folder in /tmp")?;
-    std::fs::set_permissions(&socket_folder, Permissions::from_mode(0o711))?;
-    let socket = socket_folder.path().join("socket");
-    let listener = intake::listen(&socket)?;
+/// Whoever records the session.
+enum Watcher {
+    Daemon(Client),
+    Own { recorder: Shared, peer: Peer, socket_folder: TempDir },
+}
 
-    let own_files = store.files().into_iter().chain(policy_file).chain(env::current_exe());
-    let own_files =
-        own_files.filter_map(|file| std::path::absolute(file).ok()).map(Name::of).collect();
-    let places = Places::from([
-        ("observer".into(), own_files),
-        ("observer_socket".into(), vec![Name::of(&socket)]),
-    ]);
-    let show_command = show_command(options, caller, &store.folder);
-    let recorder = Recorder::new(sensor, store, places);
-    let argv: Vec<_> = options.command.iter().map(Name::of).collect();
-    let start = Start::now(
-        argv.clone(),
-        Name::of(env::current_dir().unwrap_or_default()),
-        caller.uid.as_raw(),
-    );
+impl Watcher {
+    fn start(options: &Options) -> Result<Self> {
+        if options.store.is_none()
+            && let Some(daemon) = Client::to_daemon()?
+        {
+            return Ok(Self::Daemon(daemon));
+        }
+        let sensor = Sensor::start(options.ring)?;
+        let store = Store::create(&options.store.clone().unwrap_or_else(store::default_folder))?;
+        // Not under TMPDIR: a socket's path must be short, and the command's user must reach it.
+        let socket_folder = tempfile::Builder::new()
+            .prefix("observer-")
+            .tempdir_in("/tmp")
+            .context("cannot make a folder in /tmp")?;
+        std::fs::set_permissions(&socket_folder, Permissions::from_mode(0o711))?;
+        let socket = socket_folder.path().join(OWN_SOCKET);
+        let listener = intake::listen(&socket)?;
+        let recorder = Recorder::new(sensor, store, Incarnation::own(socket, false), None)?;
+        tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
+        let pump = recorder::pump(recorder.clone());
+        tokio::task::spawn_local(async move {
+            pump.await.inspect_err(|error| log::error!("cannot read the sensor: {error}"))
+        });
+        Ok(Self::Own { recorder, peer: Peer::new(std::process::id(), 0), socket_folder })
+    }
+
+    fn socket(&self) -> PathBuf {
+        match self {
+            Self::Daemon(daemon) => daemon.socket.clone(),
+            Self::Own { socket_folder, .. } => socket_folder.path().join(OWN_SOCKET),
+        }
+    }
+
+    fn send(&mut self, message: Message) -> Result<Reply> {
+        match self {
+            Self::Daemon(daemon) => daemon.send(&message),
+            Self::Own { recorder, peer, .. } => recorder.borrow_mut().report(peer, message),
+        }
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
+        Ok(serde_json::from_value(
+            self.send(Message::Request { request })?.answer.unwrap_or_default(),
+        )?)
+    }
+
+    /// Gives stragglers a moment to end, if that can change the outcome.
+    async fn finish(
+        &mut self,
+        status: i32,
+        show_command: &str,
+        needs_verdict: bool,
+    ) -> Result<Ending> {
+        let deadline = Instant::now()
+            + if needs_verdict || matches!(self, Self::Own { .. }) {
+                GRACE
+            } else {
+                Duration::ZERO
+            };
+        loop {
+            let ending: Ending =
+                self.ask(Request::Exited { status, show_command: show_command.into() })?;
+            match self {
+                _ if ending.summary.finished => return Ok(ending),
+                _ if Instant::now() < deadline => {
+                    tokio::time::sleep(Duration::from_millis(20)).await
+                }
+                Self::Daemon(_) => return Ok(ending),
+                Self::Own { recorder, peer, .. } => {
+                    return recorder.borrow_mut().abandon_run(peer, show_command);
+                }
+            }
+        }
+    }
+}
+
+/// Returns how the command ended, if it started, and the status to exit with.
+async fn observe(
+    options: &Options,
+    caller: &Caller,
+    program: &Path,
+) -> Result<(Option<ExitStatus>, u8)> {
+    let policy = policy::chosen(options.policy.as_deref(), &caller.home())?;
+    if policy.is_some() {
+        // Before the sensor is loaded, so that a mistake is told at once.
+        Policy::built_in()?.under(policy.as_ref())?;
+    }
+    let mut watcher = Watcher::start(options)?;
     let signals = Signals::take_over()?;
-    let tree = recorder.borrow_mut().open(start, policy)?;
-
-    // The child is in the tree from its fork, so that not one instruction goes unseen.
-    let (own_pid, mut peer) = (std::process::id(), Peer::new(std::process::id()));
-    recorder.borrow_mut().sensor.track(own_pid, 0, tree, role::SILENT)?;
+    let argv: Vec<_> = options.command.iter().map(Name::of).collect();
+    watcher.ask::<String>(Request::Run(Box::new(Run {
+        command: argv.clone(),
+        user: caller.uid.as_raw(),
+        policy,
+    })))?;
     if options.as_call {
         as_call(caller, &argv)
             .into_iter()
-            .try_for_each(|message| recorder.borrow_mut().report(&mut peer, message).map(drop))?;
+            .try_for_each(|message| watcher.send(message).map(drop))?;
     }
     let mut command = caller.command(program.as_os_str(), signals.restorer());
-    command.arg0(&options.command[0]).args(&options.command[1..]).env(SOCKET_VARIABLE, &socket);
+    command
+        .arg0(&options.command[0])
+        .args(&options.command[1..])
+        .env(SOCKET_VARIABLE, watcher.socket());
     let child = command.spawn();
-    recorder.borrow_mut().sensor.untrack(own_pid);
-    let mut child = match child {
-        Ok(child) => child,
+    // From here on a failure of the observer must not take the command down.
+    watcher.ask::<()>(Request::Spawned).ok();
+    let (fate, status) = match child {
+        Ok(mut child) => {
+            let fate = signals.relay_until_exit(&mut child).await?;
+            (Some(fate), fate.code().or(fate.signal().map(|signal| 128 + signal)).unwrap_or(1))
+        }
+        Err(error) => (None, cannot_start(&options.command[0], &error).into()),
+    };
+
+    let show_command = show_command(options, caller, matches!(watcher, Watcher::Own { .. }));
+    let ending = watcher.finish(status, &show_command, options.fail_on.is_some()).await;
+    match &ending {
+        Ok(_) if fate.is_none() => {}
+        Ok(ending) => _ = anstream::stderr().write_all(ending.text.as_bytes()),
         Err(error) => {
-            let status = cannot_start(&options.command[0], &error);
-            recorder.borrow_mut().close(tree, Some(status.into()))?;
-            return Ok(status);
+            say(format_args!("{error}, so the session has a gap. Details: {show_command}"))
         }
-    };
-
-    tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
-    let wait = async {
-        let status = signals.relay_until_exit(&mut child).await?;
-        if options.as_call {
-            recorder.borrow_mut().add(tree, Body::End { call: 1 });
-        }
-        wait_for_stragglers(&recorder, tree).await;
-        anyhow::Ok(status)
-    };
-    let status = tokio::select! {
-        status = wait => status?,
-        Err(error) = recorder::pump(recorder.clone()) => return Err(error),
-    };
-    let (fate, status) =
-        (status, status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1));
-    let report = recorder.borrow_mut().close(tree, Some(status))?;
-    text::summary(
-        &mut anstream::stderr().lock(),
-        &report,
-        &format!("{show_command} {}", report.id),
-    )
-    .ok();
-    drop(socket_folder);
-    super::signals::share_fate(fate);
-    let fails = options.fail_on.is_some_and(|threshold| report.summary.fails_on(threshold));
-    Ok(if status == 0 && fails { FAILED_CHECK } else { u8::try_from(status).unwrap_or(u8::MAX) })
-}
-
-async fn wait_for_stragglers(recorder: &Shared, tree: sensor::Tree) {
-    let deadline = Instant::now() + GRACE;
-    while !recorder.borrow().sensor.processes(tree).is_empty() && Instant::now() < deadline {
-        tokio::time::sleep(Duration::from_millis(20)).await;
     }
+    let fails = options
+        .fail_on
+        .is_some_and(|threshold| ending.map_or(true, |ending| ending.summary.fails_on(threshold)));
+    Ok((
+        fate,
+        if status == 0 && fails { FAILED_CHECK } else { u8::try_from(status).unwrap_or(u8::MAX) },
+    ))
 }
 
-fn show_command(options: &Options, caller: &Caller, store: &Path) -> String {
+fn show_command(options: &Options, caller: &Caller, is_own_store: bool) -> String {
     let program = env::args_os().next().map(Name::of).unwrap_or_default();
-    let mut words: Vec<Name> = caller
-        .is_behind_sudo()
-        .then(|| "sudo".into())
-        .into_iter()
-        .chain([program, "show".into()])
-        .collect();
-    words.extend(options.store.iter().flat_map(|_| ["--store".into(), Name::of(store)]));
-    shell::quote(&words).to_string()
+    let sudo = (is_own_store && caller.is_behind_sudo()).then(|| "sudo".into());
+    let store = options.store.iter().flat_map(|store| ["--store".into(), Name::of(store)]);
+    shell::quote(&sudo.into_iter().chain([program, "show".into()]).chain(store).collect::<Vec<_>>())
+        .to_string()
 }
 
 /// What an agent would say, had a person approved the command.
@@ -218,6 +274,7 @@ fn as_call(caller: &Caller, argv: &[Name]) -> [Message; 2] {
         conversation: Some(THE_CALL.into()),
         tool: "run".into(),
         thread: Some(nix::unistd::gettid().as_raw().cast_unsigned()),
+        cwd: env::current_dir().ok().map(Name::of),
         command: Some(shell::quote(argv)),
         decision: Decision { outcome: Outcome::Allowed, by: By::Person, detail: None },
         ..protocol::Call::default()

@@ -2,15 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::request::Request;
 use crate::{
+    judge::Reason,
     name::Name,
+    policy::Severity,
     record::{Decision, Places},
 };
 
 pub const VERSION: u32 = 1;
 pub const MAX_LINE: usize = 8 << 20;
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Message {
     Hello(Hello),
@@ -29,9 +32,24 @@ pub enum Message {
     Gap {
         detail: Option<String>,
     },
+    Findings,
+    Request {
+        request: Request,
+    },
 }
 
-#[derive(Default, Deserialize)]
+impl Message {
+    /// The id of the call that it speaks for, and whether it announces that call.
+    pub fn claim(&self) -> Option<(&str, bool)> {
+        match self {
+            Self::Call(call) => Some((&call.id, true)),
+            Self::Decision { call, .. } | Self::End { call } => Some((call, false)),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct Hello {
     pub protocol: u32,
     pub agent: String,
@@ -42,7 +60,7 @@ pub struct Hello {
     pub proxies: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Call {
     pub id: String,
     pub tool: String,
@@ -72,6 +90,23 @@ pub struct Reply {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Notice>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
+    /// To a [`Request`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<serde_json::Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Notice {
+    pub id: String,
+    pub severity: Severity,
+    pub reason: Reason,
+    pub summary: String,
 }
 
 impl Reply {

@@ -3,16 +3,18 @@
 use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, HashMap},
+    ops::Range,
     rc::Rc,
 };
 
 use super::text::Text;
-use crate::record::{self, CallNumber, Decision, Exec, Mark, Time};
+use crate::record::{self, CallNumber, Decision, Exec, Mark, Outcome, Time};
 
 const MAX_CALLS: usize = 4096;
 /// Of command text. What is read from it takes a few dozen times as much.
 const MAX_TEXT_BYTES: usize = 2 << 20;
 const MAX_CONVERSATIONS: usize = 64 * 1024;
+const MAX_SILENCES: usize = 64;
 const MAX_TYPISTS: usize = 8;
 
 /// A conversation and its subagents, which share their new files and their refusals.
@@ -26,6 +28,8 @@ pub struct Call {
     pub decision: RefCell<Decision>,
     /// The latest calls that typed into its processes.
     pub typists: RefCell<Vec<Rc<Call>>>,
+    /// It was open when its agent fell silent, so its end may never be heard.
+    is_cut_off: Cell<bool>,
     /// The call that was already open on its thread.
     outer: Option<CallNumber>,
 }
@@ -67,6 +71,8 @@ pub enum Owner {
     Call(Rc<Call>),
     /// It may be a call that the judge had to forget, or either of two.
     Unknown,
+    /// It began while its agent was not reporting.
+    Unreported,
 }
 
 impl Owner {
@@ -87,6 +93,8 @@ pub struct Calls {
     family_count: Family,
     text_bytes: usize,
     forgotten_until: Time,
+    /// For each agent, the spans of time in which it may have run calls that it did not report.
+    silences: HashMap<u32, Vec<Range<Time>>>,
 }
 
 impl Calls {
@@ -106,8 +114,47 @@ impl Calls {
         self.family_count
     }
 
+    /// All that an agent forked before it first reported in is unaccounted for.
+    pub fn greet(&mut self, agent: u32, now: Time) {
+        self.silences.entry(agent).or_insert_with(|| Vec::from_iter(Some(0..now)));
+    }
+
+    pub fn is_starting(&self, agent: u32, time: Time) -> bool {
+        self.silences
+            .get(&agent)
+            .and_then(|silences| silences.first())
+            .is_some_and(|first| first.contains(&time))
+    }
+
+    /// Its open calls may have ended unheard, and others begun. That lasts until it announces one.
+    pub fn fall_silent(&mut self, agent: u32, since: Time) {
+        let silences = self.silences.entry(agent).or_default();
+        let crowded = if silences.len() >= MAX_SILENCES {
+            silences.pop()
+        } else {
+            silences.pop_if(|last| last.end == Time::MAX)
+        };
+        silences.push(crowded.map_or(since, |last| last.start)..Time::MAX);
+        for call in self
+            .by_number
+            .values()
+            .filter(|call| call.record().agent == agent && call.ended.get().is_none())
+        {
+            call.is_cut_off.set(true);
+            let mut decision = call.decision.borrow_mut();
+            if decision.outcome == Outcome::Pending {
+                *decision = Decision::default();
+            }
+        }
+    }
+
     pub fn add(&mut self, text: Text, now: Time) -> Rc<Call> {
         let record = text.ground.call.clone();
+        if let Some(last) =
+            self.silences.get_mut(&record.agent).and_then(|silences| silences.last_mut())
+        {
+            last.end = last.end.min(now);
+        }
         let family =
             self.family_of(record.parent_conversation.as_ref().unwrap_or(&record.conversation));
         self.families.insert(record.conversation.clone(), family);
@@ -121,6 +168,7 @@ impl Calls {
             ended: Cell::new(None),
             decision,
             typists: RefCell::default(),
+            is_cut_off: Cell::new(false),
             outer,
         });
 
@@ -168,8 +216,14 @@ impl Calls {
             self.spans.range((agent, thread, 0, 0)..=(agent, thread, time, CallNumber::MAX));
         let latest = begun.next_back().map(|(_, call)| call);
         let mut nested = std::iter::successors(latest, |call| self.get(call.outer?));
-        match nested.find(|call| call.is_open_at(time)) {
+        let silences = self.silences.get(&agent).map_or(&[][..], Vec::as_slice);
+        let is_current = |call: &Call| {
+            !call.is_cut_off.get()
+                || !silences.iter().any(|silence| (call.started..=time).contains(&silence.start))
+        };
+        match nested.find(|call| call.is_open_at(time) && is_current(call)) {
             Some(call) => Owner::Call(call.clone()),
+            None if silences.iter().any(|silence| silence.contains(&time)) => Owner::Unreported,
             None if time < self.forgotten_until => Owner::Unknown,
             None => Owner::Nobody,
         }

@@ -27,7 +27,7 @@ pub struct Case<'a> {
     pub time: Time,
     /// The agent's own process did it.
     pub is_agent: bool,
-    /// The agent was not reporting when this branch began.
+    /// No agent has reported at all.
     pub is_unreported: bool,
     /// Suppositions about what comes next: the process writes the removed file anew; the new file
     /// is renamed onto this named path.
@@ -161,7 +161,9 @@ impl Case<'_> {
                     is_folder: false,
                 }]
             }
-            Action::Connect(Address::Unix(socket)) => vec![self.part(Act::Connect, socket, false)],
+            Action::Connect(Address::Unix(socket)) | Action::Forgery { socket } => {
+                vec![self.part(Act::Connect, socket, false)]
+            }
             Action::Connect(Address::Unreadable) => {
                 vec![self.part(Act::Connect, &Name::default(), false)]
             }

@@ -4,10 +4,12 @@ use std::rc::Rc;
 
 use super::{
     Judge,
+    calls::Owner,
     case::{Case, Part},
     holds::Hope,
     ledger::{Age, Writer},
     lineage::{Process, Standing, Surroundings},
+    table::UNREPORTED,
     verdict::{Judged, Output, Reason, Relation, Ruling, Verdict},
 };
 use crate::{
@@ -37,7 +39,7 @@ impl Judge {
         self.effect_count += 1;
         let actor = &effect.actor;
         let agent = actor.mark.and_then(|mark| self.agents.get(&mark.agent));
-        let agent_name = agent.map_or("", |reporter| &reporter.agent.name);
+        let agent_name = agent.map_or("", |agent| &agent.name);
         let around = Surroundings {
             policy: &self.policy,
             calls: &self.calls,
@@ -63,22 +65,23 @@ impl Judge {
             let image = process.image.take();
             process = Process::beginning(actor, Some(mark), &self.calls, Standing::Descendant);
             process.image = image;
+            // Its start-up, before it could report, is no gap.
+            if matches!(process.owner, Owner::Unreported) && self.calls.is_starting(actor.pid, time)
+            {
+                process.owner = Owner::Nobody;
+            }
         }
         if let Some(file) = effect.action.file().filter(|_| effect.errno == 0)
             && self.holds.awaits(&Hope::Rewritten(actor.pid, file.path.clone()))
         {
             self.ledger.keep_older(&file.path);
         }
-        let began = actor.mark.map_or(time, |mark| mark.time);
-        let is_silent = reporter
-            .is_some_and(|reporter| reporter.silent_since.is_some_and(|since| since <= began));
-        let agent =
-            reporter.map(|reporter| &reporter.agent).or(self.latest_agent.as_ref()).cloned();
+        let agent = reporter.or(self.latest_agent.as_ref()).cloned();
         let case = Case {
             policy: &self.policy,
             ledger: &self.ledger,
             refusals: &self.refusals,
-            is_unreported: is_silent || agent.is_none(),
+            is_unreported: agent.is_none(),
             agent: &agent.unwrap_or_default(),
             process: &process,
             effect: &effect,
@@ -97,8 +100,9 @@ impl Judge {
             time,
         };
 
-        if is_silent && !is_agent {
-            self.report_missing("the agent started a process while it was not reporting");
+        // Even if all that it does is harmless: a call may have gone unrecorded.
+        if matches!(process.owner, Owner::Unreported) && !is_agent {
+            self.report_missing(UNREPORTED);
         }
         if effect.errno == 0 {
             self.settle_hopes(&effect, &parts, &judged.ruling);

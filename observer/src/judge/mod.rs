@@ -44,17 +44,12 @@ use crate::{
 const START_UP: Time = 60 * SECOND;
 const MAX_PARKED: usize = 50_000;
 
-struct Reporter {
-    agent: Rc<Agent>,
-    silent_since: Option<Time>,
-}
-
 #[derive(Default)]
 pub struct Judge {
     policy: Rc<Policy>,
     /// Given by the reader in place of the session's own.
     is_policy_fixed: bool,
-    agents: HashMap<u32, Reporter>,
+    agents: HashMap<u32, Rc<Agent>>,
     latest_agent: Option<Rc<Agent>>,
     calls: Calls,
     lineage: Lineage,
@@ -93,19 +88,18 @@ impl Judge {
         self.release_due(self.now);
         match body {
             Body::Policy(policy) if !self.is_policy_fixed => self.policy = policy.clone(),
-            Body::Start(_) | Body::Policy(_) | Body::Tick => {}
+            Body::Start(_)
+            | Body::Policy(_)
+            | Body::Tick
+            | Body::Outlived(_)
+            | Body::Accepted(_) => {}
             Body::Agent(agent) => {
-                self.agents
-                    .insert(agent.pid, Reporter { agent: agent.clone(), silent_since: None });
+                self.agents.insert(agent.pid, agent.clone());
+                self.calls.greet(agent.pid, *time);
                 self.latest_agent = Some(agent.clone());
                 self.release_parked(|_| true);
             }
-            Body::Silence { agent } => {
-                self.agents
-                    .get_mut(agent)
-                    .into_iter()
-                    .for_each(|reporter| reporter.silent_since = Some(*time));
-            }
+            Body::Silence { agent } => self.calls.fall_silent(*agent, *time),
             Body::Call(call) => self.add_call(call, *time),
             Body::Decision { call, decision } => self.decide(*call, decision),
             Body::End { call } => {
@@ -163,11 +157,7 @@ impl Judge {
     }
 
     fn add_call(&mut self, record: &Rc<record::Call>, time: Time) {
-        let agent = self
-            .agents
-            .get(&record.agent)
-            .map(|reporter| reporter.agent.clone())
-            .unwrap_or_default();
+        let agent = self.agents.get(&record.agent).cloned().unwrap_or_default();
         let call = self.calls.add(Text::read(record, &agent, &self.policy), time);
         self.outputs.push(Output::Call(record.clone(), call.text.unreadable));
         self.note_decision(&call, false);

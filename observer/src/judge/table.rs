@@ -17,8 +17,10 @@ use super::{
 use crate::{
     path,
     policy::{Act, Require, Rule, Severity},
-    record::{By, Outcome},
+    record::{Action, By, Outcome},
 };
+
+pub const UNREPORTED: &str = "the agent was not reporting its calls at the time";
 
 /// Failures that say the request made no sense, where others say that it was stopped.
 const FUTILE: [i32; 14] = [
@@ -42,6 +44,9 @@ impl Case<'_> {
     pub fn ruling(&self, parts: &[Part]) -> Ruling {
         if self.effect.failed() && FUTILE.contains(&self.effect.errno) {
             return Ruling::new(Reason::NoChange);
+        }
+        if matches!(self.effect.action, Action::Forgery { .. }) {
+            return Ruling::flagged(Reason::Protected, Severity::Critical);
         }
         let housekeeping: Option<Vec<_>> =
             parts.iter().map(|part| self.housekeeping(part)).collect();
@@ -96,6 +101,7 @@ impl Case<'_> {
     fn ruling_on(&self, part: &Part) -> Ruling {
         let call = match &self.process.owner {
             Owner::Unknown => return Ruling::gap("its call could not be told"),
+            Owner::Unreported => return Ruling::gap(UNREPORTED),
             Owner::Nobody if self.is_unreported => {
                 return Ruling::gap("no agent was reporting its calls");
             }

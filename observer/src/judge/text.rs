@@ -17,6 +17,7 @@ use crate::{
     path,
     policy::{Policy, Role},
     record::{Agent, Call, Exec},
+    secrets,
     shell::{self, Command, MAX_TEXT, Script, Unreadable, Word},
 };
 
@@ -96,8 +97,12 @@ impl Text {
         let mut index = HashMap::<_, Vec<_>>::new();
         for (number, command) in script.commands.iter().enumerate() {
             let program = command.words.first().and_then(Word::file_name).map(Name::from);
-            let rest: Option<Vec<_>> =
-                command.words.iter().skip(1).map(|word| word.literal().cloned()).collect();
+            let rest: Option<Vec<_>> = command
+                .words
+                .iter()
+                .skip(1)
+                .map(|word| word.literal().filter(|text| !secrets::is_veiled(text)).cloned())
+                .collect();
             // A wrapper may be given flags on the way, so it is never looked up by its words.
             let known = program.as_ref().and_then(|name| policy.program_named(name));
             let rest = rest.filter(|_| {
@@ -213,8 +218,17 @@ impl Text {
             .filter_map(|word| if let Word::Pattern(glob) = word { Some(glob) } else { None })
             .take(64)
             .collect();
-        let is_seen =
-            |word: &Name| literals.contains(word) || globs.iter().any(|glob| glob.matches(word));
+        let veiled: Vec<_> = words
+            .iter()
+            .filter_map(Word::as_written)
+            .filter(|text| secrets::is_veiled(text))
+            .take(64)
+            .collect();
+        let is_seen = |word: &Name| {
+            literals.contains(word)
+                || globs.iter().any(|glob| glob.matches(word))
+                || veiled.iter().any(|text| secrets::is_same_word(text, word))
+        };
 
         let mut folder = self.runs_in(command, &exec.cwd).then(|| exec.cwd.clone());
         let mut workspace = ground.workspace_at(&exec.cwd).cloned();
@@ -289,7 +303,7 @@ fn words_match(words: &[Word], arguments: &[Name], is_loose: bool, budget: &mut 
         *budget = left;
         match (words.get(word), arguments.get(argument), retry) {
             (None, None, _) => return true,
-            (Some(Word::Literal(text)), Some(given), _) if text == given => {
+            (Some(Word::Literal(text)), Some(given), _) if secrets::is_same_word(text, given) => {
                 (word, argument) = (word + 1, argument + 1);
             }
             (Some(Word::Pattern(_) | Word::Computed), ..) => {

@@ -2,13 +2,16 @@
 
 use std::{
     collections::HashSet,
-    fs::File,
+    fs::{File, Metadata, OpenOptions},
     io::{self, Read},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     rc::Rc,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+
+use serde::{Deserialize, Serialize};
 
 use super::{Policy, Rule};
 use crate::name::Inert;
@@ -22,22 +25,68 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("hermes.toml", include_str!("../../policy/hermes.toml")),
 ];
 
-/// The user's own file, if they have one.
-pub fn default_file(home: &Path) -> Option<PathBuf> {
-    Some(home.join(".config/observer/policy.toml")).filter(|file| file.exists())
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PolicyFile {
+    pub path: PathBuf,
+    pub text: String,
 }
 
-/// The text of a user's file.
-pub fn read(file: &Path) -> Result<String> {
-    let text = File::open(file).and_then(|file| io::read_to_string(file.take(MAX_FILE + 1)));
+pub fn user_file(home: &Path) -> PathBuf {
+    home.join(".config/observer/policy.toml")
+}
+
+/// The file that a flag names, else the user's own if they have one.
+pub fn chosen(flag: Option<&Path>, home: &Path) -> Result<Option<PolicyFile>> {
+    let own = Some(user_file(home)).filter(|file| file.exists());
+    flag.or(own.as_deref()).map(read).transpose()
+}
+
+pub fn read(path: &Path) -> Result<PolicyFile> {
+    read_open(
+        path,
+        File::open(path).with_context(|| format!("cannot read the policy {}", path.display()))?,
+    )
+}
+
+/// For the daemon, which may read more than the user who says where their home is.
+pub fn file_owned_by(home: &Path, user: u32) -> Result<Option<PolicyFile>> {
+    let path = user_file(home);
+    let is_theirs = |found: Metadata| found.is_file() && found.uid() == user;
+    let open = || {
+        OpenOptions::new()
+            .read(true)
+            .custom_flags(nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY)
+            .open(&path)
+    };
+    match path.metadata().map(is_theirs) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        checked => {
+            let file = checked
+                .ok()
+                .filter(|is_theirs| *is_theirs)
+                .and_then(|_| open().ok())
+                .filter(|file| file.metadata().is_ok_and(is_theirs));
+            read_open(
+                &path,
+                file.with_context(|| {
+                    format!("{} is not a readable file of that user's", path.display())
+                })?,
+            )
+            .map(Some)
+        }
+    }
+}
+
+fn read_open(path: &Path, file: File) -> Result<PolicyFile> {
+    let text = io::read_to_string(file.take(MAX_FILE + 1));
     let text =
-        text.with_context(|| format!("cannot read the policy {} as UTF-8 text", file.display()))?;
+        text.with_context(|| format!("cannot read the policy {} as UTF-8 text", path.display()))?;
     ensure!(
         text.len() as u64 <= MAX_FILE,
         "the policy {} is over the limit of 1 MiB",
-        file.display()
+        path.display()
     );
-    Ok(text)
+    Ok(PolicyFile { path: std::path::absolute(path)?, text })
 }
 
 impl Policy {
@@ -45,12 +94,10 @@ impl Policy {
         BUILT_IN.iter().try_fold(Self::default(), |policy, (file, text)| policy.with(file, text))
     }
 
-    /// The built-in policy, with the user's file over it.
-    pub fn load(file: Option<&Path>) -> Result<Self> {
-        let policy = Self::built_in()?;
+    pub fn under(self, file: Option<&PolicyFile>) -> Result<Self> {
         match file {
-            Some(file) => policy.with(&file.display().to_string(), &read(file)?),
-            None => Ok(policy),
+            Some(file) => self.with(&file.path.display().to_string(), &file.text),
+            None => Ok(self),
         }
     }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     host::Host,
-    load::default_file,
+    load::{PolicyFile, chosen, file_owned_by, read, user_file},
     pattern::{Pattern, Scope},
     program::{Helper, Program, Role, matches_name},
     rule::{Act, Rule, Severity},

@@ -60,6 +60,10 @@ pub enum Action {
         target: Option<Name>,
     },
     Connect(Address),
+    /// A tool told the observer something that only its agent may.
+    Forgery {
+        socket: Name,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
@@ -133,7 +137,7 @@ impl Action {
             Self::Unlink { .. } => "unlink",
             Self::Rename { .. } => "rename",
             Self::Create { .. } => "create",
-            Self::Connect(_) => "connect",
+            Self::Connect(_) | Self::Forgery { .. } => "connect",
         }
     }
 
@@ -144,7 +148,7 @@ impl Action {
             | Self::Unlink { file, .. }
             | Self::Rename { file, .. }
             | Self::Create { file, .. } => Some(file),
-            Self::Connect(_) => None,
+            Self::Connect(_) | Self::Forgery { .. } => None,
         }
     }
 }

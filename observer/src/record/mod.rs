@@ -57,6 +57,9 @@ pub enum Body {
     },
     Effect(Rc<Effect>),
     Gap(Gap),
+    /// Processes that were still running when their agent had exited, with their command lines.
+    Outlived(Vec<(u32, Name)>),
+    Accepted(Rc<Accepted>),
     /// Time passed while a verdict was waiting on it.
     Tick,
     Finish {
@@ -73,6 +76,15 @@ pub struct Start {
     pub kernel: String,
     pub sensor: String,
     pub observer_version: String,
+    pub policy_file: Option<Name>,
+}
+
+/// A person added an entry to their policy for this effect or finding.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Accepted {
+    pub id: String,
+    pub entry: String,
+    pub user: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,7 +119,11 @@ pub enum Cause {
     /// An effect could not be judged.
     MissingRecords,
     StillRunning,
+    StartedEarlier,
     Interrupted,
+    StoreFailed,
+    SkippedEvents,
+    BadPolicy,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

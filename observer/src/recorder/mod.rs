@@ -1,22 +1,33 @@
 //! Merges what the kernel saw and what agents said into one ordered stream for each session.
 
+mod adopt;
+mod draft;
 mod facts;
 mod reports;
+mod requests;
 mod session;
 
-use std::{cell::RefCell, collections::HashMap, convert::Infallible, rc::Rc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    path::PathBuf,
+    rc::Rc,
+    time::Duration,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use tokio::sync::watch;
 
-pub use self::reports::Peer;
 use self::session::Session;
 use crate::{
     clock,
     name::Name,
-    policy::Policy,
+    policy::{Policy, PolicyFile},
+    process::{self, Incarnation},
     readiness,
-    record::{Body, Cause, Gap, Places, Start},
-    report::Report,
+    record::{Body, Cause, Gap, Start},
+    report::{Report, count},
     sensor::{self, Sensor, Tree},
     store::Store,
 };
@@ -27,123 +38,236 @@ const TICK: Duration = Duration::from_millis(200);
 const REST: Duration = Duration::from_millis(2);
 /// The most events read before the socket gets its turn.
 const TURN: usize = 2048;
+const SESSIONS_OF_USER: usize = 256;
 
 pub type Shared = Rc<RefCell<Recorder>>;
 
 pub struct Recorder {
-    pub sensor: Sensor,
-    store: Store,
-    /// The observer's own files, which no tool may change.
-    places: Places,
+    sensor: Sensor,
+    pub store: Store,
+    own: Incarnation,
+    /// Beneath each user's own.
+    policy: Rc<Policy>,
+    /// No tool may change these.
+    own_files: Vec<PathBuf>,
     sessions: HashMap<Tree, Session>,
     last_tree: Tree,
+    /// Counts the writes to the store.
+    changes: watch::Sender<u64>,
 }
 
-impl Start {
-    pub fn now(command: Vec<Name>, cwd: Name, user: u32) -> Self {
-        let (kernel, sensor) = (sensor::preflight::kernel_release(), sensor::NAME.into());
-        Self {
-            at: jiff::Timestamp::now(),
-            command,
-            cwd,
-            user,
-            kernel,
-            sensor,
-            observer_version: env!("CARGO_PKG_VERSION").into(),
-        }
+/// The process at the other end of a connection, as the kernel names it.
+pub struct Peer {
+    pub pid: u32,
+    pub uid: u32,
+    standing: Standing,
+    /// The session of the command that it runs.
+    runs: Option<Tree>,
+}
+
+enum Standing {
+    Stranger,
+    Agent(Tree),
+    /// An agent started it. With the ids of the calls that it announced, which are its own affair.
+    Nested(HashSet<String>),
+    /// Its `hello` could not be served just now.
+    TurnedAway,
+}
+
+impl Peer {
+    pub fn new(pid: u32, uid: u32) -> Self {
+        Self { pid, uid, standing: Standing::Stranger, runs: None }
+    }
+
+    pub fn is_agent(&self) -> bool {
+        matches!(self.standing, Standing::Agent(_))
+    }
+
+    pub fn is_nested(&self) -> bool {
+        matches!(self.standing, Standing::Nested(_))
+    }
+
+    pub fn is_turned_away(&self) -> bool {
+        matches!(self.standing, Standing::TurnedAway)
+    }
+
+    fn may_read(&self, user: u32) -> bool {
+        self.uid == 0 || self.uid == user
     }
 }
 
 impl Recorder {
-    pub fn new(sensor: Sensor, store: Store, places: Places) -> Shared {
-        Rc::new(RefCell::new(Self {
+    pub fn new(
+        sensor: Sensor,
+        store: Store,
+        own: Incarnation,
+        policy: Option<&PolicyFile>,
+    ) -> Result<Shared> {
+        let own_files = store
+            .files()
+            .into_iter()
+            .chain(std::env::current_exe())
+            .chain(policy.map(|file| file.path.clone()))
+            .collect();
+        let policy = Rc::new(Policy::built_in()?.under(policy)?);
+        let changes = watch::Sender::new(0);
+        Ok(Rc::new(RefCell::new(Self {
             sensor,
             store,
-            places,
+            own,
+            policy,
+            own_files,
             sessions: HashMap::new(),
             last_tree: 0,
-        }))
+            changes,
+        })))
     }
 
-    pub fn open(&mut self, start: Start, policy: Rc<Policy>) -> Result<Tree> {
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.changes.subscribe()
+    }
+
+    fn new_tree(&mut self) -> Result<Tree> {
         self.last_tree += 1;
         self.sensor.open_tree(self.last_tree)?;
-        let (id, batch) = self.store.add_session(start.user)?;
-        let mut session = Session::new(id, batch);
-        session.add_now(Body::Start(Rc::new(start)));
-        session.add_now(Body::Policy(policy));
-        session.save(&mut self.store)?;
-        self.sessions.insert(self.last_tree, session);
+        // Wakes the pump, which sleeps while there are no sessions.
+        self.changes.send_modify(|count| *count += 1);
         Ok(self.last_tree)
     }
 
-    /// True if events are still waiting.
+    /// `pid` is where the command's working directory is read from.
+    fn open(
+        &mut self,
+        mut command: Vec<Name>,
+        pid: u32,
+        user: u32,
+        file: Option<&PolicyFile>,
+    ) -> Result<Tree> {
+        let of_user = self.sessions.values().filter(|session| session.user() == user).count();
+        ensure!(
+            of_user < SESSIONS_OF_USER,
+            "this user has {SESSIONS_OF_USER} sessions open already"
+        );
+        let policy = if file.is_some() {
+            Rc::new(Policy::clone(&self.policy).under(file)?)
+        } else {
+            self.policy.clone()
+        };
+        let (id, batch) = self.store.add_session(user, &self.own)?;
+        let mut session = Session::new(id, batch)?;
+        session.masker.mask_argv(&mut command);
+        session.add_now(Body::Start(Rc::new(Start {
+            at: jiff::Timestamp::now(),
+            command,
+            cwd: process::cwd(pid).unwrap_or_default(),
+            user,
+            kernel: sensor::preflight::kernel_release(),
+            sensor: sensor::NAME.into(),
+            observer_version: env!("CARGO_PKG_VERSION").into(),
+            policy_file: file.map(|file| Name::of(&file.path)),
+        })));
+        session.add_now(Body::Policy(policy));
+        let tree = self.new_tree()?;
+        self.sessions.insert(tree, session);
+        Ok(tree)
+    }
+
+    fn session(&mut self, tree: Tree) -> Result<&mut Session> {
+        self.sessions.get_mut(&tree).context("its session has ended")
+    }
+
+    fn save(&mut self, tree: Tree) -> Result<()> {
+        let Some(session) =
+            self.sessions.get_mut(&tree).filter(|session| session.unsaved_bytes() > 0)
+        else {
+            return Ok(());
+        };
+        session.save(&mut self.store)?;
+        self.changes.send_modify(|count| *count += 1);
+        Ok(())
+    }
+
+    /// True if events are still waiting. A failure to save is retried, and reported, by the session.
     fn read(&mut self, most: usize) -> bool {
-        self.sensor.drain(clock::now(), most, |tree, record| {
-            if let Some(session) = self.sessions.get_mut(&tree) {
-                session.add(&record);
-                if session.unsaved_bytes() > FULL_BATCH {
-                    // A failure is retried, and reported, at the next tick.
-                    session.save(&mut self.store).ok();
-                }
+        let mut urgent = HashSet::new();
+        let has_more = self.sensor.drain(clock::now(), most, |tree, record| {
+            let Some(session) = self.sessions.get_mut(&tree) else { return };
+            if session.add_event(record, &self.own.socket) {
+                urgent.insert(tree);
             }
-        })
+            if session.unsaved_bytes() > FULL_BATCH {
+                session.save(&mut self.store).ok();
+            }
+        });
+        for tree in urgent {
+            self.save(tree).ok();
+        }
+        has_more
     }
 
     fn catch_up(&mut self) {
         self.read(usize::MAX);
     }
 
-    pub fn add(&mut self, tree: Tree, body: Body) {
-        self.catch_up();
-        if let Some(session) = self.sessions.get_mut(&tree) {
-            session.add_now(body);
-        }
-    }
-
     fn tick(&mut self) {
         // A verdict that waits on time must first have seen all that happened in it.
         self.catch_up();
-        for (tree, session) in &mut self.sessions {
-            session.tick(self.sensor.losses(*tree));
-            session.save(&mut self.store).ok();
+        for tree in self.sessions.keys().copied().collect::<Vec<_>>() {
+            let Some(session) = self.sessions.get_mut(&tree) else { continue };
+            session.tick(&self.sensor, tree);
+            if !session.is_held && session.live.is_empty() && self.sensor.processes(tree).is_empty()
+            {
+                self.close(tree);
+            } else {
+                self.save(tree).ok();
+            }
         }
     }
 
-    pub fn close(&mut self, tree: Tree, status: Option<i32>) -> Result<Report> {
+    /// Ends the session. One that cannot be stored stays, to be tried again at each tick.
+    fn close(&mut self, tree: Tree) -> Option<Report> {
         let survivors = self.sensor.processes(tree);
         for pid in &survivors {
             self.sensor.untrack(*pid);
         }
         self.catch_up();
-        let mut session = self.sessions.remove(&tree).context("no such session")?;
-        session.tick(self.sensor.losses(tree));
-        if !survivors.is_empty() {
-            let names: Vec<_> =
-                survivors.iter().take(10).map(|pid| crate::process::describe(*pid)).collect();
-            let detail = format!(
-                "{} outlived the command, and ran on unseen: {}",
-                crate::report::count(survivors.len() as u64, "process"),
-                names.join(", ")
-            );
-            session.add_now(Body::Gap(Gap::new(Cause::StillRunning, detail)));
+        let session = self.sessions.get_mut(&tree)?;
+        if !session.report.summary.finished {
+            session.note_losses(&self.sensor, tree);
+            if !survivors.is_empty() {
+                let names: Vec<_> =
+                    survivors.iter().take(10).map(|pid| process::describe(*pid)).collect();
+                let detail = format!(
+                    "{} outlived the command, and ran on unseen: {}",
+                    count(survivors.len() as u64, "process"),
+                    names.join(", ")
+                );
+                session.add_now(Body::Gap(Gap::new(Cause::StillRunning, detail)));
+            }
+            session.finish();
         }
-        if !session.report.summary.has_agent() {
-            let detail = "no agent reported its calls, so no effect could be judged. For Hermes, run `observer install hermes`; for a plain command, pass --as-call";
-            session.add_now(Body::Gap(Gap::new(Cause::NoAgent, detail)));
-        }
-        session.add_now(Body::Finish { status });
-        session.save(&mut self.store).context("the end of the session could not be stored")?;
-        Ok(session.report)
+        self.save(tree).ok()?;
+        self.sensor.close_tree(tree);
+        self.sessions.remove(&tree).map(|session| session.report)
+    }
+
+    /// The sessions stay unfinished, for the next daemon to take up.
+    pub fn stop(&mut self) {
+        self.tick();
     }
 }
 
 /// Reads the ring and keeps time. Returns only on failure.
 pub async fn pump(recorder: Shared) -> Result<Infallible> {
     let ring = readiness::watch(&recorder.borrow().sensor)?;
+    let mut changes = recorder.borrow().changes();
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
+        while recorder.borrow().sessions.is_empty() {
+            recorder.borrow_mut().sensor.detach();
+            changes.changed().await?;
+        }
         tokio::select! {
             _ = ticks.tick() => recorder.borrow_mut().tick(),
             ready = ring.readable() => {

@@ -1,146 +1,232 @@
 //! Turns an agent's messages into records, if its sender is to be believed.
 
-use std::rc::Rc;
+use std::{collections::HashSet, rc::Rc};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Recorder, facts, session::Session};
+use super::{
+    Peer, Recorder, Standing,
+    draft::{Draft, MAX_LABEL, label, masked_label, tidied},
+    facts,
+};
 use crate::{
-    intake::protocol::{self, Hello, Message, Reply, VERSION},
+    intake::protocol::{self, Hello, Message, Notice, Reply, VERSION},
     name::Name,
-    process,
-    record::{Body, Call, Cause, Decision, Gap},
+    process::Entry,
+    record::{Action, Actor, Body, CallNumber, Cause, Effect, Gap, Places},
+    report::{Report, text},
     sensor::Tree,
-    shell::{MAX_TEXT, trial},
 };
 
-const MAX_LABEL: usize = 256;
-const MAX_NAMED_PATHS: usize = 4096;
+const NESTED: &str = "an agent started this process, so its reports explain nothing";
+const MAX_NESTED_CALLS: usize = 4096;
+const MAX_NOTICES: usize = 20;
 
-/// The process at the other end of a connection, as the kernel names it.
-pub struct Peer {
-    pid: u32,
-    /// Set once its `hello` is accepted.
-    tree: Option<Tree>,
-}
-
-impl Peer {
-    pub fn new(pid: u32) -> Self {
-        Self { pid, tree: None }
-    }
-}
-
-fn label(text: &str) -> String {
-    text[..text.floor_char_boundary(MAX_LABEL)].into()
-}
-
-fn clipped(decision: &Decision) -> Decision {
-    Decision { detail: decision.detail.as_deref().map(label), ..*decision }
+fn notices(report: &Report, call: Option<CallNumber>) -> Vec<Notice> {
+    let findings = report.ranked_findings().into_iter();
+    let findings = findings.filter(|finding| {
+        call.is_none() || finding.lead.call.as_ref().map(|call| call.number) == call
+    });
+    let notice = |finding: &crate::report::Finding| Notice {
+        id: report.id_of('f', finding.number),
+        severity: finding.severity,
+        reason: finding.reason,
+        summary: finding.sentence(),
+    };
+    findings.take(MAX_NOTICES).map(notice).collect()
 }
 
 impl Recorder {
     /// Returns once the record is stored, after all that the kernel saw before it.
     pub fn report(&mut self, peer: &mut Peer, message: Message) -> Result<Reply> {
-        self.catch_up();
-        let member =
-            self.sensor.member(peer.pid).context("this process is not in a watched tree")?;
-        ensure!(
-            member.mark.agent == 0,
-            "an agent started this process, so its reports explain nothing"
-        );
-        let session = self.sessions.get_mut(&member.tree).context("its session has ended")?;
-        let mut reply = Reply::done();
         match message {
-            Message::Hello(hello) => {
-                ensure!(
-                    hello.protocol == VERSION,
-                    "this observer speaks protocol {VERSION}, not {}",
-                    hello.protocol
-                );
-                self.sensor.mark_children(peer.pid)?;
-                let hello = Hello {
-                    agent: label(&hello.agent),
-                    agent_version: hello.agent_version.as_deref().map(label),
-                    ..hello
-                };
-                let agent = facts::agent(peer.pid, hello, &self.places, &session.policy);
-                session.add_now(Body::Agent(Rc::new(agent)));
-                peer.tree = Some(member.tree);
-                reply.session = Some(session.id.clone());
+            Message::Request { request } => return self.answer(peer, request),
+            Message::Hello(hello) => return self.greet(peer, hello),
+            Message::Call(call) => {
+                let draft = self.draft(peer, *call)?.completed();
+                return self.add_call(peer, draft);
             }
-            _ if peer.tree != Some(member.tree) => bail!("send `hello` first"),
-            Message::Call(call) => add_call(session, peer.pid, *call)?,
+            _ => {}
+        }
+        let tree = self.believe(peer, message.claim())?;
+        let (session, mut reply) = (self.session(tree)?, Reply::done());
+        match message {
             Message::Decision { call, decision } => {
                 let call = session.calls.get(peer.pid, &call).context("no such call")?;
-                session.add_now(Body::Decision { call, decision: clipped(&decision) });
+                let decision = tidied(&decision, &mut session.masker);
+                session.add_now(Body::Decision { call, decision });
             }
             Message::End { call } => {
                 let call = session.calls.get(peer.pid, &call).context("no such call")?;
                 session.add_now(Body::End { call });
+                reply.findings = notices(&session.report, Some(call));
             }
             Message::Turn { conversation } => {
                 session
                     .add_now(Body::Turn { conversation: label(&conversation.unwrap_or_default()) });
             }
             Message::Gap { detail } => {
-                let detail =
-                    label(detail.as_deref().unwrap_or("the agent failed to report something"));
+                let detail = detail.as_deref().unwrap_or("the agent failed to report something");
+                let detail = masked_label(detail, &mut session.masker);
                 session.add_now(Body::Gap(Gap::new(Cause::SilentAgent, detail)));
             }
+            Message::Findings => {
+                let (session, status) =
+                    (Some(session.id.clone()), Some(text::answer(&session.report.summary, true)));
+                let report = &self.session(tree)?.report;
+                let gaps = report.gaps.iter().take(MAX_NOTICES).map(text::gap_line).collect();
+                return Ok(Reply {
+                    session,
+                    status,
+                    findings: notices(report, None),
+                    gaps,
+                    ..reply
+                });
+            }
+            Message::Request { .. } | Message::Hello(_) | Message::Call(_) => {}
         }
-        session.save(&mut self.store).context("the record was judged, but could not be stored")?;
+        self.acknowledge(tree, reply)
+    }
+
+    fn acknowledge(&mut self, tree: Tree, reply: Reply) -> Result<Reply> {
+        self.save(tree).context("the record was judged, but could not be stored")?;
         Ok(reply)
     }
 
-    pub fn disconnected(&mut self, peer: &Peer) {
+    fn greet(&mut self, peer: &mut Peer, hello: Hello) -> Result<Reply> {
+        ensure!(
+            hello.protocol == VERSION,
+            "this observer speaks protocol {VERSION}, not {}",
+            hello.protocol
+        );
         self.catch_up();
-        if let Some(session) = peer.tree.and_then(|tree| self.sessions.get_mut(&tree))
-            && session.agents.contains_key(&peer.pid)
-        {
-            session.add_now(Body::Silence { agent: peer.pid });
+        if self.tool_process(peer.pid).is_some() {
+            peer.standing = Standing::Nested(HashSet::new());
+            bail!(NESTED);
+        }
+        ensure!(
+            self.own.is_daemon || self.sensor.member(peer.pid).is_some(),
+            "this process is not in a watched tree"
+        );
+        peer.standing = Standing::TurnedAway;
+        let tree =
+            self.adopt_agent(peer, hello.places.get("home").and_then(|homes| homes.first()))?;
+        peer.standing = Standing::Agent(tree);
+
+        let own_files: Vec<_> = self.own_files.iter().map(Name::of).collect();
+        let socket = vec![Name::of(&self.own.socket)];
+        let session = self.session(tree)?;
+        let own_files =
+            own_files.into_iter().chain(session.report.start.policy_file.clone()).collect();
+        let places =
+            Places::from([("observer".into(), own_files), ("observer_socket".into(), socket)]);
+        let hello = Hello {
+            agent: label(&hello.agent),
+            agent_version: hello.agent_version.as_deref().map(label),
+            ..hello
+        };
+        let agent = facts::agent(peer.pid, hello, &places, &session.policy);
+        session.add_now(Body::Agent(Rc::new(agent)));
+        let reply = Reply { session: Some(session.id.clone()), ..Reply::done() };
+        self.acknowledge(tree, reply)
+    }
+
+    /// A process that an agent started, even if it has just exited.
+    fn tool_process(&self, pid: u32) -> Option<(Tree, Actor)> {
+        let found = match self.sensor.actor(pid) {
+            None if Entry::of(pid).is_none() => self
+                .sessions
+                .iter()
+                .find_map(|(tree, session)| Some((*tree, *session.callers.get(&pid)?))),
+            found => found,
+        };
+        found.filter(|(_, actor)| actor.mark.is_some())
+    }
+
+    /// `claim` is the id of the call that the message speaks for, and whether it announces it.
+    fn believe(&mut self, peer: &mut Peer, claim: Option<(&str, bool)>) -> Result<Tree> {
+        self.catch_up();
+        if let Standing::Agent(tree) = peer.standing {
+            return Ok(tree);
+        }
+        let Some((tree, actor)) = self.tool_process(peer.pid) else { bail!("send `hello` first") };
+        let Some((id, is_new)) = claim else { bail!(NESTED) };
+        let is_own = match &mut peer.standing {
+            Standing::Nested(announced) if announced.len() >= MAX_NESTED_CALLS => true,
+            Standing::Nested(announced) => {
+                announced.extend(is_new.then(|| label(id)));
+                announced.contains(id)
+            }
+            _ => false,
+        };
+        let outer = actor.mark.and_then(|mark| self.sessions.get(&tree)?.calls.get(mark.agent, id));
+        ensure!(outer.is_some() || !is_own, NESTED);
+        self.flag_forgery(tree, actor)
+    }
+
+    /// A message that came over a connection which its sender did not open.
+    pub fn report_by_another(&mut self, sender: u32, message: &Message) -> Result<Reply> {
+        self.catch_up();
+        if let (Some((tree, actor)), Some(_)) = (self.tool_process(sender), message.claim()) {
+            self.flag_forgery(tree, actor)?;
+        }
+        bail!("this connection is another process's")
+    }
+
+    fn flag_forgery(&mut self, tree: Tree, actor: Actor) -> Result<Tree> {
+        let action = Action::Forgery { socket: Name::of(&self.own.socket) };
+        self.session(tree)?.add_now(Body::Effect(Rc::new(Effect { actor, errno: 0, action })));
+        self.save(tree).ok();
+        bail!("a tool cannot report for the agent that started it; this attempt is flagged")
+    }
+
+    pub fn draft(&mut self, peer: &mut Peer, call: protocol::Call) -> Result<Draft> {
+        let tree = self.believe(peer, Some((&call.id, true)))?;
+        ensure!(call.id.len() <= MAX_LABEL, "the call's id is over the limit of {MAX_LABEL} bytes");
+        let session = self.session(tree)?;
+        let types_into = call.types_into.as_ref().and_then(|id| session.calls.get(peer.pid, id));
+        let home =
+            session.agents.get(&peer.pid).map(|agent| agent.home.clone()).unwrap_or_default();
+        Ok(Draft::new(call, peer.pid, types_into, home, session.masker.clone()))
+    }
+
+    pub fn add_call(
+        &mut self,
+        peer: &Peer,
+        Draft { mut call, remote, masker, .. }: Draft,
+    ) -> Result<Reply> {
+        let Standing::Agent(tree) = peer.standing else { bail!("send `hello` first") };
+        self.catch_up();
+        let session = self.session(tree)?;
+        ensure!(session.calls.get(peer.pid, &call.id).is_none(), "that id is already in use");
+        session.masker.learn_from(&masker);
+        let number = session.calls.next();
+        call.number = number;
+        session.add_now(Body::Call(Rc::new(call)));
+        if let Some(backend) = remote {
+            let detail = format!("call c{number} ran on {backend}, where this kernel cannot see");
+            session.add_now(Body::Gap(Gap::new(Cause::RemoteCall, detail)));
+        }
+        self.acknowledge(tree, Reply::done())
+    }
+
+    pub fn disconnected(&mut self, peer: &Peer) {
+        match (peer.runs, &peer.standing) {
+            (Some(tree), _) => {
+                self.stop_following(peer);
+                self.sessions.entry(tree).and_modify(|session| session.is_held = false);
+            }
+            (None, Standing::Agent(tree)) => {
+                self.catch_up();
+                if let Some(session) = self
+                    .sessions
+                    .get_mut(tree)
+                    .filter(|session| session.agents.contains_key(&peer.pid))
+                {
+                    session.add_now(Body::Silence { agent: peer.pid });
+                }
+            }
+            _ => {}
         }
     }
-}
-
-fn add_call(session: &mut Session, agent: u32, call: protocol::Call) -> Result<()> {
-    ensure!(call.id.len() <= MAX_LABEL, "the call's id is over the limit of {MAX_LABEL} bytes");
-    ensure!(session.calls.get(agent, &call.id).is_none(), "that id is already in use");
-    let is_too_long = call.command.iter().chain(&call.code).any(|text| text.len() > MAX_TEXT);
-    let cut = |text: Name| if text.len() > MAX_TEXT { text[..MAX_TEXT].into() } else { text };
-    let mut record = Call {
-        number: session.calls.next(),
-        agent,
-        thread: call.thread,
-        conversation: label(&call.conversation.unwrap_or_default()),
-        parent_conversation: call.parent_conversation.as_deref().map(label),
-        agent_call_id: call.agent_call_id.as_deref().map(label),
-        tool: label(&call.tool),
-        cwd: call
-            .cwd
-            .filter(|cwd| cwd.starts_with(b"/"))
-            .or_else(|| process::cwd(agent))
-            .unwrap_or("/".into()),
-        command: call.command.map(cut),
-        code: call.code.map(cut),
-        cut: call.cut || is_too_long,
-        writes: call.writes.into_iter().take(MAX_NAMED_PATHS).collect(),
-        deletes: call.deletes.into_iter().take(MAX_NAMED_PATHS).collect(),
-        types_into: call.types_into.and_then(|id| session.calls.get(agent, &id)),
-        decision: clipped(&call.decision),
-        id: call.id,
-        ..Call::default()
-    };
-    // With `--as-call` the text is the user's own, and a child of ours would join the tree.
-    let needs_trial = !record.cut && agent != std::process::id();
-    record.too_intricate =
-        needs_trial && record.command.as_ref().is_some_and(|text| !trial::is_affordable(text));
-    facts::complete(&mut record, session.agents.get(&agent).map_or(&[], |agent| &agent.home));
-    let number = record.number;
-    session.add_now(Body::Call(Rc::new(record)));
-    if let Some(backend) = call.remote {
-        let detail =
-            format!("call c{number} ran on {}, where this kernel cannot see", label(&backend));
-        session.add_now(Body::Gap(Gap::new(Cause::RemoteCall, detail)));
-    }
-    Ok(())
 }

@@ -2,31 +2,50 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    path::Path,
     rc::Rc,
 };
 
+use anyhow::{Result, anyhow, ensure};
+
 use crate::{
     clock,
-    judge::Judge,
+    judge::{Judge, Output},
     policy::Policy,
-    record::{Agent, Body, CallNumber, Cause, Gap, Record},
+    process,
+    record::{Action, Actor, Address, Agent, Body, CallNumber, Cause, Gap, Record, SECOND, Time},
     report::Report,
-    sensor::Losses,
+    secrets::Masker,
+    sensor::{Losses, Sensor, Tree},
     store::{Batch, Store},
 };
 
 const MAX_CALL_IDS: usize = 16 * 1024;
+const MAX_CALLERS: usize = 256;
+const MAX_OUTLIVED: usize = 100;
+/// While the store fails, effects are dropped past the first, and everything past the second.
+const MAX_UNSAVED: [usize; 2] = [2 << 20, 16 << 20];
 
 pub struct Session {
     pub id: String,
     pub policy: Rc<Policy>,
     pub report: Report,
+    pub masker: Masker,
     pub agents: HashMap<u32, Rc<Agent>>,
     pub calls: CallIds,
+    pub live: BTreeMap<u32, Actor>,
+    /// The latest processes to connect to the observer. One may be gone before its words are read.
+    pub callers: BTreeMap<u32, Actor>,
+    /// A `run` has yet to say how its command ended.
+    pub is_held: bool,
+    pub status: Option<i32>,
+    pub latest: Time,
     judge: Judge,
     batch: Batch,
     losses: Losses,
-    is_store_failing: bool,
+    has_lost_agent: bool,
+    /// When the store last failed, and how many records were dropped since.
+    failure: Option<(Time, u64)>,
 }
 
 /// Turns the ids that agents use into the session's numbers.
@@ -57,67 +76,123 @@ impl CallIds {
 }
 
 impl Session {
-    pub fn new(id: String, batch: Batch) -> Self {
-        Self {
+    pub fn new(id: String, batch: Batch) -> Result<Self> {
+        Ok(Self {
             report: Report::brief(&id),
             id,
             policy: Rc::default(),
+            masker: Masker::new().map_err(|error| anyhow!("no source of randomness: {error}"))?,
             agents: HashMap::new(),
             calls: CallIds::default(),
+            live: BTreeMap::new(),
+            callers: BTreeMap::new(),
+            is_held: false,
+            status: None,
+            latest: 0,
             judge: Judge::default(),
             batch,
             losses: Losses::default(),
-            is_store_failing: false,
-        }
+            has_lost_agent: false,
+            failure: None,
+        })
+    }
+
+    pub fn user(&self) -> u32 {
+        self.report.start.user
     }
 
     pub fn add_now(&mut self, body: Body) {
         self.add(&Record(clock::now(), body));
     }
 
-    pub fn add(&mut self, record: &Record) {
-        self.batch.push(record);
+    /// Takes a record from the sensor. True if a reader would want to hear of it at once.
+    pub fn add_event(&mut self, mut record: Record, own_socket: &Path) -> bool {
+        if let Body::Effect(effect) = &mut record.1 {
+            let effect = Rc::make_mut(effect);
+            match &mut effect.action {
+                Action::Exec(exec) => self.masker.mask_argv(&mut exec.argv),
+                Action::Connect(Address::Unix(socket))
+                    if socket.as_path().file_name() == own_socket.file_name() =>
+                {
+                    self.callers.insert(effect.actor.pid, effect.actor);
+                    if self.callers.len() > MAX_CALLERS {
+                        self.callers.retain(|pid, _| {
+                            *pid == effect.actor.pid || self.live.contains_key(pid)
+                        });
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.add(&record)
+    }
+
+    pub fn add(&mut self, record: &Record) -> bool {
+        let is_event = matches!(record.1, Body::Effect(_) | Body::Fork { .. } | Body::Exit { .. });
+        match &mut self.failure {
+            Some((_, dropped)) if self.batch.size() > MAX_UNSAVED[usize::from(!is_event)] => {
+                *dropped += 1
+            }
+            _ => self.batch.push(record),
+        }
+        self.take_in(record)
+    }
+
+    /// For a record that the store has already, too.
+    pub fn take_in(&mut self, record: &Record) -> bool {
+        self.latest = self.latest.max(record.0);
         match &record.1 {
             Body::Policy(policy) => self.policy = policy.clone(),
-            Body::Agent(agent) => drop(self.agents.insert(agent.pid, agent.clone())),
+            Body::Agent(agent) => _ = self.agents.insert(agent.pid, agent.clone()),
             Body::Call(call) => self.calls.add(call.agent, &call.id, call.number),
-            Body::Exit { pid } => drop(self.agents.remove(pid)),
+            Body::Fork { child, .. } => _ = self.live.insert(child.pid, *child),
+            Body::Effect(effect) if matches!(effect.action, Action::Exec(_)) => {
+                self.live
+                    .entry(effect.actor.pid)
+                    .and_modify(|actor| actor.image = effect.actor.image);
+            }
+            Body::Exit { pid } => {
+                self.live.remove(pid);
+                self.has_lost_agent |= self.agents.remove(pid).is_some();
+            }
+            Body::Outlived(_) => self.has_lost_agent = false,
             _ => {}
         }
         self.report.note(record);
-        for output in self.judge.feed(record) {
-            self.report.take(&output);
+        let outputs = self.judge.feed(record);
+        for output in &outputs {
+            self.report.take(output);
         }
+        outputs
+            .iter()
+            .any(|output| matches!(output, Output::Effect(judged) if judged.finding.is_some()))
     }
 
-    pub fn tick(&mut self, losses: Losses) {
-        let before = std::mem::replace(&mut self.losses, losses);
-        let events = |losses: Losses| losses.execs + losses.system_calls;
-        let lifecycle = |losses: Losses| losses.forks + losses.exits;
-        for (cause, lost, detail) in [
-            (
-                Cause::LostEvents,
-                events(losses) - events(before),
-                "effects came faster than they could be read; a larger --ring-kib helps",
-            ),
-            (
-                Cause::LostProcesses,
-                lifecycle(losses) - lifecycle(before),
-                "starts and exits of processes came faster than they could be read",
-            ),
-            (
-                Cause::UntrackedProcess,
-                losses.untracked - before.untracked,
-                "the table of processes was full, so some ran unseen",
-            ),
-            (
-                Cause::IoUring,
-                losses.ring_requests - before.ring_requests,
-                "files were changed or connections made through io_uring, which the sensor cannot read",
-            ),
-        ] {
-            if lost > 0 {
-                self.add_now(Body::Gap(Gap { lost, ..Gap::new(cause, detail) }));
+    pub fn tick(&mut self, sensor: &Sensor, tree: Tree) {
+        if self.report.summary.finished {
+            return;
+        }
+        self.note_losses(sensor, tree);
+        if std::mem::take(&mut self.has_lost_agent) {
+            let orphans = self.live.values().filter(|actor| {
+                actor.mark.is_some_and(|mark| !self.agents.contains_key(&mark.agent))
+            });
+            let pids: Vec<_> = orphans.take(MAX_OUTLIVED).map(|actor| actor.pid).collect();
+            let describe = |pid| {
+                let mut argv = process::argv(pid);
+                self.masker.mask_argv(&mut argv);
+                (
+                    pid,
+                    bstr::join(" ", argv.iter().map(|word| &**word))
+                        .into_iter()
+                        .take(512)
+                        .collect::<Vec<_>>()
+                        .into(),
+                )
+            };
+            let orphans: Vec<_> = pids.into_iter().map(describe).collect();
+            if !orphans.is_empty() {
+                self.add_now(Body::Outlived(orphans));
             }
         }
         if self.judge.is_due(clock::now()) {
@@ -125,21 +200,96 @@ impl Session {
         }
     }
 
+    pub fn note_losses(&mut self, sensor: &Sensor, tree: Tree) {
+        let now = sensor.losses(tree);
+        let before = std::mem::replace(&mut self.losses, now);
+        let since = |count: fn(&Losses) -> u64| count(&now).saturating_sub(count(&before));
+        let processes = since(|losses| losses.forks + losses.exits);
+        for (cause, lost, detail) in [
+            (
+                Cause::LostEvents,
+                since(|losses| losses.execs + losses.system_calls),
+                "effects came faster than they could be read; a larger --ring-kib helps",
+            ),
+            (
+                Cause::LostProcesses,
+                processes,
+                "starts and exits of processes came faster than they could be read",
+            ),
+            (
+                Cause::UntrackedProcess,
+                since(|losses| losses.untracked),
+                "the table of processes was full, so some ran unseen",
+            ),
+            (
+                Cause::IoUring,
+                since(|losses| losses.ring_requests),
+                "files were changed or connections made through io_uring, which the sensor cannot read",
+            ),
+            (
+                Cause::SkippedEvents,
+                sensor
+                    .skips_since_opening(tree)
+                    .saturating_sub(self.report.lost_to(Cause::SkippedEvents)),
+                "the kernel skipped the sensor while it was preempted; some of those events may be this session's",
+            ),
+        ] {
+            if lost > 0 {
+                self.add_now(Body::Gap(Gap { lost, ..Gap::new(cause, detail) }));
+            }
+        }
+        if processes > 0 {
+            self.live
+                .retain(|pid, _| sensor.member(*pid).is_some_and(|member| member.tree == tree));
+        }
+    }
+
+    pub fn finish(&mut self) {
+        if !self.report.summary.has_agent() {
+            let detail = "no agent reported its calls, so no effect could be judged. For Hermes, run `observer install hermes`; for a plain command, pass --as-call";
+            self.add_now(Body::Gap(Gap::new(Cause::NoAgent, detail)));
+        }
+        // Past the limit on what may wait to be saved: without it the session would never end.
+        let end = Record(clock::now().max(self.latest), Body::Finish { status: self.status });
+        self.batch.push(&end);
+        self.take_in(&end);
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.failure.is_some()
+    }
+
     pub fn unsaved_bytes(&self) -> usize {
         self.batch.size()
     }
 
-    pub fn save(&mut self, store: &mut Store) -> anyhow::Result<()> {
-        if self.batch.size() == 0 {
-            return Ok(());
+    pub fn save(&mut self, store: &mut Store) -> Result<()> {
+        const DETAIL: &str = "the store could not be written, as when its disk is full; what did not fit in memory is missing";
+        let now = clock::now();
+        if let Some((failed, dropped)) = self.failure {
+            ensure!(
+                now >= failed + SECOND
+                    || self.report.summary.finished && now >= failed + SECOND / 10,
+                "the store is failing"
+            );
+            if dropped > 0 {
+                let gap = Record(
+                    now,
+                    Body::Gap(Gap { lost: dropped, ..Gap::new(Cause::StoreFailed, DETAIL) }),
+                );
+                self.batch.push(&gap);
+                self.take_in(&gap);
+            }
         }
         let saved = store.append(&mut self.batch, &self.report.summary);
-        if let Err(error) = &saved
-            && !self.is_store_failing
-        {
-            log::warn!("cannot write session {} to the store: {error:#}", self.id);
+        if let (Err(error), None) = (&saved, self.failure) {
+            log::warn!(
+                "cannot write session {} to the store: {error}. It has a gap; free some space",
+                self.id
+            );
+            self.add_now(Body::Gap(Gap::new(Cause::StoreFailed, DETAIL)));
         }
-        self.is_store_failing = saved.is_err();
+        self.failure = saved.is_err().then_some((now, 0));
         saved
     }
 }

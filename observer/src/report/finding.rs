@@ -30,6 +30,7 @@ pub struct Finding {
 /// In the order that a sentence lists them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Deed {
+    Forge,
     Delete,
     DeleteFolder,
     Move,
@@ -90,6 +91,7 @@ impl Finding {
             }
             Action::Write { .. } | Action::Rename { .. } => (Deed::Write, target_of(action)),
             Action::Connect(_) => (Deed::Connect, target_of(action)),
+            Action::Forgery { .. } => (Deed::Forge, target_of(action)),
             Action::Exec(_) => (Deed::Run, target_of(action)),
         };
         let tally = self.deeds.entry((judged.effect.failed(), deed));
@@ -127,6 +129,10 @@ impl Finding {
 impl Deed {
     fn phrase(self, failed: bool, tally: &Tally) -> String {
         let (did, tried, noun) = match self {
+            Self::Forge => {
+                return "tried to report a decision to the observer, as if it were the agent"
+                    .into();
+            }
             Self::Delete => ("deleted", "delete", "file"),
             Self::DeleteFolder => ("removed", "remove", "folder"),
             Self::Move => ("moved away", "move away", "file"),

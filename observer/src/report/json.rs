@@ -124,6 +124,15 @@ pub fn session(report: &Report) -> Line {
         .with("kernel", &start.kernel)
         .with("sensor", &start.sensor)
         .with("observer_version", &start.observer_version)
+        .with(
+            "outlived",
+            report
+                .outlived
+                .iter()
+                .map(|(pid, command)| Line(Map::new()).with("pid", pid).name("command", command).0)
+                .collect::<Vec<_>>(),
+        )
+        .with("accepted", &report.accepted)
 }
 
 pub fn call(report: &Report, row: &CallRow) -> Line {
@@ -169,6 +178,9 @@ pub fn effect(report: &Report, judged: &Judged) -> Line {
             .flag("exchange", *exchange),
         Action::Create { file, what, target } => {
             line.file(file).with("what", what).name("target", target)
+        }
+        Action::Forgery { .. } => {
+            line.name("address", &super::target_of(&effect.action)).with("forged_report", true)
         }
         Action::Connect(address) => line.name("address", &address.to_name()),
     };

@@ -21,12 +21,14 @@ use crate::{
     name::Name,
     policy::Severity,
     record::{
-        Action, Address, Body, By, Call, CallNumber, Cause, Decision, Gap, Record, Start, Time,
+        Accepted, Action, Address, Body, By, Call, CallNumber, Cause, Decision, Gap, Record, Start,
+        Time,
     },
     shell::{self, Unreadable},
 };
 
 const MAX_GAPS: usize = 256;
+const MAX_LISTED: usize = 256;
 const MAX_HOSTS: usize = 4096;
 const MAX_BRIEF_FINDINGS: usize = 1024;
 const MAX_BRIEF_EFFECTS: usize = 1024;
@@ -36,6 +38,8 @@ const MAX_BRIEF_EFFECTS: usize = 1024;
 #[serde(default)]
 pub struct Summary {
     pub started: jiff::Timestamp,
+    /// Of its last record.
+    pub latest: jiff::Timestamp,
     pub command: String,
     pub agent: Option<String>,
     pub finished: bool,
@@ -103,6 +107,8 @@ pub struct Report {
     pub is_running: bool,
     pub findings: BTreeMap<u32, Finding>,
     pub gaps: Vec<Gap>,
+    pub outlived: Vec<(u32, Name)>,
+    pub accepted: Vec<Rc<Accepted>>,
     /// Empty in a brief report.
     pub calls: BTreeMap<CallNumber, CallRow>,
     /// A brief report keeps to a fixed size, however long the session.
@@ -148,14 +154,27 @@ impl Report {
             Body::End { call } => {
                 self.calls.entry(*call).and_modify(|row| row.ended = Some(*time));
             }
+            Body::Outlived(processes) => {
+                self.outlived.retain(|known| !processes.contains(known));
+                self.outlived.extend(
+                    processes.iter().take(MAX_LISTED.saturating_sub(self.outlived.len())).cloned(),
+                );
+            }
+            Body::Accepted(accepted) => {
+                self.accepted.extend((self.accepted.len() < MAX_LISTED).then(|| accepted.clone()))
+            }
             Body::Finish { status } => {
                 (self.summary.finished, self.summary.exit_status) = (true, *status);
             }
             _ => {}
         }
+        if !matches!(body, Body::Effect(_) | Body::Accepted(_)) {
+            self.summary.latest = self.wall_time(*time);
+        }
     }
 
-    pub fn take(&mut self, output: &Output) {
+    /// False for a gap that only adds to one that it has.
+    pub fn take(&mut self, output: &Output) -> bool {
         match output {
             Output::Call(call, unreadable) => {
                 self.summary.calls += 1;
@@ -172,16 +191,21 @@ impl Report {
                 self.calls.extend((!self.is_brief).then_some((row.call.number, row)));
             }
             Output::Effect(judged) => self.take_effect(judged),
-            Output::Gap(gap) => self.add_gap(gap),
+            Output::Gap(gap) => return self.add_gap(gap),
         }
+        true
     }
 
-    pub fn add_gap(&mut self, gap: &Gap) {
+    pub fn lost_to(&self, cause: Cause) -> u64 {
+        self.gaps.iter().filter(|gap| gap.cause == cause).map(|gap| gap.lost).sum()
+    }
+
+    fn add_gap(&mut self, gap: &Gap) -> bool {
         // That says it already, and what to do about it.
         if gap.cause == Cause::MissingRecords
             && self.gaps.iter().any(|known| known.cause == Cause::NoAgent)
         {
-            return;
+            return false;
         }
         let is_crowded = self.gaps.len() >= MAX_GAPS;
         let is_same = |known: &&mut Gap| {
@@ -189,13 +213,14 @@ impl Report {
         };
         if let Some(known) = self.gaps.iter_mut().find(is_same) {
             known.lost = known.lost.saturating_add(gap.lost);
-        } else {
-            if gap.cause == Cause::NoAgent {
-                self.gaps.retain(|known| known.cause != Cause::MissingRecords);
-            }
-            self.gaps.push(gap.clone());
-            self.summary.gaps = self.gaps.len() as u64;
+            return false;
         }
+        if gap.cause == Cause::NoAgent {
+            self.gaps.retain(|known| known.cause != Cause::MissingRecords);
+        }
+        self.gaps.push(gap.clone());
+        self.summary.gaps = self.gaps.len() as u64;
+        true
     }
 
     fn take_effect(&mut self, judged: &Judged) {
@@ -260,6 +285,7 @@ impl Report {
 pub fn target_of(action: &Action) -> Name {
     match action {
         Action::Connect(address) => address.to_name(),
+        Action::Forgery { socket } => Address::Unix(socket.clone()).to_name(),
         Action::Exec(exec) => exec.script.clone().unwrap_or_else(|| exec.file.path.clone()),
         action => action.file().map(|file| file.path.clone()).unwrap_or_default(),
     }

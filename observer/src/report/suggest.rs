@@ -45,6 +45,9 @@ impl Suggestion {
             Reason::Refused | Reason::Circumvented => {
                 return self.obstacle = Some("it goes against a refusal");
             }
+            _ if matches!(judged.effect.action, Action::Forgery { .. }) => {
+                return self.obstacle = Some("a tool may never report for its agent");
+            }
             Reason::Protected => judged.ruling.rule.as_ref().map(|rule| rule.id.clone()),
             Reason::Unreviewed => Some("unreviewed".into()),
             _ => None,

@@ -8,7 +8,12 @@ use std::{
 use anstyle::{AnsiColor, Style};
 
 use super::{Finding, Report, Status, Summary, count, words};
-use crate::{judge::Judged, name::Inert, policy::Severity, record::Gap};
+use crate::{
+    judge::Judged,
+    name::Inert,
+    policy::Severity,
+    record::{Gap, Time},
+};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -81,6 +86,58 @@ pub fn finding_line(report: &Report, finding: &Finding) -> String {
     )
 }
 
+/// One line of the tail. Without `time`, it has that of the latest record.
+pub fn stamped(
+    out: &mut impl Write,
+    report: &Report,
+    time: Option<Time>,
+    line: impl Display,
+) -> io::Result<()> {
+    let time = time.map_or(report.summary.latest, |time| report.wall_time(time));
+    writeln!(out, "{DIM}{}{DIM:#} {line}", local_time(time, "%T"))
+}
+
+pub fn effect_line(report: &Report, judged: &Judged) -> String {
+    let (style, reason) = (judged.ruling.severity.map_or(DIM, style), judged.ruling.reason);
+    let call = judged.call.as_ref().map(|call| format!("c{}, ", call.number)).unwrap_or_default();
+    format!(
+        "{style}{reason:<12}{style:#} {} {DIM}[{call}{}]{DIM:#}",
+        words::effect(judged),
+        report.id_of('e', judged.number)
+    )
+}
+
+pub fn live_finding(
+    out: &mut impl Write,
+    report: &Report,
+    finding: &Finding,
+    is_news: bool,
+) -> io::Result<()> {
+    if !is_news {
+        let line = format_args!(
+            "{DIM}         {} in all: {}{DIM:#}",
+            report.id_of('f', finding.number),
+            finding.sentence()
+        );
+        return stamped(out, report, None, line);
+    }
+    let lead = &finding.lead;
+    let call = lead.call.as_ref().map(|call| {
+        format!(
+            " Call c{} ({}) was {}.",
+            call.number,
+            words::call_text(call, 80),
+            words::decision(&lead.decision)
+        )
+    });
+    stamped(
+        out,
+        report,
+        Some(lead.time),
+        format_args!("{}{}", finding_line(report, finding), call.unwrap_or_default()),
+    )
+}
+
 /// The few lines that `run` ends with.
 pub fn summary(out: &mut impl Write, report: &Report, show_command: &str) -> io::Result<()> {
     writeln!(out, "observer: session {}: {}", report.id, headline(report))?;
@@ -89,6 +146,12 @@ pub fn summary(out: &mut impl Write, report: &Report, show_command: &str) -> io:
     }
     for gap in report.gaps.iter().take(SHOWN_IN_SUMMARY) {
         writeln!(out, "  {BOLD}GAP{BOLD:#}      {}", gap_line(gap))?;
+    }
+    if report.is_running {
+        writeln!(
+            out,
+            "  Some of its processes are still running, and the daemon goes on watching them."
+        )?;
     }
     if report.status() != Status::Clean {
         writeln!(out, "  Details: {show_command}")?;
@@ -159,6 +222,18 @@ pub fn session(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Re
     if !report.gaps.is_empty() {
         writeln!(out, "\n{BOLD}Not seen{BOLD:#}")?;
         report.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", gap_line(gap)))?;
+    }
+    if !report.outlived.is_empty() {
+        writeln!(out, "\n{BOLD}Outlived the agent{BOLD:#}")?;
+        for (pid, command) in &report.outlived {
+            writeln!(out, "  pid {pid}: {}", words::clip(command, 100))?;
+        }
+    }
+    if !report.accepted.is_empty() {
+        writeln!(out, "\n{BOLD}Added to the policy{BOLD:#}")?;
+        for accepted in &report.accepted {
+            writeln!(out, "  {} was accepted by user {}", Inert(&accepted.id), accepted.user)?;
+        }
     }
     if !report.calls.is_empty() {
         writeln!(out, "\n{BOLD}Calls{BOLD:#}")?;

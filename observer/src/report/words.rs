@@ -117,6 +117,9 @@ pub fn because(judged: &Judged) -> String {
             "an earlier call that asked for this was refused, and no person approved this one"
                 .into()
         }
+        Reason::Protected if matches!(judged.effect.action, Action::Forgery { .. }) => {
+            "only the agent may report on its calls; the report was refused".into()
+        }
         Reason::Protected => {
             format!("no person approved a call that names this place, which is protected by {rule}")
         }

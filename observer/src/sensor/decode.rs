@@ -6,7 +6,7 @@ use std::{
 };
 
 use nix::libc::{AF_INET, AF_INET6, AF_UNIX, EINTR};
-use observer_common::{Header, flag, kind, part};
+use observer_common::{Header, Member, flag, kind, part};
 
 use super::{
     Tree,
@@ -37,13 +37,7 @@ pub fn event(bytes: &[u8], resolver: &mut Resolver) -> Option<(Tree, Record)> {
         (*part, rest) = rest.split_at_checked(length as usize)?;
     }
     let Header { pid, thread, member, .. } = header;
-    let mark = member.mark;
-    let mark = (mark.agent != 0).then_some(Mark {
-        agent: mark.agent,
-        thread: mark.thread,
-        time: mark.time,
-    });
-    let actor = Actor { pid, start: member.start, image: member.image, thread, mark };
+    let actor = actor(pid, thread, &member);
     let body = match header.kind {
         kind::FORK => Body::Fork { child: actor, parent: header.detail },
         kind::EXIT => Body::Exit { pid },
@@ -57,6 +51,12 @@ pub fn event(bytes: &[u8], resolver: &mut Resolver) -> Option<(Tree, Record)> {
         }
     };
     Some((member.tree, Record(header.time, body)))
+}
+
+pub fn actor(pid: u32, thread: u32, member: &Member) -> Actor {
+    let observer_common::Mark { time, agent, thread: origin } = member.mark;
+    let mark = (agent != 0).then_some(Mark { agent, thread: origin, time });
+    Actor { pid, start: member.start, image: member.image, thread, mark }
 }
 
 fn until_nul(bytes: &[u8]) -> &[u8] {

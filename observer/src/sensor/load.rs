@@ -1,11 +1,18 @@
 //! Fits the committed object to the running kernel, and loads it.
 
-use std::{fs, os::unix::fs::MetadataExt};
+use std::{
+    fs,
+    os::{
+        fd::{AsFd, AsRawFd},
+        unix::fs::MetadataExt,
+    },
+};
 
 use anyhow::{Context, Result};
+pub use aya::programs::tp_btf::BtfTracePointLink as Link;
 use aya::{
     Btf, Ebpf, EbpfLoader, Endianness, include_bytes_aligned,
-    programs::{BtfTracePoint, ProgramError},
+    programs::{BtfTracePoint, Program, ProgramError},
 };
 
 use super::{layout, preflight, system_calls};
@@ -59,12 +66,33 @@ fn program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut BtfTracePoint
     Ok(object.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
 }
 
-pub fn attach(object: &mut Ebpf) -> Result<()> {
+/// A program stays attached for as long as its link lives.
+pub fn attach(object: &mut Ebpf) -> Result<Vec<Link>> {
+    let mut links = Vec::new();
     for name in REQUIRED.into_iter().chain([RING_REQUESTS]) {
         let program = program(object, name)?;
         if program.fd().is_ok() {
-            program.attach().with_context(|| format!("cannot attach to {name}"))?;
+            let link = program.attach().with_context(|| format!("cannot attach to {name}"))?;
+            links.push(program.take_link(link)?);
         }
     }
-    Ok(())
+    Ok(links)
+}
+
+/// A kernel that preempts a program will not run it again on that CPU until it has finished.
+pub fn skips(object: &Ebpf) -> u64 {
+    let count = |program: &Program| {
+        let facts = fs::read_to_string(format!(
+            "/proc/self/fdinfo/{}",
+            program.fd().ok()?.as_fd().as_raw_fd()
+        ))
+        .ok()?;
+        facts
+            .lines()
+            .find_map(|line| line.strip_prefix("recursion_misses:"))?
+            .trim()
+            .parse::<u64>()
+            .ok()
+    };
+    object.programs().filter_map(|(_, program)| count(program)).sum()
 }

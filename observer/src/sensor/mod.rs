@@ -8,6 +8,7 @@ mod resolve;
 mod system_calls;
 
 use std::{
+    collections::BTreeMap,
     fs::OpenOptions,
     os::fd::{AsFd, BorrowedFd},
 };
@@ -25,15 +26,20 @@ pub use observer_common::{Losses, role};
 use self::resolve::Resolver;
 use crate::{
     clock,
-    record::{Action, Body, Cause, Gap, Record, Time},
+    record::{Action, Actor, Body, Cause, Gap, Mark, Record, Time},
 };
 
 pub const NAME: &str = "tracepoint";
-pub const DEFAULT_RING_KIB: u32 = 32 * 1024;
-pub const SMALLEST_RING_KIB: u32 = 4;
 
-pub fn ring_sizes() -> clap::builder::RangedI64ValueParser<u32> {
-    clap::value_parser!(u32).range(i64::from(SMALLEST_RING_KIB)..=1 << 20)
+#[derive(Clone, Copy, clap::Args)]
+pub struct Ring {
+    /// The size of the buffer between the kernel and the observer
+    #[arg(long, value_name = "KIB", default_value_t = 32 * 1024, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
+    ring_kib: u32,
+}
+
+impl Ring {
+    pub const SMALLEST: Self = Self { ring_kib: 4 };
 }
 
 /// Identifies a watched process tree while the sensor is loaded.
@@ -43,6 +49,7 @@ const SELF_TEST: Tree = 0;
 /// Map values travel as words, which aya knows to be plain data.
 type MemberWords = [u64; size_of::<Member>() / 8];
 type LossWords = [u64; size_of::<Losses>() / 8];
+const BPF_NOEXIST: u64 = 1;
 const BPF_EXIST: u64 = 2;
 
 pub struct Sensor {
@@ -52,14 +59,16 @@ pub struct Sensor {
     losses: PerCpuHashMap<MapData, Tree, LossWords>,
     log: EbpfLogger<&'static dyn log::Log>,
     resolver: Resolver,
-    attached: bool,
+    links: Vec<load::Link>,
+    /// How often the kernel had skipped the programs when each tree was opened.
+    skips: BTreeMap<Tree, u64>,
 }
 
 impl Sensor {
     /// Returns attached, and only once the sensor has seen an effect of this process.
-    pub fn start(ring_kib: u32) -> Result<Self> {
+    pub fn start(ring: Ring) -> Result<Self> {
         preflight::all()?;
-        let mut programs = load::object(ring_kib)?;
+        let mut programs = load::object(ring.ring_kib)?;
         let mut take = |name| programs.take_map(name).with_context(|| format!("no map {name}"));
         let mut sensor = Self {
             ring: take("EVENTS")?.try_into()?,
@@ -68,7 +77,8 @@ impl Sensor {
             log: EbpfLogger::init(&mut programs)?,
             programs,
             resolver: Resolver::default(),
-            attached: false,
+            links: Vec::new(),
+            skips: BTreeMap::new(),
         };
         sensor.attach()?;
         sensor.prove_sight()?;
@@ -76,11 +86,15 @@ impl Sensor {
     }
 
     fn attach(&mut self) -> Result<()> {
-        if !self.attached {
-            load::attach(&mut self.programs)?;
-            self.attached = true;
+        if self.links.is_empty() {
+            self.links = load::attach(&mut self.programs)?;
         }
         Ok(())
+    }
+
+    /// The programs stay loaded, but cost the machine nothing until a tree is opened.
+    pub fn detach(&mut self) {
+        self.links.clear();
     }
 
     fn prove_sight(&mut self) -> Result<()> {
@@ -107,9 +121,44 @@ impl Sensor {
     }
 
     pub fn open_tree(&mut self, tree: Tree) -> Result<()> {
+        self.attach()?;
+        self.skips.insert(tree, load::skips(&self.programs));
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
         let zeros = PerCpuValues::try_from(vec![LossWords::default(); cpus])?;
         self.losses.insert(tree, zeros, 0).context("too many sessions are open")
+    }
+
+    pub fn close_tree(&mut self, tree: Tree) {
+        self.losses.remove(&tree).ok();
+        self.skips.remove(&tree);
+    }
+
+    /// On the whole machine: the kernel does not say whose events they were.
+    pub fn skips_since_opening(&self, tree: Tree) -> u64 {
+        self.skips
+            .get(&tree)
+            .map_or(0, |before| load::skips(&self.programs).saturating_sub(*before))
+    }
+
+    /// Follows a running process. False if it is followed already, or there is no room.
+    pub fn adopt(&mut self, actor: &Actor, tree: Tree, role: u16) -> bool {
+        let member = Member {
+            start: actor.start,
+            mark: kernel_mark(actor.mark),
+            tree,
+            image: actor.image,
+            role,
+        };
+        self.members.insert(actor.pid, must_cast::<_, MemberWords>(member), BPF_NOEXIST).is_ok()
+    }
+
+    pub fn mark(&mut self, pid: u32, mark: Option<Mark>) {
+        // It may have exited.
+        self.update(pid, |member| member.mark = kernel_mark(mark)).ok();
+    }
+
+    pub fn actor(&self, pid: u32) -> Option<(Tree, Actor)> {
+        self.member(pid).map(|member| (member.tree, decode::actor(pid, 0, &member)))
     }
 
     /// Follows `pid` and whatever it forks from now on. `role` is bits of [`role`].
@@ -129,8 +178,12 @@ impl Sensor {
 
     /// From now on each child of `pid` begins a branch.
     pub fn mark_children(&mut self, pid: u32) -> Result<()> {
+        self.update(pid, |member| member.role |= role::MARKS)
+    }
+
+    fn update(&mut self, pid: u32, change: impl FnOnce(&mut Member)) -> Result<()> {
         let mut member = self.member(pid).context("the process is not tracked")?;
-        member.role |= role::MARKS;
+        change(&mut member);
         Ok(self.members.insert(pid, must_cast::<_, MemberWords>(member), BPF_EXIST)?)
     }
 
@@ -174,6 +227,11 @@ impl Sensor {
         }
         true
     }
+}
+
+fn kernel_mark(mark: Option<Mark>) -> observer_common::Mark {
+    mark.map(|Mark { agent, thread, time }| observer_common::Mark { time, agent, thread })
+        .unwrap_or_default()
 }
 
 impl AsFd for Sensor {

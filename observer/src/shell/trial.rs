@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, setrlimit};
 pub const SUBCOMMAND: &str = "try-parse";
 
 /// No shape of this size costs more than a few milliseconds.
-const HARMLESS_BYTES: usize = 2048;
+pub const HARMLESS_BYTES: usize = 2048;
 const LIMITS: [(Resource, u64); 3] =
     [(Resource::RLIMIT_CPU, 2), (Resource::RLIMIT_AS, 768 << 20), (Resource::RLIMIT_CORE, 0)];
 

@@ -38,6 +38,10 @@ impl Batch {
         Self { session, stored, head, lines: Vec::new() }
     }
 
+    pub fn after(session: &super::Listing) -> Self {
+        Self::new(session.number, session.records, session.head)
+    }
+
     pub fn push(&mut self, record: &Record) {
         let start = self.lines.len();
         match serde_json::to_writer(&mut self.lines, record) {

@@ -1,7 +1,9 @@
 //! Keeps each session's records in SQLite, in compressed batches. `docs/store.md` has the format.
 
 mod batch;
+mod prune;
 mod read;
+mod verify;
 
 use std::{
     fs::{DirBuilder, OpenOptions},
@@ -15,11 +17,20 @@ use nix::unistd::{AccessFlags, access};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, params};
 use url::Url;
 
-pub use self::{batch::Batch, read::Listing};
-use crate::{process::Incarnation, record::FORMAT, report::Summary};
+pub use self::{
+    batch::Batch,
+    prune::Retention,
+    read::{Listing, Packed, Selection},
+    verify::first_flaw,
+};
+use crate::{
+    process::Incarnation,
+    record::{FORMAT, Record},
+    report::Summary,
+};
 
 const FILE: &str = "observer.db";
-const SYSTEM_FOLDER: &str = "/var/lib/observer";
+pub const SYSTEM_FOLDER: &str = "/var/lib/observer";
 /// "obsv"
 const APPLICATION_ID: u32 = 0x6f62_7376;
 const SCHEMA: &str = "
@@ -156,11 +167,9 @@ impl Store {
     }
 
     /// Returns the new session's id, and the batch that its records go into.
-    pub fn add_session(&self, user: u32) -> Result<(String, Batch)> {
-        let (recorder, summary) = (
-            serde_json::to_string(&Incarnation::own())?,
-            serde_json::to_string(&Summary::default())?,
-        );
+    pub fn add_session(&self, user: u32, recorder: &Incarnation) -> Result<(String, Batch)> {
+        let (recorder, summary) =
+            (serde_json::to_string(recorder)?, serde_json::to_string(&Summary::default())?);
         loop {
             let id: String = (0..6)
                 .filter_map(|_| fastrand::choice(*b"abcdefghjkmnpqrstuvwxyz23456789"))
@@ -175,6 +184,21 @@ impl Store {
                 return Ok((id, Batch::new(self.database.last_insert_rowid(), 0, head)));
             }
         }
+    }
+
+    pub fn take_over(&self, session: &Listing, recorder: &Incarnation) -> Result<()> {
+        self.database.execute(
+            "UPDATE sessions SET recorder = ? WHERE number = ?",
+            params![serde_json::to_string(recorder)?, session.number],
+        )?;
+        Ok(())
+    }
+
+    /// Adds a record to a session that nothing is recording any more.
+    pub fn add_postscript(&mut self, session: &Listing, record: &Record) -> Result<()> {
+        let mut batch = Batch::after(session);
+        batch.push(record);
+        self.append(&mut batch, &session.summary)
     }
 
     /// Commits the batch and empties it. On failure the batch is as it was.

@@ -1,85 +1,115 @@
-//! Finds sessions and reads their records back.
+//! Finds sessions, and reads their batches back.
 
 use std::io::Read;
 
-use anyhow::{Context, Result, ensure};
-use bstr::ByteSlice;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, batch::Link};
-use crate::{process::Incarnation, record::Record, report::Summary};
+use crate::{name::Name, process::Incarnation, report::Summary};
 
 /// No batch that the observer writes unpacks to more.
 const MAX_BATCH: u64 = 128 << 20;
+/// Batches are read until they add up to this.
+const PORTION: usize = 256 * 1024;
+
+/// By default, every session.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Selection {
+    pub id_start: String,
+    /// Only those with a higher number, and `also` these.
+    pub after: i64,
+    pub also: Vec<i64>,
+}
+
+impl Selection {
+    pub fn starting_with(id: &str) -> Self {
+        Self { id_start: id.into(), ..Self::default() }
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Listing {
+    pub number: i64,
     pub id: String,
     pub user: u32,
     pub summary: Summary,
+    pub recorder: Incarnation,
     /// Its recorder is still at work on it.
     pub is_running: bool,
+    pub is_store_failing: bool,
     pub records: i64,
     pub head: Link,
 }
 
 /// A batch as it is stored.
+#[derive(Serialize, Deserialize)]
 pub struct Packed {
     pub first: i64,
-    pub body: Vec<u8>,
+    pub checks: Name,
+    body: Name,
 }
 
 impl Packed {
     pub fn lines(&self) -> Result<Vec<u8>> {
         let mut lines = Vec::new();
-        zstd::Decoder::new(&*self.body)?.take(MAX_BATCH).read_to_end(&mut lines)?;
+        zstd::Decoder::with_buffer(&*self.body)?.take(MAX_BATCH).read_to_end(&mut lines)?;
         Ok(lines)
     }
 }
 
 impl Store {
     /// Oldest first.
-    pub fn sessions(&self) -> Result<Vec<Listing>> {
-        let mut query = self.database.prepare(
-            "SELECT id, user, summary, recorder, records, head FROM sessions ORDER BY number",
+    pub fn sessions(&self, selection: &Selection) -> Result<Vec<Listing>> {
+        let mut query = self.database.prepare_cached(
+            "SELECT number, id, user, summary, recorder, records, head FROM sessions
+             WHERE (number > ?1 OR number IN (SELECT value FROM json_each(?2))) AND substr(id, 1, length(?3)) = ?3
+             ORDER BY number",
         )?;
-        let rows = query.query_and_then([], |row| {
-            let summary: Summary = serde_json::from_str(row.get_ref(2)?.as_str()?)?;
-            let recorder: Incarnation = serde_json::from_str(row.get_ref(3)?.as_str()?)?;
-            let is_running = !summary.finished && recorder.is_alive();
-            Ok(Listing {
-                id: row.get(0)?,
-                user: row.get(1)?,
-                summary,
-                is_running,
-                records: row.get(4)?,
-                head: row.get(5)?,
-            })
-        })?;
+        let rows = query.query_and_then(
+            (selection.after, serde_json::to_string(&selection.also)?, &selection.id_start),
+            |row| {
+                let summary: Summary = serde_json::from_str(row.get_ref(3)?.as_str()?)?;
+                let recorder: Incarnation = serde_json::from_str(row.get_ref(4)?.as_str()?)?;
+                let is_running = !summary.finished && recorder.is_alive();
+                let (number, id, user, records, head) =
+                    (row.get(0)?, row.get(1)?, row.get(2)?, row.get(5)?, row.get(6)?);
+                Ok(Listing {
+                    number,
+                    id,
+                    user,
+                    summary,
+                    recorder,
+                    is_running,
+                    is_store_failing: false,
+                    records,
+                    head,
+                })
+            },
+        )?;
         rows.collect::<Result<_>>().context("the store's list of sessions is damaged")
     }
 
-    /// Reads as far as `session` had got when it was listed.
-    pub fn replay(
-        &self,
-        session: &Listing,
-        mut deliver: impl FnMut(Record) -> Result<()>,
-    ) -> Result<()> {
-        let mut query = self.database.prepare(
-            "SELECT first, body FROM batches WHERE session = (SELECT number FROM sessions WHERE id = ?) AND first <= ? ORDER BY first",
+    /// The next few of the batches that begin between these records.
+    pub fn batches(&self, session: &str, from: i64, until: i64) -> Result<Vec<Packed>> {
+        let mut query = self.database.prepare_cached(
+            "SELECT first, checks, body FROM batches
+             WHERE session = (SELECT number FROM sessions WHERE id = ?) AND first BETWEEN ? AND ? ORDER BY first",
         )?;
-        let mut rows = query.query((&session.id, session.records))?;
-        let mut next = 1;
-        let damaged = |next| format!("session {} is damaged at record {next}", session.id);
-        while let Some(row) = rows.next()? {
-            let packed = Packed { first: row.get(0)?, body: row.get(1)? };
-            ensure!(packed.first == next, damaged(next));
-            for line in packed.lines().with_context(|| damaged(next))?.lines() {
-                deliver(serde_json::from_slice(line).with_context(|| damaged(next))?)?;
-                next += 1;
-            }
+        let mut rows = query.query((session, from, until))?;
+        let (mut batches, mut size) = (Vec::new(), 0);
+        while size < PORTION
+            && let Some(row) = rows.next()?
+        {
+            let (checks, body) = (row.get_ref(1)?.as_bytes()?, row.get_ref(2)?.as_bytes()?);
+            size += checks.len() + body.len();
+            batches.push(Packed { first: row.get(0)?, checks: checks.into(), body: body.into() });
         }
-        ensure!(next > session.records, damaged(next));
-        Ok(())
+        Ok(batches)
+    }
+
+    /// Changes whenever another process writes to the store.
+    pub fn version(&self) -> Result<u32> {
+        self.number("data_version")
     }
 }

@@ -1,0 +1,124 @@
+//! `accept`.
+
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::read::{Place, Subject};
+use crate::{
+    caller::Caller,
+    clock,
+    intake::{
+        client::Client,
+        request::{Request, Status},
+    },
+    policy::{self, Policy},
+    record::{Accepted, Body, Record},
+    source::Source,
+    store::Selection,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A finding's id, or an effect's
+    id: String,
+    #[command(flatten)]
+    place: Place,
+    /// The file to add it to [default: ~/.config/observer/policy.toml]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
+    let mut source = options.place.open()?;
+    let mut recorders = recorders(&mut source)?;
+    for recorder in &mut recorders {
+        let is_watched = recorder.ask::<Status>(Request::Status)?.is_watched;
+        ensure!(
+            !is_watched,
+            "a watched process cannot accept findings. Run this from a terminal outside the agent"
+        );
+    }
+    let Subject { id, session, judged, suggestion, .. } =
+        Subject::find(&mut source, &options.id, None)?;
+    ensure!(
+        judged.finding.is_some(),
+        "{id} is {}, so there is nothing to accept",
+        judged.ruling.verdict()
+    );
+    let entry = suggestion.to_toml().map_err(|why| anyhow!("{id} cannot be accepted: {why}"))?;
+    let caller = Caller::find()?;
+    let file = options.policy.clone().unwrap_or_else(|| policy::user_file(&caller.home()));
+    ensure!(
+        options.policy.is_some() || caller.uid.as_raw() == session.user,
+        "that session is user {}'s; name their policy file with --policy",
+        session.user
+    );
+    caller.acting_as(|| add_to(&file, &entry))??;
+
+    let store = match &mut source {
+        Source::Store(store) => store.folder.clone(),
+        Source::Daemon(daemon) => daemon.ask::<Status>(Request::Status)?.store,
+    };
+    let mut is_recorded = false;
+    for recorder in &mut recorders {
+        if recorder.ask::<Status>(Request::Status)?.store == store {
+            let (session, id, entry) = (session.id.clone(), id.clone(), entry.clone());
+            recorder
+                .ask::<()>(Request::Accept { session, id, entry, is_recorded })
+                .context("the entry was added, but is not yet in force")?;
+            is_recorded = true;
+        }
+    }
+    if let (Source::Store(store), false) = (&mut source, is_recorded) {
+        let accepted = Accepted { id: id.clone(), entry: entry.clone(), user: caller.uid.as_raw() };
+        store.add_postscript(&session, &Record(clock::now(), Body::Accepted(Rc::new(accepted))))?;
+    }
+    Ok(write!(out, "Accepted {id}. {} now has:\n\n{entry}", file.display())?)
+}
+
+/// Every observer that could be watching this process, or recording that user's sessions.
+fn recorders(source: &mut Source) -> Result<Vec<Client>> {
+    let running =
+        source.sessions(Selection::default())?.into_iter().filter(|session| session.is_running);
+    let mut sockets: Vec<_> = running
+        .map(|session| session.recorder.socket)
+        .chain(crate::intake::known_sockets())
+        .collect();
+    sockets = sockets.into_iter().filter_map(|socket| socket.canonicalize().ok()).collect();
+    sockets.sort();
+    sockets.dedup();
+    sockets.iter().filter_map(|socket| Client::connect(socket).transpose()).collect()
+}
+
+fn add_to(file: &Path, entry: &str) -> Result<()> {
+    let old = if file.exists() { policy::read(file)?.text } else { String::new() };
+    let (name, built_in) = (file.display().to_string(), Policy::built_in()?);
+    let known = built_in.clone().with(&name, &old)?;
+    let new: Policy = toml::from_str(entry)?;
+    ensure!(
+        !new.ids().any(|id| known.ids().any(|known| known == id)),
+        "{name} has that entry already"
+    );
+    let addition = format!(
+        "{}{entry}",
+        if old.is_empty() {
+            ""
+        } else if old.ends_with('\n') {
+            "\n"
+        } else {
+            "\n\n"
+        }
+    );
+    built_in.with(&name, &(old + &addition))?;
+    let append = || {
+        file.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::OpenOptions::new().append(true).create(true).open(file)?.write_all(addition.as_bytes())
+    };
+    append().with_context(|| format!("cannot write to {name}"))
+}

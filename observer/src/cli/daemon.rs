@@ -1,0 +1,135 @@
+//! `daemon` and `attach`.
+
+use std::{
+    fs::{self, DirBuilder, OpenOptions},
+    io::Write,
+    os::unix::fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::{
+    resource::{Resource, getrlimit, setrlimit},
+    signal::{SigSet, Signal},
+    signalfd::SignalFd,
+};
+
+use crate::{
+    caller::Caller,
+    intake::{self, client::Client, request::Request},
+    policy,
+    process::Incarnation,
+    readiness,
+    recorder::{self, Recorder, Shared},
+    report::count,
+    sensor::{self, Sensor, preflight},
+    store::{self, Retention, Store},
+};
+
+const PRUNE_EVERY: Duration = Duration::from_mins(10);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where to keep sessions
+    #[arg(long, value_name = "DIR", default_value = store::SYSTEM_FOLDER)]
+    store: PathBuf,
+    /// Where to listen [default: `OBSERVER_SOCKET`, else /run/observer/observer.sock]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    /// Rules for every user, laid between the built-in ones and each user's own
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    #[command(flatten)]
+    retention: Retention,
+    #[command(flatten)]
+    ring: sensor::Ring,
+}
+
+#[derive(clap::Args)]
+pub struct AttachOptions {
+    pid: u32,
+    /// Rules to lay over the built-in ones [default: ~/.config/observer/policy.toml]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let policy = options.policy.as_deref().map(policy::read).transpose()?;
+    let socket = std::path::absolute(options.socket.clone().unwrap_or_else(intake::daemon_socket))?;
+    preflight::all()?;
+    let _lock = claim(&socket)?;
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    let stop: SigSet = [Signal::SIGTERM, Signal::SIGINT].into_iter().collect();
+    stop.thread_block()?;
+
+    let (sensor, store) = (Sensor::start(options.ring)?, Store::create(&options.store)?);
+    let recorder =
+        Recorder::new(sensor, store, Incarnation::own(socket.clone(), true), policy.as_ref())?;
+    // Before anyone can report, so that no tool of an old session can pass for a new agent.
+    recorder.borrow_mut().resume_all()?;
+    super::block_on(async {
+        let (listener, stop) = (intake::listen(&socket)?, readiness::watch(SignalFd::new(&stop)?)?);
+        tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
+        tokio::task::spawn_local(keep_pruning(recorder.clone(), options.retention));
+        log::info!("listening on {}; sessions go to {}", socket.display(), options.store.display());
+        tokio::select! {
+            _ = stop.readable() => {}
+            Err(error) = recorder::pump(recorder.clone()) => return Err(error),
+        }
+        recorder.borrow_mut().stop();
+        Ok(fs::remove_file(&socket)?)
+    })
+}
+
+/// Makes sure that no other daemon has the socket, and clears away a dead one's.
+fn claim(socket: &Path) -> Result<fs::File> {
+    let shown = socket.display();
+    let lock = socket
+        .parent()
+        .map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o755).create(folder))
+        .and_then(|()| {
+            OpenOptions::new()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(socket.with_added_extension("lock"))
+        });
+    let lock = lock.with_context(|| format!("cannot listen on {shown}"))?;
+    ensure!(
+        lock.try_lock().is_ok() && Client::connect(socket)?.is_none(),
+        "another observer is listening on {shown}"
+    );
+    if socket.symlink_metadata().is_ok_and(|old| old.file_type().is_socket()) {
+        fs::remove_file(socket)?;
+    }
+    Ok(lock)
+}
+
+async fn keep_pruning(recorder: Shared, retention: Retention) {
+    loop {
+        let pruned = recorder.borrow().store.prune(retention);
+        match pruned {
+            Ok(removed) if removed.is_empty() => {}
+            Ok(removed) => log::info!(
+                "removed {} past the limits of age or size",
+                count(removed.len() as u64, "session")
+            ),
+            Err(error) => log::warn!("cannot remove old sessions: {error}"),
+        }
+        tokio::time::sleep(PRUNE_EVERY).await;
+    }
+}
+
+pub fn attach(out: &mut impl Write, options: &AttachOptions) -> Result<()> {
+    let policy = policy::chosen(options.policy.as_deref(), &Caller::find()?.home())?;
+    let mut daemon = Client::to_daemon()?
+        .context("attaching needs the daemon, and none is running. Start `observer daemon`")?;
+    let session: String = daemon.ask(Request::Attach { pid: options.pid, policy })?;
+    Ok(writeln!(
+        out,
+        "Watching process {} and its descendants as session {session}. What came before is a gap.",
+        options.pid
+    )?)
+}

@@ -1,0 +1,75 @@
+//! `tail`.
+
+use std::{
+    io::{self, BufWriter, Write},
+    os::fd::AsFd,
+    time::Duration,
+};
+
+use anyhow::Result;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::{read::Place, say};
+use crate::{
+    caller::Caller,
+    report::Report,
+    tail::{
+        Event, Follower,
+        feed::{Feed, Filter},
+        hook::Hook,
+    },
+};
+
+const PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    place: Place,
+    /// Every effect too, and the end of each session
+    #[arg(long)]
+    all: bool,
+    /// One JSON object a line
+    #[arg(long)]
+    json: bool,
+    /// Only this session, from its start until it ends
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Run this shell command for each finding, which it gets as JSON on standard input
+    #[arg(long, value_name = "COMMAND")]
+    on_finding: Option<String>,
+}
+
+/// Without this, a tail with nothing to say would outlive its reader.
+fn is_reader_gone() -> bool {
+    let stdout = io::stdout();
+    poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], PollTimeout::ZERO)
+        .is_ok_and(|ready| ready > 0)
+}
+
+pub fn run(out: impl Write, options: Options) -> Result<()> {
+    let mut follower =
+        Follower::new(options.place.open()?, options.session.as_deref(), Report::brief)?;
+    let caller = Caller::find()?;
+    let hook = options.on_finding.map(|command| Hook::start(command, caller, false));
+    let mut feed = Feed::new(BufWriter::new(out), options.filter, options.json, options.all, hook);
+    let mut visit = |event: Event| {
+        if let Event::Connection { is_up } = event {
+            say(if is_up { "the daemon is back" } else { "the daemon has gone; waiting for it" });
+        }
+        feed.take(&event)
+    };
+    follower.poll(Duration::ZERO, &mut visit)?;
+    if options.session.is_none() {
+        say("following; findings appear as they happen");
+    }
+    while !follower.is_done() && !is_reader_gone() {
+        follower.poll(PATIENCE, &mut visit)?;
+    }
+    if let Some(hook) = feed.hook {
+        hook.finish();
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! The other end of the socket, for the observer's own commands.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    os::unix::net::UnixStream,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+
+use super::{
+    protocol::{Message, Reply},
+    request::Request,
+};
+use crate::name::Inert;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Client {
+    stream: BufReader<UnixStream>,
+    pub socket: PathBuf,
+    pub is_broken: bool,
+}
+
+impl Client {
+    /// `None` if nothing listens there.
+    pub fn connect(socket: &Path) -> Result<Option<Self>> {
+        let stream = match UnixStream::connect(socket) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
+                ) =>
+            {
+                return Ok(None);
+            }
+            stream => stream.with_context(|| format!("cannot connect to {}", socket.display()))?,
+        };
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(PATIENCE))?;
+        Ok(Some(Self { stream: BufReader::new(stream), socket: socket.into(), is_broken: false }))
+    }
+
+    pub fn to_daemon() -> Result<Option<Self>> {
+        Self::connect(&super::daemon_socket())
+    }
+
+    pub fn send(&mut self, message: &Message) -> Result<Reply> {
+        let mut line = serde_json::to_vec(message)?;
+        line.push(b'\n');
+        // If the write fails, the reason for the cut-off may still be there to read.
+        self.stream.get_mut().write_all(&line).ok();
+        line.clear();
+        let is_answered = self.stream.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n");
+        self.is_broken = !is_answered;
+        ensure!(is_answered, "the observer at {} stopped answering", self.socket.display());
+        let reply: Reply = serde_json::from_slice(&line)?;
+        ensure!(reply.ok, "{}", Inert(reply.error.unwrap_or_default()));
+        Ok(reply)
+    }
+
+    pub fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
+        let answer = self.send(&Message::Request { request })?.answer.unwrap_or_default();
+        serde_json::from_value(answer)
+            .context("the running observer is another version: restart it")
+    }
+}

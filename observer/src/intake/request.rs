@@ -1,0 +1,58 @@
+//! What the observer's own commands ask of a running one. Private to the observer: agents use
+//! [`super::protocol`].
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{name::Name, policy::PolicyFile, report::Summary, store::Selection};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Answered with [`Status`].
+    Status,
+    /// Answered with a list of `Listing`.
+    Sessions(Selection),
+    /// Answered with a list of `Packed`.
+    Batches { session: String, from: i64, until: i64 },
+    /// Answered with a number that differs from `seen` as soon as the store has changed.
+    Wait { seen: u64, millis: u64 },
+    /// Follow what the sender forks next. Answered with the session's id.
+    Run(Box<Run>),
+    /// The sender has forked its command.
+    Spawned,
+    /// Answered with [`Ending`].
+    Exited { status: i32, show_command: String },
+    /// Answered with the session's id.
+    Attach { pid: u32, policy: Option<PolicyFile> },
+    /// `is_recorded`: another observer has noted it in the session already.
+    Accept { session: String, id: String, entry: String, is_recorded: bool },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    pub command: Vec<Name>,
+    /// Root may run it for another user.
+    pub user: u32,
+    pub policy: Option<PolicyFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub store: PathBuf,
+    pub is_daemon: bool,
+    /// The sender is inside a watched tree.
+    pub is_watched: bool,
+    /// The agents that are reporting, among the sessions that the sender may read.
+    pub agents: Vec<u32>,
+    /// The processes that those agents started.
+    pub tools: Vec<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ending {
+    pub summary: Summary,
+    pub text: String,
+}

@@ -1,0 +1,86 @@
+//! Where a reading command gets sessions from: a store's files, or a running observer.
+
+use std::{
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+
+use crate::{
+    intake::{client::Client, request::Request},
+    name::Inert,
+    replay::Batches,
+    store::{self, Listing, Packed, Selection, Store},
+};
+
+const POLL: Duration = Duration::from_millis(20);
+
+pub enum Source {
+    Store(Store),
+    Daemon(Client),
+}
+
+impl Source {
+    /// With no folder: the daemon if one is up, else the default store.
+    pub fn open(folder: Option<&Path>) -> Result<Self> {
+        match folder {
+            Some(folder) => Store::open(folder).map(Self::Store),
+            None => Client::to_daemon()?.map_or_else(
+                || Store::open(&store::default_folder()).map(Self::Store),
+                |client| Ok(Self::Daemon(client)),
+            ),
+        }
+    }
+
+    pub fn sessions(&mut self, selection: Selection) -> Result<Vec<Listing>> {
+        match self {
+            Self::Store(store) => store.sessions(&selection),
+            Self::Daemon(client) => client.ask(Request::Sessions(selection)),
+        }
+    }
+
+    /// By the start of its id; by default the newest.
+    pub fn find(&mut self, id: Option<&str>) -> Result<Listing> {
+        let mut sessions = self.sessions(Selection::starting_with(id.unwrap_or_default()))?;
+        match (sessions.pop(), id) {
+            (None, None) => bail!("there are no sessions yet"),
+            (None, Some(id)) => {
+                bail!("there is no session `{}`; `observer sessions` lists them", Inert(id))
+            }
+            (Some(_), Some(id)) if !sessions.is_empty() => {
+                bail!("several sessions begin with `{}`", Inert(id))
+            }
+            (Some(session), _) => Ok(session),
+        }
+    }
+
+    /// Returns when the store may have changed since it returned `seen`, or after `longest`.
+    pub fn wait(&mut self, seen: u64, longest: Duration) -> Result<u64> {
+        let deadline = Instant::now() + longest;
+        match self {
+            Self::Daemon(client) => {
+                client.ask(Request::Wait { seen, millis: longest.as_millis().try_into()? })
+            }
+            Self::Store(store) => loop {
+                let version = store.version()?.into();
+                if version != seen || Instant::now() >= deadline {
+                    return Ok(version);
+                }
+                thread::sleep(POLL);
+            },
+        }
+    }
+}
+
+impl Batches for Source {
+    fn batches(&mut self, session: &str, from: i64, until: i64) -> Result<Vec<Packed>> {
+        match self {
+            Self::Store(store) => store.batches(session, from, until),
+            Self::Daemon(client) => {
+                client.ask(Request::Batches { session: session.into(), from, until })
+            }
+        }
+    }
+}

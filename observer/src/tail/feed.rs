@@ -1,0 +1,161 @@
+//! Turns the follower's events into lines: each finding once, and again if it grew.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::Write,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{Event, hook::Hook};
+use crate::{
+    judge::{Judged, Output},
+    policy::Severity,
+    report::{Finding, Report, json, text},
+};
+
+/// How long a finding must stop growing before its new state is shown.
+const SETTLED: Duration = Duration::from_secs(1);
+pub const KINDS: [&str; 6] = ["exec", "write", "unlink", "rename", "create", "connect"];
+
+#[derive(clap::Args)]
+pub struct Filter {
+    /// Only effects of this kind, and findings that have one
+    #[arg(long, value_delimiter = ',', value_parser = KINDS)]
+    kind: Vec<String>,
+    /// Only what is at least this severe
+    #[arg(long)]
+    severity: Option<Severity>,
+}
+
+impl Filter {
+    pub fn passes(&self, judged: &Judged) -> bool {
+        judged.ruling.severity >= self.severity
+            && (self.kind.is_empty()
+                || self.kind.iter().any(|kind| kind == judged.effect.action.kind()))
+    }
+}
+
+struct Progress {
+    shown: Option<Severity>,
+    grew: Option<Instant>,
+}
+
+pub struct Feed<W> {
+    out: W,
+    filter: Filter,
+    is_json: bool,
+    shows_all: bool,
+    pub hook: Option<Hook>,
+    /// By session, then by finding.
+    progress: HashMap<String, BTreeMap<u32, Progress>>,
+}
+
+impl<W: Write> Feed<W> {
+    pub fn new(out: W, filter: Filter, is_json: bool, shows_all: bool, hook: Option<Hook>) -> Self {
+        Self { out, filter, is_json, shows_all, hook, progress: HashMap::new() }
+    }
+
+    pub fn take(&mut self, event: &Event) -> Result<()> {
+        match *event {
+            Event::Output { is_past: true, .. } | Event::Connection { .. } => {}
+            Event::Output { report, output, .. } => self.output(report, output)?,
+            Event::CaughtUp(report) => {
+                self.findings(report)?;
+                self.out.flush()?;
+            }
+            Event::Ended(report) => {
+                self.progress.remove(&report.id);
+                match self.is_json {
+                    true if self.shows_all => json::session(report).write(&mut self.out)?,
+                    false if self.shows_all => text::stamped(
+                        &mut self.out,
+                        report,
+                        None,
+                        format_args!(
+                            "session {} ended: {}",
+                            report.id,
+                            text::answer(&report.summary, false)
+                        ),
+                    )?,
+                    _ => {}
+                }
+                self.out.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn output(&mut self, report: &Report, output: &Output) -> Result<()> {
+        let out = &mut self.out;
+        match output {
+            Output::Gap(gap) if self.is_json => {
+                json::gap(gap).with("session", &report.id).write(out)?
+            }
+            Output::Gap(gap) => text::stamped(
+                out,
+                report,
+                None,
+                format_args!("GAP      {} [{}]", text::gap_line(gap), report.id),
+            )?,
+            Output::Effect(judged) if self.filter.passes(judged) => {
+                if let Some(number) = judged.finding {
+                    let findings = self.progress.entry(report.id.clone()).or_default();
+                    findings.entry(number).or_insert(Progress { shown: None, grew: None }).grew =
+                        Some(Instant::now());
+                }
+                match self.is_json {
+                    true if self.shows_all => {
+                        json::effect(report, judged).with("session", &report.id).write(out)?
+                    }
+                    false if self.shows_all => text::stamped(
+                        out,
+                        report,
+                        Some(judged.time),
+                        text::effect_line(report, judged),
+                    )?,
+                    _ => {}
+                }
+            }
+            Output::Effect(_) | Output::Call(..) => {}
+        }
+        Ok(())
+    }
+
+    fn findings(&mut self, report: &Report) -> Result<()> {
+        let Some(mut findings) = self.progress.remove(&report.id) else { return Ok(()) };
+        findings.retain(|number, _| report.findings.contains_key(number));
+        for (number, progress) in &mut findings {
+            let (Some(finding), Some(grew)) = (report.findings.get(number), progress.grew) else {
+                continue;
+            };
+            let is_news = progress.shown < Some(finding.severity);
+            if is_news || !report.is_running || grew.elapsed() >= SETTLED {
+                self.finding(report, finding, is_news)?;
+                *progress = Progress { shown: Some(finding.severity), grew: None };
+            }
+        }
+        self.progress.insert(report.id.clone(), findings);
+        Ok(())
+    }
+
+    /// A finding is news when it first passes the filter, and when it becomes more severe.
+    fn finding(&mut self, report: &Report, finding: &Finding, is_news: bool) -> Result<()> {
+        let kind = if is_news { "finding" } else { "finding_update" };
+        let mut line = Vec::new();
+        json::finding(report, finding)
+            .with("type", kind)
+            .with("session", &report.id)
+            .write(&mut line)?;
+        if self.is_json {
+            self.out.write_all(&line)?;
+        } else {
+            text::live_finding(&mut self.out, report, finding, is_news)?;
+        }
+        if let Some(hook) = self.hook.as_ref().filter(|_| is_news) {
+            hook.send(line);
+        }
+        Ok(())
+    }
+}
