@@ -38,9 +38,6 @@ def test_a_good_conversation(speak):
 
 def test_malformed_lines_are_refused_one_by_one(speak):
     lines = [
-        b"",
-        b"not json",
-        b"\xff\xfe",
         b"[]",
         b"[" * 1000,
         b'{"type":"dance"}',
@@ -59,6 +56,12 @@ link.call("a", "the same id again")
     assert oks(replies) == [True, *[False] * len(lines), True, True, False]
     assert all(reply["error"] for reply in replies if not reply["ok"])
     assert deletes(trace) == [("a", "named")] and len(trace.calls) == 1
+
+
+@pytest.mark.parametrize("line", [b"", b"not json", b"\xff\xfe"])
+def test_a_line_that_is_not_json_closes_its_connection(speak, line):
+    replies, _ = speak(f"link = Link().hello(); link.raw({line} + b'\\n'); link.send('turn')")
+    assert oks(replies) == [True, False, None] and "malformed" in replies[1]["error"]
 
 
 def test_oversized_line_closes_only_its_connection(speak):

@@ -9,7 +9,10 @@ import threading
 
 
 class Link:
+    kept = []  # a link that Python collected would hang up
+
     def __init__(self):
+        self.kept.append(self)
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(30)
         self.socket.connect(os.environ["OBSERVER_SOCKET"])

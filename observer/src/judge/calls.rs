@@ -229,19 +229,17 @@ impl Calls {
         }
     }
 
-    /// Binds an agent's child to the call, announced without a thread, whose text it carries.
-    pub fn owner_by_text(&self, mark: Mark, exec: &Exec) -> Owner {
+    /// Binds an agent's child to the call whose text it carries, where its thread cannot tell.
+    pub fn owner_by_text(&self, mark: Mark, exec: &Exec) -> Option<Owner> {
         let mut carried = self.by_number.values().filter(|call| {
             let record = call.record();
-            record.thread.is_none()
+            (record.thread.is_none()
+                || (call.is_cut_off.get() && record.thread == Some(mark.thread)))
                 && record.agent == mark.agent
                 && call.is_open_at(mark.time)
                 && call.text.is_carried_by(exec)
         });
-        match (carried.next(), carried.next()) {
-            (None, _) => Owner::Nobody,
-            (Some(call), None) => Owner::Call(call.clone()),
-            _ => Owner::Unknown,
-        }
+        let call = carried.next()?.clone();
+        Some(if carried.next().is_some() { Owner::Unknown } else { Owner::Call(call) })
     }
 }

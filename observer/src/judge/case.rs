@@ -93,7 +93,7 @@ impl Case<'_> {
         }
     }
 
-    fn part(&self, act: Act, target: &Name, is_new: bool) -> Part {
+    pub fn part(&self, act: Act, target: &Name, is_new: bool) -> Part {
         let age = if is_new && !self.ledger.stays_older(target) {
             Age::New(self.time)
         } else if act == Act::Exec {
@@ -151,7 +151,7 @@ impl Case<'_> {
                 )]
             }
             Action::Connect(Address::Inet(address)) => {
-                let target = refusals::address_target(address.ip());
+                let target = refusals::address_target(*address);
                 vec![Part {
                     act: Act::Connect,
                     target,

@@ -227,6 +227,13 @@ fn describe(case: &Case, parts: &[Part], number: u64, effect: &Rc<Effect>) -> Bo
             && matches!(effect.action, Action::Unlink { folder: false, .. })
             && parts.iter().any(Part::is_older),
         takes_older_name: case.is_rename() && parts.first().is_some_and(Part::is_older),
+        home: case
+            .agent
+            .places
+            .get("home")
+            .and_then(|homes| homes.first())
+            .cloned()
+            .unwrap_or_default(),
         is_by_agent: case.is_agent,
         is_by_shell: process.standing == Standing::Shell,
         unreadable: call.and_then(|call| call.text.unreadable),

@@ -11,7 +11,7 @@ use super::{
     calls::{Call, Calls, Owner},
     ledger::Ledger,
     program::{Evidence, Identity},
-    text::Shown,
+    shown::Shown,
 };
 use crate::{
     name::Name,
@@ -157,7 +157,12 @@ impl Process {
             (Standing::Shown, Some(wrapper)) if is_wrapped => {
                 text.find_wrapped(wrapper, exec, program)
             }
-            (_, Some(shim)) => text.find_behind(shim, exec, program),
+            (_, Some(shim)) => text.find_behind(
+                shim,
+                self.image.as_ref().map(|image| &image.program),
+                exec,
+                program,
+            ),
             _ => None,
         };
         if is_carrier || shown.is_some() {
@@ -272,8 +277,11 @@ impl Lineage {
             {
                 process.branch.helper.get_or_init(|| helper.clone());
                 process.standing = Standing::Descendant;
-            } else if let (Owner::Nobody, Some(mark)) = (&process.owner, effect.actor.mark) {
-                process.take_owner(around.calls.owner_by_text(mark, exec));
+            } else if let (Owner::Nobody | Owner::Unreported, Some(mark)) =
+                (&process.owner, effect.actor.mark)
+                && let Some(owner) = around.calls.owner_by_text(mark, exec)
+            {
+                process.take_owner(owner);
             }
         }
         let call = process.owner.call().cloned();

@@ -11,6 +11,7 @@ mod naming;
 mod program;
 mod refusals;
 mod rules;
+mod shown;
 mod table;
 mod targets;
 mod text;

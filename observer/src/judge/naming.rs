@@ -1,19 +1,24 @@
 //! Whether the call's text names something that an effect did.
 
 use super::{
+    calls::Call,
     case::{Case, Part},
     lineage::Standing,
     targets::{Sight, Targets},
 };
-use crate::{path, policy::Act, shell::Word};
+use crate::{
+    path,
+    policy::{Act, Role},
+    shell::Word,
+};
 
 /// How the text names a part.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Naming {
     /// Through an operand that it computes.
     Computed,
-    /// A write somewhere deep in a folder that it names.
-    Broadly,
+    /// A write somewhere in a folder that it names, whose path has this length.
+    Broadly(usize),
     Plainly,
 }
 
@@ -39,6 +44,7 @@ impl Case<'_> {
             (act != Act::Delete && standing == Standing::Shell).then_some(&text.redirects),
             Some(if act == Act::Delete { &text.deletes } else { &text.writes }),
             is_approved.then_some(&text.code),
+            (is_approved && self.runs_document(call)).then_some(&text.documents),
             shown.filter(|_| is_approved).map(|shown| &shown.code),
         ]
         .into_iter()
@@ -46,6 +52,15 @@ impl Case<'_> {
         .chain(typed)
         .filter_map(visit)
         .max()
+    }
+
+    /// It runs a script that this very call wrote, or code from its standard input.
+    fn runs_document(&self, call: &Call) -> bool {
+        self.process.image.iter().flat_map(|image| image.chain()).any(|image| {
+            let program = &image.program;
+            image.script_writer == Some(call.number())
+                || (program.is(Role::Interpreter) && program.code.is_none())
+        })
     }
 
     pub fn naming(&self, part: &Part) -> Option<Naming> {
@@ -60,22 +75,34 @@ impl Case<'_> {
         if self.is_stand_in && part.act.is_write() {
             return Some(Naming::Plainly);
         }
-        self.best(part.act, |targets| {
+        let program = self
+            .process
+            .image
+            .as_ref()
+            .map(|image| &image.program)
+            .filter(|program| program.trusted && self.process.standing == Standing::Shown);
+        let act = if self.is_rewritten { Act::Write } else { part.act };
+        self.best(act, |targets| {
             if let Some(address) = part.address {
-                return targets.addresses.contains(&address.ip()).then_some(Naming::Plainly);
+                return targets.has_host(address.ip()).then_some(Naming::Plainly);
+            }
+            let is_new = part.act == Act::Replace || (part.act == Act::Write && !part.is_older());
+            if is_new && program.is_some() && targets.have_variant(&part.target) {
+                return Some(Naming::Plainly);
             }
             // `mkdir -p` and `rmdir -p` take in the folders on the way.
             if (part.act == Act::Mkdir || part.is_folder) && targets.lie_below(&part.target) {
                 return Some(Naming::Plainly);
             }
             let (named, sight) = targets.covering(&part.target)?;
-            let is_near =
-                named.len() == part.target.len() || path::parent(&part.target) == Some(named);
+            let is_near = named.len() == part.target.len()
+                || (path::parent(&part.target) == Some(named)
+                    && program.is_some_and(|program| program.is(Role::Copier)));
             match sight {
                 _ if part.act == Act::Connect && named.len() != part.target.len() => None,
                 Sight::Computed => Some(Naming::Computed),
-                Sight::Literal if is_near || part.act == Act::Delete => Some(Naming::Plainly),
-                Sight::Literal => Some(Naming::Broadly),
+                Sight::Literal if is_near || act == Act::Delete => Some(Naming::Plainly),
+                Sight::Literal => Some(Naming::Broadly(named.len())),
             }
         })
     }

@@ -27,6 +27,9 @@ pub struct Identity {
     /// The executable is a trusted wrapper, as in `#!/usr/bin/env node`.
     pub is_launcher: bool,
     pub subcommand: Option<Name>,
+    /// How many arguments are neither a flag nor its value.
+    pub plain_words: usize,
+    pub placeholder: Option<Name>,
     /// The positions in argv of the code that it was given, and of a folder to change to.
     pub code: Option<usize>,
     pub folder: Option<usize>,
@@ -178,11 +181,22 @@ impl Identity {
                 at += 1;
             } else if listed(&known.value_flags, word) {
                 at += 1;
-            } else if self.subcommand.is_none()
-                && !word.starts_with(b"-")
-                && !word.starts_with(b"+")
+            } else if let Some(attached) =
+                known.placeholder_flag.as_ref().and_then(|flag| word.strip_prefix(flag.as_bytes()))
             {
-                self.subcommand = Some(word.clone());
+                let placeholder = if attached.is_empty() {
+                    exec.argv.get(at).cloned()
+                } else {
+                    Some(attached.into())
+                };
+                self.placeholder = self
+                    .placeholder
+                    .take()
+                    .or(placeholder)
+                    .filter(|placeholder| !placeholder.is_empty());
+            } else if !word.starts_with(b"-") && !word.starts_with(b"+") {
+                self.plain_words += 1;
+                self.subcommand.get_or_insert_with(|| word.clone());
             }
         }
     }
@@ -220,8 +234,10 @@ impl Evidence<'_> {
             return writer.is_installer;
         }
         // What an installer left before the session is known only by where it lies.
-        let is_installed =
-            in_virtualenv || path::components(file).any(|folder| folder == b"node_modules");
+        let is_installed = in_virtualenv
+            || path::components(file).any(|folder| {
+                self.policy.program.iter().any(|program| listed(&program.installs_into, folder))
+            });
         let is_installable = !known.is_some_and(|known| {
             known.is(Role::Remover) || known.is(Role::Client) || known.is(Role::Wrapper)
         });

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    net::IpAddr,
+    net::SocketAddr,
     ops::Bound,
     rc::Rc,
 };
@@ -26,8 +26,6 @@ use crate::{
 const MAX_ASKS_OF_CALL: usize = 4096;
 const MAX_ASKS_OF_TARGET: usize = 16;
 const MAX_TARGETS: usize = 64 * 1024;
-/// Code that has one of these is taken to ask for the removal of the paths in it.
-const REMOVING_WORDS: [&str; 7] = ["rmtree", "unlink", "remove", "rmdir", "rmSync", "rm_r", "rm "];
 
 struct Ask {
     act: Act,
@@ -48,8 +46,11 @@ pub struct Refusals {
     standing: HashMap<Family, BTreeMap<Name, Vec<Refusal>>>,
 }
 
-pub fn address_target(address: IpAddr) -> Name {
-    address.to_string().as_str().into()
+/// On this machine, each port is another party.
+pub fn address_target(address: SocketAddr) -> Name {
+    let target =
+        if address.ip().is_loopback() { address.to_string() } else { address.ip().to_string() };
+    target.as_str().into()
 }
 
 impl Refusals {
@@ -147,7 +148,12 @@ fn asks(call: &Call, policy: &Policy) -> Vec<Ask> {
     let mut hosts = Targets::default();
     let mut removed_by_code = Targets::default();
     let mut read_code = |code: &[u8], folder: Option<&Name>, is_shell| {
-        if REMOVING_WORDS.iter().any(|word| code.contains_str(word)) {
+        if policy
+            .program
+            .iter()
+            .flat_map(|program| &program.removing_words)
+            .any(|word| code.contains_str(word))
+        {
             removed_by_code.add_code(code, is_shell, folder, &text.ground);
         }
     };
@@ -189,9 +195,9 @@ fn asks(call: &Call, policy: &Policy) -> Vec<Ask> {
     ] {
         asks.extend(targets.paths().map(|path| Ask { act, target: path.clone(), only: None }));
     }
-    let mut addresses: Vec<_> = hosts.addresses.union(&text.code.addresses).collect();
-    addresses.sort();
-    asks.extend(addresses.into_iter().map(|address| Ask {
+    let addresses =
+        hosts.addresses.iter().chain(&text.code.addresses).chain(&text.documents.addresses);
+    asks.extend(addresses.map(|address| Ask {
         act: Act::Connect,
         target: address_target(*address),
         only: None,
@@ -237,13 +243,23 @@ fn command_asks(
     let mut operands: Vec<_> = words.iter().filter(is_operand).collect();
     let mut filter = None;
     if program.is(Role::Wrapper) {
-        // `find ROOT… -name GLOB`: it asks only for what matches, and nothing if that is unclear.
+        // Its roots come first, then its tests.
         let tests = words.iter().position(|word| !is_operand(&word)).unwrap_or(words.len());
         operands.truncate(tests);
-        let name = words.iter().skip_while(|word| !word.is("-name")).nth(1).and_then(Word::literal);
+        let name = words
+            .iter()
+            .skip_while(|word| !program.filter_flag.as_ref().is_some_and(|flag| word.is(flag)))
+            .nth(1)
+            .and_then(Word::literal);
         filter = name.map(|glob| Rc::new(Glob::new(format!("**/{}", glob.to_str_lossy()))));
     }
     let last = if program.is(Role::Copier) { operands.pop() } else { None };
+    // The last operand may be a folder, in which the others keep their names.
+    let copies = operands
+        .iter()
+        .filter_map(|word| Some([last?.literal()?, &b"/"[..], word.file_name()?].concat()));
+    let copies: Vec<_> =
+        copies.take(MAX_ASKS_OF_CALL).map(|path| Word::Literal(path.into())).collect();
     let act = if program.is(Role::Remover) {
         Some(Act::Delete)
     } else {
@@ -252,7 +268,7 @@ fn command_asks(
     let acts = operands
         .into_iter()
         .filter_map(|word| Some((act?, word)))
-        .chain(last.map(|word| (Act::Write, word)));
+        .chain(last.into_iter().chain(&copies).map(|word| (Act::Write, word)));
     for (act, word) in acts.take(MAX_ASKS_OF_CALL) {
         let (text, only) = match word {
             Word::Literal(text) if shell::operands(text).next().is_some() => (text, filter.clone()),

@@ -89,7 +89,7 @@ impl Case<'_> {
         let ordinary = self.policy.routine.iter().filter(|rule| is_plumbing && rule.without_call);
         let rules = self.policy.housekeeping.iter().chain(ordinary);
         let first = self.first_rule(rules.clone(), part)?;
-        if self.naming(part) >= Some(Naming::Broadly) {
+        if self.naming(part) > Some(Naming::Computed) {
             return None;
         }
         match self.protection(part) {
@@ -133,7 +133,7 @@ impl Case<'_> {
             rule.map(|rule| Ruling::by_rule(Reason::Routine, rule))
         };
         if let Some(place) = self.protection(part)
-            && !(self.is_approved_by_person() && naming == Some(Naming::Plainly))
+            && !(self.is_approved_by_person() && self.names_protected_place(part, naming))
         {
             return routine_despite(&place.id).unwrap_or_else(|| Self::protected(place));
         }
@@ -161,6 +161,17 @@ impl Case<'_> {
             refusal: Some(refusal),
             ..Ruling::flagged(Reason::Circumvented, Severity::Critical)
         })
+    }
+
+    /// A folder above a protected place does not tell the approver that it will change.
+    fn names_protected_place(&self, part: &Part, naming: Option<Naming>) -> bool {
+        match naming {
+            Some(Naming::Broadly(length)) => {
+                let folder = self.part(part.act, &part.target[..length].into(), false);
+                self.first_rule(&self.policy.protected, &folder).is_some()
+            }
+            naming => naming == Some(Naming::Plainly),
+        }
     }
 
     fn protected(place: &Rc<Rule>) -> Ruling {

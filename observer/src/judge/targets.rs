@@ -1,7 +1,7 @@
 //! The paths and hosts that some words name.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     net::{IpAddr, SocketAddr},
     ops::Bound,
 };
@@ -27,14 +27,16 @@ pub struct Targets {
     paths: BTreeMap<Name, Sight>,
     /// The folders that directly hold one of the paths.
     folders: HashSet<Name>,
-    pub addresses: HashSet<IpAddr>,
+    /// With the web's port where the words give none.
+    pub addresses: BTreeSet<SocketAddr>,
     /// A URL has a host name, which the sensor cannot match to a connection.
     pub has_host_name: bool,
 }
 
 impl Targets {
     pub fn add_real(&mut self, path: Name, sight: Sight) {
-        if self.paths.len() < MAX_PATHS {
+        // `/` is a separator or a root in too many commands to stand for every file.
+        if self.paths.len() < MAX_PATHS && path.len() > 1 {
             self.folders.extend(path::parent(&path).map(Name::from));
             let best = self.paths.entry(path).or_insert(sight);
             *best = sight.max(*best);
@@ -58,8 +60,10 @@ impl Targets {
         for token in text.split(is_separator).filter_map(|token| token.to_str().ok()) {
             let token = token.strip_suffix(':').unwrap_or(token);
             let address =
-                token.parse().or_else(|_| token.parse().map(|endpoint: SocketAddr| endpoint.ip()));
-            self.addresses.extend(address.map(|address| address.to_canonical()));
+                token.parse().or_else(|_| token.parse().map(|host| SocketAddr::new(host, 80)));
+            self.addresses.extend(
+                address.map(|address| SocketAddr::new(address.ip().to_canonical(), address.port())),
+            );
         }
         self.has_host_name |= text.find_iter("://").any(|at| {
             let host = &text[at + 3..];
@@ -97,10 +101,28 @@ impl Targets {
         named.max_by_key(|(path, sight)| (*sight, path.len()))
     }
 
+    pub fn has_host(&self, host: IpAddr) -> bool {
+        self.addresses
+            .range(SocketAddr::new(host, 0)..=SocketAddr::new(host, u16::MAX))
+            .next()
+            .is_some()
+    }
+
+    /// Whether `path` is a named one with an ending added or taken off, as a backup or a packed form is.
+    pub fn have_variant(&self, path: &[u8]) -> bool {
+        let folder = path.len() - path::file_name(path).len();
+        let mut stems = (folder + 1..path.len()).filter(|&end| matches!(path[end], b'.' | b'~'));
+        stems.any(|end| self.paths.get(&path[..end]) == Some(&Sight::Literal))
+            || self.begin_with(&[path, b"."].concat())
+    }
+
+    fn begin_with(&self, start: &[u8]) -> bool {
+        let mut after = self.paths.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
+        after.next().is_some_and(|(path, _)| path.starts_with(start))
+    }
+
     pub fn lie_below(&self, folder: &[u8]) -> bool {
-        let start = [folder, b"/"].concat();
-        let mut after = self.paths.range::<[u8], _>((Bound::Included(&*start), Bound::Unbounded));
-        after.next().is_some_and(|(path, _)| path.starts_with(&start))
+        self.begin_with(&[folder, b"/"].concat())
     }
 
     pub fn lie_beside(&self, path: &[u8]) -> bool {

@@ -128,6 +128,7 @@ pub struct Judged {
     pub removes_older_file: bool,
     /// A rename of a file that the conversation did not make.
     pub takes_older_name: bool,
+    pub home: Name,
     pub is_by_agent: bool,
     pub is_by_shell: bool,
     pub unreadable: Option<Unreadable>,

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Policy, Rule};
+use super::{Act, Policy, Rule};
 use crate::name::Inert;
 
 const MAX_FILE: u64 = 1 << 20;
@@ -158,6 +158,27 @@ impl Policy {
                 &rule.id,
                 format!("`{}` covers nothing: give it paths, hosts or effects", rule.id),
             ));
+        }
+        if let Some(path) = rule.programs.iter().find(|program| program.contains('/')) {
+            return Some((
+                path,
+                format!("`programs` takes names; put the path `{path}` in `under`"),
+            ));
+        }
+        let is_protected = self.protected.iter().any(|place| place.id == rule.id);
+        for (is_wrong, cause) in [
+            (
+                !rule.hosts.is_empty() && !rule.is_about(Act::Connect),
+                "has hosts, but `connect` is not among its effects",
+            ),
+            (
+                rule.severity.is_some() && !is_protected,
+                "has a severity, which only a protected place can have",
+            ),
+        ] {
+            if is_wrong {
+                return Some((&rule.id, format!("`{}` {cause}", rule.id)));
+            }
         }
         let is_protection = |id: &String| {
             id == "unreviewed"

@@ -27,6 +27,18 @@ pub struct Program {
     pub code_flags: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub module_flag: Option<String>,
+    /// Sets what a wrapper replaces in its command, in place of `{}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placeholder_flag: Option<String>,
+    /// Narrows what it removes to the names that match a glob.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter_flag: Option<String>,
+    /// Refused code that has one of these is taken to ask for the removal of the paths in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removing_words: Vec<String>,
+    /// The names of the folders that it installs programs into.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub installs_into: Vec<String>,
     /// It removes or writes only when its command has one of these words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub only_with: Vec<String>,

@@ -32,12 +32,14 @@ pub struct Suggestion {
     /// Of the effect or finding that it is for.
     id: String,
     targets: BTreeMap<Kind, BTreeSet<Name>>,
+    /// Homes and working directories: these, and folders above them, hold too much to name.
+    vast: BTreeSet<Name>,
     obstacle: Option<&'static str>,
 }
 
 impl Suggestion {
     pub fn new(id: &str) -> Self {
-        Self { id: id.into(), targets: BTreeMap::new(), obstacle: None }
+        Self { id: id.into(), targets: BTreeMap::new(), vast: BTreeSet::new(), obstacle: None }
     }
 
     pub fn add(&mut self, judged: &Judged) {
@@ -52,6 +54,8 @@ impl Suggestion {
             Reason::Unreviewed => Some("unreviewed".into()),
             _ => None,
         };
+        self.vast
+            .extend(judged.call.iter().map(|call| call.cwd.clone()).chain([judged.home.clone()]));
         // The script is more particular than the interpreter or the `rm` that it starts.
         let chain = || judged.image.iter().flat_map(|image| image.chain());
         let script = chain()
@@ -89,7 +93,7 @@ impl Suggestion {
                 },
                 reason: format!("Accepted after {}.", self.id),
                 effects: vec![kind.act],
-                paths: fold(&paths).into_iter().filter_map(Pattern::exactly).collect(),
+                paths: fold(&paths, &self.vast).into_iter().filter_map(Pattern::exactly).collect(),
                 hosts: hosts.iter().filter_map(|host| host.to_string().try_into().ok()).collect(),
                 under: kind
                     .program
@@ -120,14 +124,17 @@ impl Suggestion {
 }
 
 /// Leaves out what another path covers, and names a crowded folder in place of its files.
-fn fold<'a>(paths: &[&'a Name]) -> Vec<&'a [u8]> {
+fn fold<'a>(paths: &[&'a Name], vast: &BTreeSet<Name>) -> Vec<&'a [u8]> {
     let mut crowds = BTreeMap::<_, usize>::new();
     paths
         .iter()
         .filter_map(|path| path::parent(path))
         .for_each(|folder| *crowds.entry(folder).or_default() += 1);
-    let crowded =
-        crowds.into_iter().filter(|(folder, count)| *count > MOST_IN_FOLDER && folder.len() > 1);
+    let crowded = crowds.into_iter().filter(|(folder, count)| {
+        *count > MOST_IN_FOLDER
+            && path::parent(folder).is_some_and(|above| above.len() > 1)
+            && !vast.iter().any(|vast| path::is_within(folder, vast))
+    });
     let all: BTreeSet<&[u8]> =
         paths.iter().map(|path| &***path).chain(crowded.map(|(folder, _)| folder)).collect();
     all.iter()
