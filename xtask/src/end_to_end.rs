@@ -15,7 +15,10 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("curl", "curl"),
     ("git", "git"),
     ("make", "make"),
+    ("strace", "strace"),
     ("sudo", "sudo"),
+    ("systemd-analyze", "systemd"),
+    ("zstd", "zstd"),
     ("/usr/include/stdio.h", "libc6-dev"),
 ];
 // An agent's `PATH` holds only the system's folders.
