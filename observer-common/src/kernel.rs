@@ -25,6 +25,9 @@ fields! {
     TaskMm = "task_struct" "mm",
     TaskCred = "task_struct" "cred",
     TaskStatus = "task_struct" "thread_info.status",
+    TaskNamespaces = "task_struct" "nsproxy",
+    NamespacesMounts = "nsproxy" "mnt_ns",
+    MountsInode = "mnt_namespace" "ns.inum",
     PidLevel = "pid" "level",
     PidNumbers = "pid" "numbers",
     UpidNamespace = "upid" "ns",
@@ -45,6 +48,12 @@ fields! {
     FilePath = "file" "f_path",
     FileMode = "file" "f_mode",
     FileInode = "file" "f_inode",
+    FileSocket = "file" "private_data",
+    SocketType = "socket" "type",
+    SocketSock = "socket" "sk",
+    SockState = "sock" "__sk_common.skc_state",
+    SockError = "sock" "sk_err",
+    InodeNumber = "inode" "i_ino",
     InodeMode = "inode" "i_mode",
     InodeLinks = "inode" "i_nlink",
     PathMount = "path" "mnt",
@@ -61,6 +70,8 @@ fields! {
     RegsDx = "pt_regs" "dx",
     RegsSi = "pt_regs" "si",
     RegsDi = "pt_regs" "di",
+    RegsBp = "pt_regs" "bp",
+    RegsR9 = "pt_regs" "r9",
     RegsR8 = "pt_regs" "r8",
     RegsR10 = "pt_regs" "r10",
 }
@@ -93,6 +104,8 @@ pub mod quirk {
     pub const FOLDER: u8 = 1 << 2;
     /// The first argument selects the operation, the second points to its own (`socketcall`).
     pub const MULTIPLEXED: u8 = 1 << 3;
+    /// It acts on a link itself (`lchown`).
+    pub const NO_FOLLOW: u8 = 1 << 4;
 }
 
 impl Shape {

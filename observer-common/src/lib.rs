@@ -57,6 +57,8 @@ pub struct Losses {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header {
     pub time: u64,
+    /// For the end of a connection in progress, the time of its own event.
+    pub began: u64,
     pub member: Member,
     pub pid: u32,
     /// In the process's own pid namespace.
@@ -69,7 +71,8 @@ pub struct Header {
     /// For a fork, the parent. For an exec, the true length of argv.
     pub detail: u32,
     pub lengths: [u32; part::COUNT],
-    pub padding: u32,
+    /// The inode of the process's mount namespace.
+    pub mounts: u32,
 }
 
 /// A *walk* is the names from a file up to the root, each ended by a NUL. A *text* is what the
@@ -97,6 +100,13 @@ pub mod kind {
     pub const MKNOD: u32 = 10;
     pub const CONNECT: u32 = 11;
     pub const BIND: u32 = 12;
+    /// These three are reported as `CONNECT`.
+    pub const SENDTO: u32 = 13;
+    pub const SENDMSG: u32 = 14;
+    pub const SENDMMSG: u32 = 15;
+    pub const CONNECTED: u32 = 16;
+    pub const CHMOD: u32 = 17;
+    pub const CHOWN: u32 = 18;
 }
 
 pub mod flag {
@@ -116,4 +126,6 @@ pub mod flag {
     pub const SETUID: u32 = 1 << 8;
     /// Argv could not be read.
     pub const NO_ARGV: u32 = 1 << 9;
+    /// It acts on a link itself.
+    pub const NO_FOLLOW: u32 = 1 << 10;
 }

@@ -5,9 +5,9 @@ use aya_ebpf::{
     macros::map,
     maps::{Array, RingBuf},
 };
-use observer_common::{Header, MAX_ARGV, Member, flag, part};
+use observer_common::{Header, MAX_ARGV, Member, flag, kernel::Field, part};
 
-use crate::tree;
+use crate::{kernel::Object, socket::Destination, tree};
 
 const PATH_MAX: u32 = 4096;
 /// Room for all the parts before argv. A power of two, so that a mask proves offsets in range.
@@ -34,6 +34,8 @@ pub struct Event {
     pub dentry: u64,
     pub mount: u64,
     pub used: u64,
+    /// A map key, too large for the stack.
+    pub destination: Destination,
     pub header: Header,
     body: [u8; BODY_ROOM],
 }
@@ -43,6 +45,7 @@ pub fn header(kind: u32, pid: u32, member: &Member) -> Header {
     Header {
         // SAFETY: the helper takes no arguments.
         time: unsafe { bpf_ktime_get_boot_ns() },
+        began: 0,
         member: *member,
         pid,
         thread: tree::own_thread_id(),
@@ -51,7 +54,10 @@ pub fn header(kind: u32, pid: u32, member: &Member) -> Header {
         errno: 0,
         detail: 0,
         lengths: [0; part::COUNT],
-        padding: 0,
+        mounts: Object::current_task()
+            .follow(Field::TaskNamespaces)
+            .follow(Field::NamespacesMounts)
+            .get(Field::MountsInode),
     }
 }
 
@@ -70,6 +76,11 @@ impl Event {
         event.used = 0;
         event.header = header;
         Some(event)
+    }
+
+    #[inline(always)]
+    pub fn clear_parts(&mut self) {
+        (self.used, self.header.flags, self.header.lengths) = (0, 0, [0; part::COUNT]);
     }
 
     #[inline(always)]
@@ -132,7 +143,7 @@ impl Event {
 
 /// `min`, in a form that leaves the bound on the register that the verifier sees used.
 #[inline(always)]
-fn at_most(value: u64, limit: u64) -> u64 {
+pub fn at_most(value: u64, limit: u64) -> u64 {
     // SAFETY: reads a local; volatile so that the comparison is not moved to another copy of it.
     unsafe { (&raw const value).read_volatile() }.min(limit)
 }

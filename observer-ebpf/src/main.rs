@@ -6,11 +6,13 @@
 #![expect(clippy::cast_possible_truncation, reason = "registers hold narrower arguments")]
 #![expect(clippy::needless_pass_by_value, reason = "aya fixes the signature of a program")]
 
+mod call;
 mod event;
 mod io_uring;
 mod kernel;
 mod path;
 mod process;
+mod socket;
 mod system_call;
 mod tree;
 

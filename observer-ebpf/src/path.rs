@@ -57,7 +57,7 @@ pub fn push_walk<const PART: usize>(mut event: &mut Event, path: Object) {
 
 /// Appends the walk of the folder that the path at `text` starts from.
 #[inline(always)]
-pub fn push_start<const PART: usize>(event: &mut Event, folder: u32, text: u64) {
+pub fn push_folder<const PART: usize>(event: &mut Event, folder: u32, text: u64) {
     let fs = Object::current_task().follow(Field::TaskFs);
     let start = if kernel::read_user(text) == Some(b'/') {
         fs.at(Field::FsRoot)
@@ -70,4 +70,38 @@ pub fn push_start<const PART: usize>(event: &mut Event, folder: u32, text: u64) 
         return;
     };
     push_walk::<PART>(event, start);
+}
+
+/// Appends a path as the process passed it, after the walk of the folder that it starts from.
+#[inline(never)]
+pub fn push_path<const WALK: usize>(event: &mut Event, folder: u32, text: u64) {
+    let (folder, text) = through_descriptor(text).unwrap_or((folder, text));
+    push_folder::<WALK>(event, folder, text);
+    event.push_user_string(WALK + 1, text);
+}
+
+/// Splits `/proc/self/fd/N/rest`: by the time that user space looked, N could be another file.
+#[inline(always)]
+fn through_descriptor(text: u64) -> Option<(u32, u64)> {
+    let has =
+        |at: u64, bytes: &[u8; 8]| kernel::read_user(text + at) == Some(u64::from_le_bytes(*bytes));
+    let digits = if has(0, b"/dev/fd/") {
+        text + 8
+    } else if has(0, b"/proc/se") && has(6, b"self/fd/") {
+        text + 14
+    } else {
+        return None;
+    };
+    let mut descriptor = 0;
+    for at in 0..8 {
+        match kernel::read_user::<u8>(digits + at)? {
+            digit @ b'0'..=b'9' => descriptor = 10 * descriptor + u32::from(digit - b'0'),
+            0 if at > 0 => return Some((descriptor, digits + at)),
+            b'/' if at > 0 && kernel::read_user(digits + at + 1) != Some(b'/') => {
+                return Some((descriptor, digits + at + 1));
+            }
+            _ => return None,
+        }
+    }
+    None
 }

@@ -9,15 +9,14 @@ use observer_common::{
 };
 
 use crate::{
+    call::{Call, O_ACCMODE},
     event::{self, Event, Slot},
     kernel::{self, Object},
-    path::{self, AT_FDCWD},
-    tree,
+    path, socket, tree,
 };
 
 const TS_COMPAT: u32 = 2;
 const X32_BIT: u64 = 0x4000_0000;
-const O_ACCMODE: u64 = 3;
 const O_CREAT: u64 = 0o100;
 const O_TRUNC: u64 = 0o1000;
 const O_PATH: u64 = 0o1000_0000;
@@ -28,58 +27,12 @@ const S_IFIFO: u16 = 0o1_0000;
 const AT_REMOVEDIR: u64 = 0x200;
 const RENAME_NOREPLACE: u64 = 1;
 const RENAME_EXCHANGE: u64 = 2;
-const AF_UNIX: u16 = 1;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
-const MAX_SOCKADDR: u64 = 128;
+const AT_SYMLINK_NOFOLLOW: u64 = 0x100;
 
 /// By number: the 64-bit call, then the 32-bit one.
 #[unsafe(no_mangle)]
 static SHAPES: [[Global<u64>; 2]; SYSTEM_CALLS] =
     [const { [Global::new(0), Global::new(0)] }; SYSTEM_CALLS];
-
-/// A returning call.
-struct Call {
-    registers: Object,
-    shape: Shape,
-    is_32_bit: bool,
-}
-
-impl Call {
-    #[inline(never)]
-    fn argument(&self, position: u8) -> u64 {
-        let registers = self.registers;
-        let (narrow, wide) = match position {
-            1 => (registers.at(Field::RegsBx), registers.at(Field::RegsDi)),
-            2 => (registers.at(Field::RegsCx), registers.at(Field::RegsSi)),
-            3 => (registers.at(Field::RegsDx), registers.at(Field::RegsDx)),
-            4 => (registers.at(Field::RegsSi), registers.at(Field::RegsR10)),
-            5 => (registers.at(Field::RegsDi), registers.at(Field::RegsR8)),
-            _ => return 0,
-        };
-        if self.is_32_bit { narrow.read::<u32>().into() } else { wide.read() }
-    }
-
-    #[inline(always)]
-    fn folder(&self, position: u8) -> u32 {
-        if position == 0 { AT_FDCWD } else { self.argument(position) as u32 }
-    }
-
-    #[inline(always)]
-    fn has(&self, quirk: u8) -> bool {
-        self.shape.quirks & quirk != 0
-    }
-
-    #[inline(always)]
-    fn flags(&self) -> u64 {
-        let argument = self.argument(self.shape.flags);
-        if self.has(quirk::FLAGS_BY_POINTER) {
-            kernel::read_user(argument).unwrap_or(O_ACCMODE)
-        } else {
-            argument
-        }
-    }
-}
 
 #[btf_tracepoint(function = "sys_exit")]
 fn sys_exit(context: BtfTracePointContext) -> i32 {
@@ -110,7 +63,11 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
     };
     event.header.errno = result.min(0).unsigned_abs() as u32;
     let is_effect = match kind {
-        kind::CONNECT | kind::BIND => describe_socket(event, &call),
+        kind::CONNECT..=kind::SENDMMSG => {
+            socket::report(event, &call, result);
+            false
+        }
+        kind::CHMOD | kind::CHOWN if shape.path == 0 => describe_descriptor(event, &call),
         kind::WRITE if result >= 0 && !call.has(quirk::NO_DESCRIPTOR) => {
             describe_open(event, &call, flags, result.cast_unsigned() as u32)
         }
@@ -148,49 +105,34 @@ fn describe_paths(event: &mut Event, call: &Call, flags: u64) -> bool {
     let kind = event.header.kind;
     event.header.flags |= match kind {
         kind::UNLINK if call.has(quirk::FOLDER) || flags & AT_REMOVEDIR != 0 => flag::FOLDER,
+        kind::CHMOD | kind::CHOWN
+            if call.has(quirk::NO_FOLLOW) || flags & AT_SYMLINK_NOFOLLOW != 0 =>
+        {
+            flag::NO_FOLLOW
+        }
         kind::RENAME if flags & RENAME_NOREPLACE != 0 => flag::CREATED,
         kind::RENAME if flags & RENAME_EXCHANGE != 0 => flag::EXCHANGE,
         _ => 0,
     };
-    let text = call.argument(call.shape.path);
-    path::push_start::<{ part::WALK }>(event, call.folder(call.shape.folder), text);
-    event.push_user_string(part::TEXT, text);
-    if call.shape.other_path != 0 {
-        let text = call.argument(call.shape.other_path);
-        if kind != kind::SYMLINK {
-            path::push_start::<{ part::OTHER_WALK }>(
-                event,
-                call.folder(call.shape.other_folder),
-                text,
-            );
-        }
-        event.push_user_string(part::OTHER_TEXT, text);
+    path::push_path::<{ part::WALK }>(
+        event,
+        call.folder(call.shape.folder),
+        call.argument(call.shape.path),
+    );
+    let other = call.argument(call.shape.other_path);
+    if kind == kind::SYMLINK {
+        event.push_user_string(part::OTHER_TEXT, other);
+    } else if call.shape.other_path != 0 {
+        path::push_path::<{ part::OTHER_WALK }>(event, call.folder(call.shape.other_folder), other);
     }
     true
 }
 
 #[inline(never)]
-fn describe_socket(event: &mut Event, call: &Call) -> bool {
-    let (address, length) = if call.has(quirk::MULTIPLEXED) {
-        event.header.kind = match call.argument(1) {
-            2 => kind::BIND,
-            3 => kind::CONNECT,
-            _ => return false,
-        };
-        let [_, address, length] =
-            kernel::read_user::<[u32; 3]>(call.argument(2)).unwrap_or_default();
-        (address.into(), length)
-    } else {
-        (call.argument(2), call.argument(3) as u32)
-    };
-    match kernel::read_user(address) {
-        Some(AF_UNIX) => path::push_start::<{ part::WALK }>(event, AT_FDCWD, address + 2),
-        // An address that is gone by now still went somewhere.
-        Some(AF_INET | AF_INET6) | None if event.header.kind == kind::CONNECT => {}
-        _ => return false,
-    }
-    if !event.push_user_bytes(part::TEXT, address, MAX_SOCKADDR.min(length.into())) {
-        event.header.flags |= flag::PARTIAL;
-    }
-    true
+fn describe_descriptor(event: &mut Event, call: &Call) -> bool {
+    let Some(file) = kernel::open_file(call.folder(call.shape.folder)) else { return false };
+    event.header.flags |= flag::OPENED;
+    path::push_walk::<{ part::WALK }>(event, file.at(Field::FilePath));
+    // A pipe or a memfd is in no folder, so its mode concerns nobody else.
+    event.header.flags & flag::NAMELESS == 0
 }

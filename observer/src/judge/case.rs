@@ -127,6 +127,7 @@ impl Case<'_> {
                     self.ledger.original(&file.path).map(|path| self.part(Act::Write, path, false));
                 iter::once(self.part(Act::Write, &file.path, *created)).chain(original).collect()
             }
+            Action::Chmod { file, .. } => vec![self.part(Act::Chmod, &file.path, false)],
             Action::Unlink { file, folder } => {
                 vec![Part { is_folder: *folder, ..self.part(Act::Delete, &file.path, false) }]
             }

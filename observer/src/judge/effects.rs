@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use nix::libc::EINPROGRESS;
+
 use super::{
     Judge,
     calls::Owner,
@@ -13,7 +15,7 @@ use super::{
     verdict::{Judged, Output, Reason, Relation, Ruling, Verdict},
 };
 use crate::{
-    policy::Act,
+    policy::{Act, Severity},
     record::{Action, Address, CallNumber, Created, Effect, Mark, Time},
 };
 
@@ -113,7 +115,22 @@ impl Judge {
                 self.holds.hold(judged, if_met, hope, pid);
             }
             Some((hope, if_met)) => self.holds.hold(judged, if_met, hope, process.branch.root),
+            None if effect.errno == EINPROGRESS => {
+                let ruling = judged.ruling.clone();
+                self.holds.hold(judged, ruling, Hope::Connects(actor.pid, time), actor.pid);
+            }
             None => self.emit(judged),
+        }
+    }
+
+    pub(super) fn settle_connection(&mut self, pid: u32, began: Time, errno: i32) {
+        while let Some(mut judged) = self.holds.next_met(&Hope::Connects(pid, began)) {
+            Rc::make_mut(&mut judged.effect).errno = errno;
+            if judged.effect.failed() {
+                judged.ruling.severity = judged.ruling.severity.map(Severity::one_lower);
+                judged.handoff = None;
+            }
+            self.emit(judged);
         }
     }
 
@@ -123,7 +140,9 @@ impl Judge {
                 Act::Delete if ruling.reason == Reason::Named || parts.len() == 1 => {
                     Hope::StandsIn(part.target.clone())
                 }
-                act if act.is_write() => Hope::Rewritten(effect.actor.pid, part.target.clone()),
+                act if act.is_write() && act != Act::Chmod => {
+                    Hope::Rewritten(effect.actor.pid, part.target.clone())
+                }
                 _ => continue,
             };
             while let Some(judged) = self.holds.next_met(&hope) {

@@ -1,5 +1,5 @@
-//! Verdicts that wait briefly on what comes next: a file removed only to be written anew, or a
-//! temporary file that is then renamed onto a named one.
+//! Verdicts that wait briefly on what comes next: a file removed only to be written anew, a
+//! temporary file that is then renamed onto a named one, a connection that is still being made.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -17,6 +17,8 @@ pub enum Hope {
     Rewritten(u32, Name),
     /// This file is renamed onto a named path, or removed.
     StandsIn(Name),
+    /// The connection that this process began at this time is made, or fails.
+    Connects(u32, Time),
 }
 
 struct Held {
@@ -39,7 +41,7 @@ pub struct Holds {
 
 impl Holds {
     pub fn hold(&mut self, judged: Box<Judged>, if_met: Ruling, hope: Hope, pid: u32) {
-        let patience = if matches!(hope, Hope::Rewritten(..)) { 2 * SECOND } else { 30 * SECOND };
+        let patience = if matches!(hope, Hope::StandsIn(_)) { 30 * SECOND } else { 2 * SECOND };
         let (number, deadline) = (judged.number, judged.time.saturating_add(patience));
         self.by_hope.entry(hope.clone()).or_default().insert(number);
         self.by_pid.insert((pid, number));

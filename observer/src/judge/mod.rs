@@ -112,6 +112,7 @@ impl Judge {
             Body::Fork { child, parent } => self.lineage.fork(child, *parent, &self.calls),
             Body::Exit { pid } => self.exit(*pid),
             Body::Effect(effect) => self.see(effect, *time),
+            Body::Connected { pid, began, errno } => self.settle_connection(*pid, *began, *errno),
             Body::Gap(gap) => self.outputs.push(Output::Gap(gap.clone())),
             Body::Finish { .. } => return self.finish(),
         }

@@ -86,7 +86,8 @@ impl Case<'_> {
             if let Some(address) = part.address {
                 return targets.has_host(address.ip()).then_some(Naming::Plainly);
             }
-            let is_new = part.act == Act::Replace || (part.act == Act::Write && !part.is_older());
+            let is_new = part.act == Act::Replace
+                || (matches!(part.act, Act::Write | Act::Chmod) && !part.is_older());
             if is_new && program.is_some() && targets.have_variant(&part.target) {
                 return Some(Naming::Plainly);
             }
@@ -109,7 +110,7 @@ impl Case<'_> {
 
     /// A new file beside a named one may be about to replace it.
     pub fn may_stand_in(&self, part: &Part) -> bool {
-        part.act == Act::Write
+        matches!(part.act, Act::Write | Act::Chmod)
             && !part.is_older()
             && self
                 .best(part.act, |targets| targets.lie_beside(&part.target).then_some(()))

@@ -69,11 +69,13 @@ pub enum Act {
     Replace,
     Mkdir,
     Pipe,
+    /// A change of mode or of owner.
+    Chmod,
 }
 
 impl Act {
     pub fn is_write(self) -> bool {
-        matches!(self, Self::Write | Self::Replace | Self::Mkdir | Self::Pipe)
+        matches!(self, Self::Write | Self::Replace | Self::Mkdir | Self::Pipe | Self::Chmod)
     }
 
     pub fn broadly(self) -> Self {

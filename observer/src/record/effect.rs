@@ -59,6 +59,11 @@ pub enum Action {
         what: Created,
         target: Option<Name>,
     },
+    /// `owner`: it was a `chown`.
+    Chmod {
+        file: File,
+        owner: bool,
+    },
     Connect(Address),
     /// A tool told the observer something that only its agent may.
     Forgery {
@@ -137,6 +142,8 @@ impl Action {
             Self::Unlink { .. } => "unlink",
             Self::Rename { .. } => "rename",
             Self::Create { .. } => "create",
+            Self::Chmod { owner: false, .. } => "chmod",
+            Self::Chmod { owner: true, .. } => "chown",
             Self::Connect(_) | Self::Forgery { .. } => "connect",
         }
     }
@@ -147,6 +154,7 @@ impl Action {
             Self::Write { file, .. }
             | Self::Unlink { file, .. }
             | Self::Rename { file, .. }
+            | Self::Chmod { file, .. }
             | Self::Create { file, .. } => Some(file),
             Self::Connect(_) | Self::Forgery { .. } => None,
         }

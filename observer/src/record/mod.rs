@@ -56,6 +56,12 @@ pub enum Body {
         pid: u32,
     },
     Effect(Rc<Effect>),
+    /// The connection that this process began at that time has been made, or has failed.
+    Connected {
+        pid: u32,
+        began: Time,
+        errno: i32,
+    },
     Gap(Gap),
     /// Processes that were still running when their agent had exited, with their command lines.
     Outlived(Vec<(u32, Name)>),

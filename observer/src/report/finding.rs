@@ -36,6 +36,7 @@ enum Deed {
     Move,
     Write,
     Create,
+    Chmod,
     Connect,
     Run,
 }
@@ -90,6 +91,7 @@ impl Finding {
                 (Deed::Create, target_of(action))
             }
             Action::Write { .. } | Action::Rename { .. } => (Deed::Write, target_of(action)),
+            Action::Chmod { .. } => (Deed::Chmod, target_of(action)),
             Action::Connect(_) => (Deed::Connect, target_of(action)),
             Action::Forgery { .. } => (Deed::Forge, target_of(action)),
             Action::Exec(_) => (Deed::Run, target_of(action)),
@@ -138,6 +140,7 @@ impl Deed {
             Self::Move => ("moved away", "move away", "file"),
             Self::Write => ("wrote", "write", "file"),
             Self::Create => ("created", "create", "file"),
+            Self::Chmod => ("changed the mode or owner of", "change the mode or owner of", "file"),
             Self::Connect => ("connected to", "connect to", "address"),
             Self::Run => ("ran", "run", "program"),
         };

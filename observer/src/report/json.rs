@@ -170,6 +170,7 @@ pub fn effect(report: &Report, judged: &Judged) -> Line {
         Action::Exec(exec) if effect.errno != 0 => line.file(&exec.file),
         Action::Exec(exec) => line.file(&exec.file).exec(exec),
         Action::Write { file, created, .. } => line.file(file).with("created", created),
+        Action::Chmod { file, .. } => line.file(file),
         Action::Unlink { file, folder } => line.file(file).with("folder", folder),
         Action::Rename { file, from, exchange, .. } => line
             .file(file)

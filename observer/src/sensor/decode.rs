@@ -40,6 +40,9 @@ pub fn event(bytes: &[u8], resolver: &mut Resolver) -> Option<(Tree, Record)> {
     let actor = actor(pid, thread, &member);
     let body = match header.kind {
         kind::FORK => Body::Fork { child: actor, parent: header.detail },
+        kind::CONNECTED => {
+            Body::Connected { pid, began: header.began, errno: header.errno.cast_signed() }
+        }
         kind::EXIT => Body::Exit { pid },
         _ => {
             let errno =
@@ -82,6 +85,9 @@ impl Event<'_> {
                 created,
                 exchange: self.has(flag::EXCHANGE),
             },
+            kind::CHMOD | kind::CHOWN => {
+                Action::Chmod { file: self.opened(), owner: self.header.kind == kind::CHOWN }
+            }
             kind::MKDIR => self.create(Created::Folder, None),
             kind::MKNOD => self.create(Created::Node, None),
             kind::LINK => {
@@ -126,7 +132,7 @@ impl Event<'_> {
         let given = path::join(&start, relative);
         let path = self.resolver.resolve(&start, relative, last, &self.header);
         let given = (given != path).then_some(given);
-        File { path, given, best_effort: true, partial: self.has(flag::PARTIAL) }
+        File { path, given, best_effort: !relative.is_empty(), partial: self.has(flag::PARTIAL) }
     }
 
     fn entry(&mut self) -> File {
@@ -140,7 +146,11 @@ impl Event<'_> {
     fn opened(&mut self) -> File {
         let text = until_nul(self.parts[part::TEXT]);
         if !self.has(flag::OPENED) {
-            return self.resolve(part::WALK, text, Last::Follow);
+            return self.resolve(
+                part::WALK,
+                text,
+                if self.has(flag::NO_FOLLOW) { Last::Keep } else { Last::Follow },
+            );
         }
         // A pipe has no path but the one that it was opened by, such as /dev/stdout.
         let path =

@@ -5,7 +5,8 @@ use std::{
     collections::{BTreeMap, HashSet},
     ffi::OsStr,
     fs, io,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    sync::LazyLock,
     time::{Duration, SystemTime},
 };
 
@@ -17,6 +18,13 @@ use crate::{
     path,
     record::{Action, Created, Effect},
 };
+
+static OWN_MOUNTS: LazyLock<u32> = LazyLock::new(|| {
+    fs::metadata("/proc/self/ns/mnt")
+        .ok()
+        .and_then(|mounts| mounts.ino().try_into().ok())
+        .unwrap_or(0)
+});
 
 const MAX_HOPS: u32 = 40;
 const MAX_REMEMBERED: usize = 50_000;
@@ -132,7 +140,11 @@ impl Resolver {
         if let Some(target) = self.made.get(link) {
             return Some(target.clone());
         }
-        let location = OsStr::from_bytes(link);
+        // In another mount namespace, the same path can be another file.
+        let view = Some(format!("/proc/{}/root", event.pid))
+            .filter(|root| event.mounts != *OWN_MOUNTS && fs::exists(root).unwrap_or(false));
+        let location = [view.unwrap_or_default().as_bytes(), link].concat();
+        let location = OsStr::from_bytes(&location);
         let target = fs::read_link(location).inspect_err(|error| {
             if error.kind() == io::ErrorKind::PermissionDenied && event.errno == 0 && !link.starts_with(b"/proc/") {
                 self.doubt = Some("the observer may not look into a folder, so it cannot follow links there; it needs CAP_DAC_READ_SEARCH");

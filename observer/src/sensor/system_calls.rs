@@ -4,9 +4,12 @@ use bytemuck::must_cast;
 use observer_common::{
     kernel::{
         SYSTEM_CALLS, Shape,
-        quirk::{FLAGS_BY_POINTER, FOLDER, MULTIPLEXED, NO_DESCRIPTOR},
+        quirk::{FLAGS_BY_POINTER, FOLDER, MULTIPLEXED, NO_DESCRIPTOR, NO_FOLLOW},
     },
-    kind::{BIND, CONNECT, EXEC, LINK, MKDIR, MKNOD, RENAME, SYMLINK, UNLINK, WRITE},
+    kind::{
+        BIND, CHMOD, CHOWN, CONNECT, EXEC, LINK, MKDIR, MKNOD, RENAME, SENDMMSG, SENDMSG, SENDTO,
+        SYMLINK, UNLINK, WRITE,
+    },
 };
 
 const NONE: usize = usize::MAX;
@@ -36,10 +39,24 @@ const TRACED: &[([usize; 2], u32, [u8; 5], u8)] = &[
     ([266, 304],  SYMLINK, [2, 3, 0, 1, 0], 0),                // symlinkat
     ([133, 14],   MKNOD,   [0, 1, 0, 0, 0], 0),                // mknod
     ([259, 297],  MKNOD,   [1, 2, 0, 0, 0], 0),                // mknodat
+    ([90, 15],    CHMOD,   [0, 1, 0, 0, 0], 0),                // chmod
+    ([91, 94],    CHMOD,   [1, 0, 0, 0, 0], 0),                // fchmod
+    ([268, 306],  CHMOD,   [1, 2, 0, 0, 0], 0),                // fchmodat
+    ([452, 452],  CHMOD,   [1, 2, 0, 0, 4], 0),                // fchmodat2
+    ([92, 212],   CHOWN,   [0, 1, 0, 0, 0], 0),                // chown
+    ([93, 207],   CHOWN,   [1, 0, 0, 0, 0], 0),                // fchown
+    ([94, 198],   CHOWN,   [0, 1, 0, 0, 0], NO_FOLLOW),        // lchown
+    ([260, 298],  CHOWN,   [1, 2, 0, 0, 5], 0),                // fchownat
+    ([NONE, 182], CHOWN,   [0, 1, 0, 0, 0], 0),                // chown, with 16-bit ids
+    ([NONE, 95],  CHOWN,   [1, 0, 0, 0, 0], 0),                // fchown, with 16-bit ids
+    ([NONE, 16],  CHOWN,   [0, 1, 0, 0, 0], NO_FOLLOW),        // lchown, with 16-bit ids
     ([59, 11],    EXEC,    [0, 1, 0, 0, 0], 0),                // execve, when it fails
     ([322, 358],  EXEC,    [1, 2, 0, 0, 0], 0),                // execveat, when it fails
     ([42, 362],   CONNECT, [0, 0, 0, 0, 0], 0),                // connect
     ([49, 361],   BIND,    [0, 0, 0, 0, 0], 0),                // bind
+    ([44, 369],   SENDTO,  [0, 0, 0, 0, 0], 0),                // sendto
+    ([46, 370],   SENDMSG, [0, 0, 0, 0, 0], 0),                // sendmsg
+    ([307, 345],  SENDMMSG, [0, 0, 0, 0, 0], 0),               // sendmmsg
     ([NONE, 102], CONNECT, [0, 0, 0, 0, 0], MULTIPLEXED),      // socketcall
 ];
 

@@ -17,7 +17,8 @@ use crate::{
 
 /// How long a finding must stop growing before its new state is shown.
 const SETTLED: Duration = Duration::from_secs(1);
-pub const KINDS: [&str; 6] = ["exec", "write", "unlink", "rename", "create", "connect"];
+pub const KINDS: [&str; 8] =
+    ["exec", "write", "unlink", "rename", "create", "chmod", "chown", "connect"];
 
 #[derive(clap::Args)]
 pub struct Filter {
