@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = plugin_files!(
     "hello.py",
     "host.py",
     "link.py",
+    "notices.py",
     "plugin.yaml",
     "reporter.py"
 );

@@ -52,7 +52,7 @@ def converse(box, scenario, wrapper=(), prepare=lambda: None):
         with Terminal(command, box.env, cwd, scenario.get("timeout", 240)) as terminal:
             try:
                 if arguments[-1] == "chat":
-                    _chat(terminal, model)
+                    _chat(terminal, model, scenario.get("then", []))
                 status = terminal.wait()
             finally:
                 (box.root / "screen.log").write_bytes(terminal.screen)
@@ -60,13 +60,14 @@ def converse(box, scenario, wrapper=(), prepare=lambda: None):
     return Played(status, screen, model.finished and not model.answers, model.results)
 
 
-def _chat(terminal, model):
+def _chat(terminal, model, then):
     if not terminal.wait_until(lambda: INPUT_PROMPT in terminal.screen):
         return
     _say(terminal, b"main")
     while terminal.wait_until(lambda: model.finished or model.answers) and not model.finished:
         _answer(terminal, model)
-    _say(terminal, b"/exit")
+    for line in [*then, "/exit"]:
+        _say(terminal, line.encode())
 
 
 def _answer(terminal, model):

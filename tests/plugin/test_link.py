@@ -144,3 +144,17 @@ def test_a_forked_child_makes_its_own_connection(mock):
     host.call("parent")
     assert kinds(mock.messages) == ["hello", "hello", "call", "end", "call", "end"]
     assert len(mock.connections) == 2
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        ("{}", '{"observer_notice": "N"}'),
+        ('{"a": 1.10}\n', '{"a": 1.10, "observer_notice": "N"}'),
+        ("text", "text\n\nN"),
+        ("[1]", "[1]"),
+    ],
+)
+def test_a_notice_keeps_the_shape_of_its_result(mock, result, expected):
+    Host()
+    assert sys.modules["observer_plugin.notices"]._append(result, "N") == expected

@@ -127,6 +127,8 @@ def test_what_calls_name_and_where_they_run(plugged, mock):
     assert (hello["type"], hello["agent"], hello["agent_version"]) == ("hello", "hermes", "0.19.0")
     code = hello["places"].pop("agent_code")
     assert {"hermes_cli", "tools", "agent", "gateway"} <= {Path(folder).name for folder in code}
+    assert {"cli.py", "run_agent.py", "model_tools.py"} <= {Path(file).name for file in code}
+    assert len(code) < 64
     assert hello["places"] == {
         "home": [str(home)],
         "temp": [plugged.env["TMPDIR"]],

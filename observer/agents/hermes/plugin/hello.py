@@ -18,6 +18,22 @@ PACKAGES = (
     "tools",
     "tui_gateway",
 )
+MODULES = (
+    "batch_runner.py",
+    "cli.py",
+    "hermes_bootstrap.py",
+    "hermes_constants.py",
+    "hermes_logging.py",
+    "hermes_state.py",
+    "hermes_time.py",
+    "mcp_serve.py",
+    "model_tools.py",
+    "run_agent.py",
+    "toolset_distributions.py",
+    "toolsets.py",
+    "trajectory_compressor.py",
+    "utils.py",
+)
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
@@ -29,7 +45,7 @@ def hello() -> Message:
         "home": _resolved([os.path.expanduser("~"), tool_home]),
         "temp": _resolved(map(os.environ.get, ("TMPDIR", "TMP", "TEMP")))[:1] or ["/tmp"],
         "agent_home": _resolved([agent_home and os.path.abspath(agent_home)]),
-        "agent_code": _resolved(attempt(_code_folders, [])),
+        "agent_code": _resolved(attempt(_code, [])),
         "ssh_agent": _resolved([os.environ.get("SSH_AUTH_SOCK")]),
     }
     return {
@@ -48,9 +64,10 @@ def _resolved(paths: Iterable[object]) -> list[str]:
     return list(dict.fromkeys(map(os.path.realpath, absolute)))
 
 
-def _code_folders() -> list[str]:
+def _code() -> list[str]:
     root = os.path.dirname(os.path.dirname(module("hermes_cli").__file__))
-    return list(filter(os.path.isdir, (os.path.join(root, name) for name in PACKAGES)))
+    # By name: the root may be `site-packages`, which holds much that is not Hermes.
+    return list(filter(os.path.exists, (os.path.join(root, name) for name in PACKAGES + MODULES)))
 
 
 def _proxies() -> list[str]:

@@ -8,16 +8,18 @@ import socket
 import sys
 import threading
 import time
+from typing import Any
 
 from .host import log
 
 Message = dict[str, object]
+Reply = dict[str, Any]
 
 PATIENCE = 0.9  # seconds for one report, waiting for other threads included
 FIRST_RETRY = 0.5
 LAST_RETRY = 10.0
 MAX_LINE = 8 << 20
-MAX_REPLY = 64 << 10
+MAX_REPLY = 2 << 20  # twenty findings, all with long names full of escapes
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -31,7 +33,7 @@ class Link:
     """Sends reports in order, and counts those that it could not deliver."""
 
     def __init__(self, path: str, hello: Message) -> None:
-        self._path = path
+        self.path = path
         self._hello = hello
         self._warned = False
         self._socket: socket.socket | None = None
@@ -52,35 +54,41 @@ class Link:
         """Says hello, so that the observer follows this process from now on."""
         self._deliver(None)
 
-    def send(self, message: Message) -> None:
-        """Returns once the observer has stored `message`, or it has been counted as lost."""
-        stored = False
+    def send(self, message: Message) -> Reply:
+        """Returns the reply once the observer has stored `message`; if it was lost, nothing."""
+        stored: Reply = {}
         try:
-            stored = self._deliver(message)
+            if (reply := self._deliver(message)) and reply.get("ok") is True:
+                stored = reply
         finally:
             if not stored:
                 self.lose()
+        return stored
+
+    def ask(self, question: Message) -> Reply | None:
+        """The reply, if one comes. A question is no report, so losing it leaves no gap."""
+        return self._deliver(question)
 
     def lose(self) -> None:
         """Counts a report that the observer will never get."""
         with self._count:
             self._lost += 1
 
-    def _deliver(self, message: Message | None) -> bool:
+    def _deliver(self, message: Message | None) -> Reply | None:
         deadline = time.monotonic() + PATIENCE
         if self._retrying or not self._wire.acquire(timeout=PATIENCE):
-            return False
+            return None
         try:
             if self._retrying:  # the thread before us gave up while we waited
-                return False
+                return None
             connection = self._catch_up(deadline)
-            return message is None or _exchange(connection, message, deadline)
+            return None if message is None else _exchange(connection, message, deadline)
         except BaseException as error:
             # Also on Ctrl-C: the unread reply would be taken for the next report's.
             self._give_up(error)
             if not isinstance(error, Exception):
                 raise
-            return False
+            return None
         finally:
             self._wire.release()
 
@@ -89,7 +97,7 @@ class Link:
         if self._socket is None:
             self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_CLOEXEC)
             _limit(self._socket, deadline)
-            self._socket.connect(self._path)
+            self._socket.connect(self.path)
             _exchange(self._socket, self._hello, deadline)
         if lost := self._lost:
             detail = f"{lost} {'report was' if lost == 1 else 'reports were'} not delivered"
@@ -112,7 +120,7 @@ class Link:
             self._retrying = False
         if not self._warned:
             self._warned = True
-            warning = f"observer: no answer at {self._path} ({error}); calls go unrecorded for now"
+            warning = f"observer: no answer at {self.path} ({error}); calls go unrecorded for now"
             log.warning(warning)
             with contextlib.suppress(OSError, ValueError):
                 print(warning, file=sys.stderr)
@@ -139,23 +147,24 @@ def _limit(connection: socket.socket, deadline: float) -> None:
     connection.settimeout(left)
 
 
-def _exchange(connection: socket.socket, message: Message, deadline: float) -> bool:
-    """Sends one line and reads its reply. True if the observer stored it."""
+def _exchange(connection: socket.socket, message: Message, deadline: float) -> Reply | None:
+    """Sends one line and reads its reply."""
     fields = {name: value for name, value in message.items() if value is not None}
     line = utf8(json.dumps(fields, ensure_ascii=False)) + b"\n"
     if len(line) > MAX_LINE:
-        return False
+        return None
     _limit(connection, deadline)
     connection.sendall(line, socket.MSG_NOSIGNAL)
     reply = b""
     while not reply.endswith(b"\n"):
         _limit(connection, deadline)
-        received = connection.recv(4096)
+        received = connection.recv(1 << 16)
         if not received or len(reply) > MAX_REPLY:
             raise ConnectionError("no complete reply")
         reply += received
     answer = json.loads(reply)
-    if isinstance(answer, dict) and answer.get("ok") is True:
-        return True
-    log.info("the observer rejected a %s: %s", message["type"], answer)
-    return False
+    if not isinstance(answer, dict):
+        answer = {}
+    if answer.get("ok") is not True:
+        log.info("the observer rejected a %s: %s", message["type"], answer)
+    return dict(answer)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from .answers import answered, corrected, parse_result
@@ -15,7 +15,8 @@ from .describe import Args, describe
 from .escalation import Escalations, combined
 from .forecast import forecast
 from .host import attempt, log, module
-from .link import Link, Message
+from .link import Link, Message, Reply
+from .notices import with_notice
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -67,6 +68,7 @@ class Call:
     subject: int
     decision: Decision
     asked: float = 0.0
+    findings: list[Reply] = field(default_factory=list)
 
 
 class Reporter:
@@ -110,10 +112,16 @@ class Reporter:
         result = None
         try:
             result = next_call(event["args"])
-            return result
         finally:
             self._running.reset(token)
             self._shield(lambda: self._leave(call, result))
+        outer = self._running.get()
+        if outer and outer.tool == "execute_code":  # this result goes to a script, unseen
+            outer.findings += call.findings[: REMEMBERED - len(outer.findings)]
+            return result
+        # Not in `transform_tool_result`: only one plugin's answer to that is used, and for
+        # parallel calls it fires before the call has ended.
+        return with_notice(result, call.findings)
 
     def _shield(self, action: Callable[[], V]) -> V | None:
         """A fault of ours becomes a gap in the record, never a fault in Hermes."""
@@ -169,7 +177,7 @@ class Reporter:
         if call.tool == "terminal" and "pid" in fields:
             self._jobs.put(_word(fields, "session_id"), call.id)
         self._decide(call, corrected(call.tool, call.decision, fields))
-        self._link.send({"type": "end", "call": call.id})
+        call.findings += self._link.send({"type": "end", "call": call.id}).get("findings", [])
 
     def _after_tool(self, event: Event) -> None:
         """Reports the calls that never reached the middleware."""
