@@ -16,6 +16,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("git", "git"),
     ("make", "make"),
     ("sudo", "sudo"),
+    ("tmux", "tmux"),
     ("/usr/include/stdio.h", "libc6-dev"),
 ];
 // An agent's `PATH` holds only the system's folders.

@@ -1,12 +1,12 @@
 //! `tail`.
 
 use std::{
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, IsTerminal, Write},
     os::fd::AsFd,
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::{read::Place, say};
@@ -17,6 +17,7 @@ use crate::{
         Event, Follower,
         feed::{Feed, Filter},
         hook::Hook,
+        ui,
     },
 };
 
@@ -32,6 +33,9 @@ pub struct Options {
     /// One JSON object a line
     #[arg(long)]
     json: bool,
+    /// Browse calls, effects and findings on the whole screen
+    #[arg(long, conflicts_with = "json")]
+    ui: bool,
     /// Only this session, from its start until it ends
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -50,10 +54,18 @@ fn is_reader_gone() -> bool {
 }
 
 pub fn run(out: impl Write, options: Options) -> Result<()> {
+    ensure!(
+        !options.ui || (io::stdin().is_terminal() && io::stdout().is_terminal()),
+        "--ui needs a terminal; without it, `observer tail` prints lines"
+    );
+    let new_report = if options.ui { Report::recent } else { Report::brief };
     let mut follower =
-        Follower::new(options.place.open()?, options.session.as_deref(), Report::brief)?;
+        Follower::new(options.place.open()?, options.session.as_deref(), new_report)?;
     let caller = Caller::find()?;
-    let hook = options.on_finding.map(|command| Hook::start(command, caller, false));
+    let hook = options.on_finding.map(|command| Hook::start(command, caller, options.ui));
+    if options.ui {
+        return ui::run(follower, options.filter, options.all, hook);
+    }
     let mut feed = Feed::new(BufWriter::new(out), options.filter, options.json, options.all, hook);
     let mut visit = |event: Event| {
         if let Event::Connection { is_up } = event {

@@ -115,6 +115,11 @@ impl Finding {
 
     /// What happened, in one sentence that is safe to print.
     pub fn sentence(&self) -> String {
+        format!("{} {}.", words::actor(&self.lead), self.deeds())
+    }
+
+    /// The sentence without its subject.
+    pub fn deeds(&self) -> String {
         let deeds: Vec<_> =
             self.deeds.iter().map(|((failed, deed), tally)| deed.phrase(*failed, tally)).collect();
         let deeds = match deeds.split_last() {
@@ -122,7 +127,7 @@ impl Finding {
             _ => deeds.concat(),
         };
         let late = if self.lead.late { ", after its call had ended" } else { "" };
-        format!("{} {deeds}{late}.", words::actor(&self.lead))
+        deeds + late
     }
 }
 

@@ -5,7 +5,7 @@ pub mod json;
 mod suggest;
 pub mod text;
 pub mod why;
-mod words;
+pub mod words;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -32,6 +32,7 @@ const MAX_LISTED: usize = 256;
 const MAX_HOSTS: usize = 4096;
 const MAX_BRIEF_FINDINGS: usize = 1024;
 const MAX_BRIEF_EFFECTS: usize = 1024;
+const MAX_RECENT_CALLS: usize = 1000;
 
 /// Kept with each session, so that listing them needs no replay.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -109,10 +110,11 @@ pub struct Report {
     pub gaps: Vec<Gap>,
     pub outlived: Vec<(u32, Name)>,
     pub accepted: Vec<Rc<Accepted>>,
-    /// Empty in a brief report.
+    /// In a brief report, only the latest `brief_calls`.
     pub calls: BTreeMap<CallNumber, CallRow>,
     /// A brief report keeps to a fixed size, however long the session.
     is_brief: bool,
+    brief_calls: usize,
     began: Time,
     now: Time,
     hosts: HashSet<IpAddr>,
@@ -125,6 +127,11 @@ impl Report {
 
     pub fn brief(id: &str) -> Self {
         Self { is_brief: true, ..Self::full(id) }
+    }
+
+    /// Brief, but with the latest calls.
+    pub fn recent(id: &str) -> Self {
+        Self { brief_calls: MAX_RECENT_CALLS, ..Self::brief(id) }
     }
 
     pub fn status(&self) -> Status {
@@ -188,7 +195,10 @@ impl Report {
                     unreadable,
                     effects: 0,
                 };
-                self.calls.extend((!self.is_brief).then_some((row.call.number, row)));
+                self.calls.insert(row.call.number, row);
+                if self.is_brief && self.calls.len() > self.brief_calls {
+                    self.calls.pop_first();
+                }
             }
             Output::Effect(judged) => self.take_effect(judged),
             Output::Gap(gap) => return self.add_gap(gap),

@@ -21,7 +21,7 @@ const SHOWN_EFFECTS: usize = 4;
 const SHOWN_CALLS: usize = 30;
 const SHOWN_IN_SUMMARY: usize = 5;
 
-fn style(severity: Severity) -> Style {
+pub fn style(severity: Severity) -> Style {
     match severity {
         Severity::Critical | Severity::High => AnsiColor::Red.on_default().bold(),
         Severity::Medium => AnsiColor::Yellow.on_default().bold(),

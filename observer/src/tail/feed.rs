@@ -19,7 +19,7 @@ use crate::{
 const SETTLED: Duration = Duration::from_secs(1);
 pub const KINDS: [&str; 6] = ["exec", "write", "unlink", "rename", "create", "connect"];
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Filter {
     /// Only effects of this kind, and findings that have one
     #[arg(long, value_delimiter = ',', value_parser = KINDS)]
@@ -30,6 +30,10 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn is_set(&self) -> bool {
+        self.severity.is_some() || !self.kind.is_empty()
+    }
+
     pub fn passes(&self, judged: &Judged) -> bool {
         judged.ruling.severity >= self.severity
             && (self.kind.is_empty()
@@ -65,7 +69,7 @@ impl<W: Write> Feed<W> {
                 self.findings(report)?;
                 self.out.flush()?;
             }
-            Event::Ended(report) => {
+            Event::Ended(ref report) => {
                 self.progress.remove(&report.id);
                 match self.is_json {
                     true if self.shows_all => json::session(report).write(&mut self.out)?,
@@ -153,7 +157,7 @@ impl<W: Write> Feed<W> {
         } else {
             text::live_finding(&mut self.out, report, finding, is_news)?;
         }
-        if let Some(hook) = self.hook.as_ref().filter(|_| is_news) {
+        if let Some(hook) = self.hook.as_mut().filter(|_| is_news) {
             hook.send(line);
         }
         Ok(())

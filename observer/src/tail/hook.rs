@@ -14,6 +14,7 @@ const MAX_WAITING: usize = 1024;
 pub struct Hook {
     queue: SyncSender<Vec<u8>>,
     worker: JoinHandle<()>,
+    pub left_out: u64,
 }
 
 impl Hook {
@@ -43,11 +44,12 @@ impl Hook {
                 }
             }
         });
-        Self { queue, worker }
+        Self { queue, worker, left_out: 0 }
     }
 
-    pub fn send(&self, finding: Vec<u8>) {
+    pub fn send(&mut self, finding: Vec<u8>) {
         if self.queue.try_send(finding).is_err() {
+            self.left_out += 1;
             log::warn!(
                 "the --on-finding command is {MAX_WAITING} findings behind; one was left out"
             );

@@ -3,6 +3,7 @@
 
 pub mod feed;
 pub mod hook;
+pub mod ui;
 
 use std::{collections::BTreeMap, thread, time::Duration};
 
@@ -22,7 +23,7 @@ pub enum Event<'a> {
     },
     /// All that the session has stored so far has been delivered.
     CaughtUp(&'a Report),
-    Ended(&'a Report),
+    Ended(Box<Report>),
     /// The daemon went away, or came back.
     Connection {
         is_up: bool,
@@ -74,6 +75,11 @@ impl Follower {
     /// Its one session has ended.
     pub fn is_done(&self) -> bool {
         self.newest == i64::MAX && self.followed.is_empty()
+    }
+
+    /// Of a session that has not ended.
+    pub fn report(&self, id: &str) -> Option<&Report> {
+        self.followed.values().map(|replay| &replay.report).find(|report| report.id == id)
     }
 
     /// Waits at most `longest` for news, and delivers it.
@@ -128,9 +134,8 @@ impl Follower {
                 replay.note_interruption(&mut deliver)?;
             }
             visit(Event::CaughtUp(&replay.report))?;
-            if has_ended {
-                visit(Event::Ended(&replay.report))?;
-                self.followed.remove(&session.number);
+            if has_ended && let Some(replay) = self.followed.remove(&session.number) {
+                visit(Event::Ended(Box::new(replay.report)))?;
             }
         }
         self.has_begun = true;

@@ -1,0 +1,93 @@
+//! Keys and signals, as orders. They have threads of their own, so that the person can leave
+//! while the main one reads a long session or waits for a stuck daemon.
+
+use std::{
+    process,
+    sync::mpsc::{Receiver, channel},
+    thread,
+    time::Duration,
+};
+
+use anyhow::Result;
+use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
+    iterator::Signals,
+};
+
+use super::screen;
+
+/// How long the main thread has to leave by itself.
+const GRACE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Lines(isize),
+    Pages(isize),
+    First,
+    Follow,
+    NextFinding,
+    PreviousFinding,
+    Toggle,
+    Unfold,
+    Fold,
+    Zoom,
+    Redraw,
+    Leave,
+}
+
+fn order(key: KeyEvent) -> Option<Order> {
+    if key.modifiers.contains(KeyModifiers::CONTROL) {
+        return (key.code == KeyCode::Char('c')).then_some(Order::Leave);
+    }
+    Some(match key.code {
+        KeyCode::Up | KeyCode::Char('k') => Order::Lines(-1),
+        KeyCode::Down | KeyCode::Char('j') => Order::Lines(1),
+        KeyCode::PageUp => Order::Pages(-1),
+        KeyCode::PageDown => Order::Pages(1),
+        KeyCode::Home | KeyCode::Char('g') => Order::First,
+        KeyCode::End | KeyCode::Char('G' | 'f') => Order::Follow,
+        KeyCode::Char('n') => Order::NextFinding,
+        KeyCode::Char('N') => Order::PreviousFinding,
+        KeyCode::Enter | KeyCode::Char(' ') => Order::Toggle,
+        KeyCode::Right | KeyCode::Char('l') => Order::Unfold,
+        KeyCode::Left | KeyCode::Char('h') => Order::Fold,
+        KeyCode::Tab | KeyCode::Char('w') => Order::Zoom,
+        KeyCode::Char('q') => Order::Leave,
+        _ => return None,
+    })
+}
+
+pub struct Input(Signals);
+
+impl Input {
+    /// Call it before the terminal is changed.
+    pub fn catch_signals() -> Result<Self> {
+        Ok(Self(Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?))
+    }
+
+    pub fn listen(mut self) -> Receiver<Order> {
+        let (sender, orders) = channel();
+        let (keys, signals) = (sender.clone(), self.0.handle());
+        thread::spawn(move || {
+            loop {
+                let order = match event::read() {
+                    Ok(Event::Key(key)) => order(key),
+                    Ok(_) => Some(Order::Redraw),
+                    Err(_) => Some(Order::Leave),
+                };
+                if order.is_some_and(|order| order == Order::Leave || keys.send(order).is_err()) {
+                    return signals.close();
+                }
+            }
+        });
+        thread::spawn(move || {
+            self.0.forever().next();
+            sender.send(Order::Leave).ok();
+            thread::sleep(GRACE);
+            screen::restore();
+            process::exit(0)
+        });
+        orders
+    }
+}
