@@ -19,6 +19,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("sudo", "sudo"),
     ("systemd-analyze", "systemd"),
     ("zstd", "zstd"),
+    ("tmux", "tmux"),
     ("/usr/include/stdio.h", "libc6-dev"),
 ];
 // An agent's `PATH` holds only the system's folders.

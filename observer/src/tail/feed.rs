@@ -20,7 +20,7 @@ const SETTLED: Duration = Duration::from_secs(1);
 pub const KINDS: [&str; 8] =
     ["exec", "write", "unlink", "rename", "create", "chmod", "chown", "connect"];
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Filter {
     /// Only effects of this kind, and findings that have one
     #[arg(long, value_delimiter = ',', value_parser = KINDS)]
@@ -31,6 +31,10 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn is_set(&self) -> bool {
+        self.severity.is_some() || !self.kind.is_empty()
+    }
+
     pub fn passes(&self, judged: &Judged) -> bool {
         judged.ruling.severity >= self.severity
             && (self.kind.is_empty()
@@ -66,7 +70,7 @@ impl<W: Write> Feed<W> {
                 self.findings(report)?;
                 self.out.flush()?;
             }
-            Event::Ended(report) => {
+            Event::Ended(ref report) => {
                 self.progress.remove(&report.id);
                 match self.is_json {
                     true if self.shows_all => json::session(report).write(&mut self.out)?,
@@ -154,7 +158,7 @@ impl<W: Write> Feed<W> {
         } else {
             text::live_finding(&mut self.out, report, finding, is_news)?;
         }
-        if let Some(hook) = self.hook.as_ref().filter(|_| is_news) {
+        if let Some(hook) = self.hook.as_mut().filter(|_| is_news) {
             hook.send(line);
         }
         Ok(())
