@@ -205,7 +205,8 @@ def test_each_connection_with_its_result(box, make_calls, bits, call, monkeypatc
         server.listen()
         answers, effects = make_calls(bits, calls)
     assert answers == [case[3] for case in cases]
-    assert [(e["address"], e["errno"]) for e in effects] == [case[2:] for case in cases]
+    ended = [(address, 0 if code == errno.EINPROGRESS else code) for *_, address, code in cases]
+    assert [(e["address"], e["errno"]) for e in effects] == ended
 
 
 def test_exec_gives_the_real_program_and_an_array(box, watch):

@@ -19,23 +19,26 @@ const REDACTIONS: [&str; 4] = ["***", "...", "…", "REDACTED"];
 
 /// In each pattern, the first group that matched is the secret. Arguments are separated by NULs.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    const NAME: &str = r"(?:token|secret|passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|(?:api|access|private|secret|account)[_-]?key|credentials?)";
+    const NAME: &str = r"(?:token|secret|passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|(?:api|access|private|secret|account)[_-]?key|credentials?|key_base|(?-i:[A-Z0-9]_KEY))";
     const BARE: &str = r#"[^\s\x00'"\\$`&;|<>()]+"#;
     // With no quote inside, taking the value out cannot change how the rest is quoted.
     const QUOTED: &str = r#"(?:'([^'"\\\n\x00]+)'|"([^'"\\\n\x00$`]+)")"#;
     let value = format!("(?:{QUOTED}|({BARE}))");
     [
-        r"\b((?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[a-z]-|[sr]k_(?:live|test)_|AIza)[\w-]{16,}|sk-[\w-]*\d[\w-]{12,}|sk-[\w-]{12,}\d[\w-]*|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)".into(),
+        r"\b((?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[a-z]-|[sr]k_(?:live|test)_|AIza)[\w-]{16,}|sk-[\w-]*[A-Za-z0-9]{20}[\w-]*|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)".into(),
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z0-9+/=\s]{32,}[A-Za-z0-9+/=])".into(),
         r#"://(?:[^\s\x00/:@'"]*:([^\s\x00/@'"\\$`]+)|([\w.~%-]{16,}))@"#.into(),
         r"(?i)[?&](?:key|auth|sig|signature|x-amz-signature)=([\w.~%+/=-]+)".into(),
         format!(r"(?i)authorization:[ \t]*(?:(?:bearer|basic|token|bot)[ \t]+)?({BARE})"),
-        format!(r"(?i)\b(?:bearer|cookie:)[ \t]+({BARE})"),
+        format!(r"(?i)\bbearer[ \t]+({BARE})"),
+        r#"(?i)['"\x00](?:set-)?cookie:[ \t]*([^'"\\\n\x00$`]+)"#.into(),
+        format!(r"(?i)\bset[ \t\x00]+[\w./:-]*{NAME}[ \t\x00]+{value}"),
         format!(r"(?i){NAME}={value}"),
         format!(r#"(?i){NAME}["']?[ \t]*[:=][ \t]*{QUOTED}"#),
         format!(r"(?i)\b[a-z-]*-(?:token|key|secret):[ \t]*({BARE})"),
         format!(r"(?i)(?:^|[\s\x00])--?[a-z-]*{NAME}[ \t\x00]+{value}"),
-        format!(r#"(?:^|[\s\x00])(?:-u|--user|--proxy-user)[ \t\x00=]+['"]?[\w.@-]*:({BARE})"#),
+        format!(r#"(?:^|[\s\x00])(?:-u|--user|--proxy-user)[ \t\x00=]*['"]?[\w.@-]*:({BARE})"#),
+        format!(r"\b(?:login|redis-cli)[ \t\x00](?:[^\n;|&]{{0,200}}?[ \t\x00])?-[pa][ \t\x00]+{value}"),
         format!(r"\b(?:sshpass[ \t\x00]+-p[ \t\x00]*|(?:mysql|mariadb)\w*[ \t\x00](?:[^\n;|&]{{0,200}}?[ \t\x00])?-p){value}"),
     ]
     .iter()
@@ -43,10 +46,12 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     .collect()
 });
 
+pub type Key = [u8; 32];
+
 #[derive(Clone)]
 pub struct Masker {
-    /// Never stored, so a token cannot be checked against guesses.
-    key: [u8; 32],
+    /// Kept only while the session is open, so that a token cannot be checked against guesses.
+    key: Key,
     /// Secrets known from their context, to be masked in any other too.
     learned: VecDeque<Name>,
 }
@@ -61,14 +66,29 @@ fn may_be_secret(value: &[u8]) -> bool {
     let is_number = value.len() < 6 && value.iter().all(u8::is_ascii_digit);
     let is_scheme =
         ["bearer", "basic", "token"].iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()));
-    !(is_path_or_flag || is_number || is_scheme || is_redacted(value))
+    // A key in base64 can begin with a slash.
+    let has = |kind: fn(&u8) -> bool| value.iter().any(kind);
+    let is_random = value.len() >= UNMISTAKABLE
+        && has(u8::is_ascii_digit)
+        && has(u8::is_ascii_uppercase)
+        && value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"/+=".contains(byte))
+        && value.find_iter("/").count() <= 3;
+    is_random || !(is_path_or_flag || is_number || is_scheme || is_redacted(value))
+}
+
+/// A short password may also be a folder's name, which the judge needs.
+fn occurrences<'a>(secret: &'a [u8], text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+    let ranges = text.find_iter(secret).map(|start| start..start + secret.len());
+    ranges.filter(|range| secret.len() >= UNMISTAKABLE || !text[range.end..].starts_with(b"/"))
 }
 
 impl Masker {
-    pub fn new() -> Result<Self, getrandom::Error> {
-        let mut key = [0; 32];
-        getrandom::fill(&mut key)?;
-        Ok(Self { key, learned: VecDeque::new() })
+    pub fn new(key: Key) -> Self {
+        Self { key, learned: VecDeque::new() }
+    }
+
+    pub fn knows_secrets(&self) -> bool {
+        !self.learned.is_empty()
     }
 
     pub fn learn_from(&mut self, other: &Self) {
@@ -94,15 +114,24 @@ impl Masker {
             .map(|found| found.range())
             .collect();
         secrets.iter().take(MAX_LEARNED).for_each(|range| self.learn(&text[range.clone()]));
-        for secret in &self.learned {
-            // A short password may also be a folder's name, which the judge needs.
-            let is_in_path = |range: &Range<usize>| {
-                text[..range.start].ends_with(b"/") || text[range.end..].starts_with(b"/")
-            };
-            let ranges = text.find_iter(&**secret).map(|start| start..start + secret.len());
-            secrets
-                .extend(ranges.filter(|range| secret.len() >= UNMISTAKABLE || !is_in_path(range)));
+        secrets.extend(self.learned.iter().flat_map(|secret| occurrences(secret, text)));
+        self.replace(text, secrets)
+    }
+
+    /// Only what was learned elsewhere, and looks like no name that a rule could be about.
+    pub fn mask_path(&self, path: &mut Name) {
+        let secrets = self
+            .learned
+            .iter()
+            .filter(|secret| secret.iter().any(u8::is_ascii_digit) && !secret.contains(&b'/'));
+        if let Some(masked) =
+            self.replace(path, secrets.flat_map(|secret| occurrences(secret, path)).collect())
+        {
+            *path = masked.into();
         }
+    }
+
+    fn replace(&self, text: &[u8], mut secrets: Vec<Range<usize>>) -> Option<Vec<u8>> {
         secrets.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
         secrets.first()?;
 
@@ -176,7 +205,7 @@ mod tests {
             "echo sk-proj-@abcdefghijkl",
             "curl -d '{\"password\": \"@\"}' x",
         ] {
-            let mut masker = Masker::new().unwrap();
+            let mut masker = Masker::new([1; 32]);
             let mut text = Name::from(&*template.replacen('@', SECRET, 1));
             let words = |text: &[u8]| -> Vec<Name> {
                 shell::parse(text, &"/".into(), b"/").unwrap().commands[0]
@@ -192,7 +221,7 @@ mod tests {
             masker.mask(&mut text);
             masker.mask_argv(&mut argv);
             masker.mask_argv(&mut wrapper);
-            Masker::new().unwrap().mask_argv(&mut unannounced);
+            Masker::new([1; 32]).mask_argv(&mut unannounced);
             assert_eq!(words(&text), argv);
             for masked in [&text].into_iter().chain(&argv).chain(&wrapper).chain(&unannounced) {
                 assert!(!masked.contains_str(SECRET), "{template}: {masked}");
@@ -212,13 +241,13 @@ mod tests {
             "token = read_token()",
             "ssh git@host:a/b",
         ] {
-            assert_eq!(Masker::new().unwrap().masked(text.as_bytes()), None, "{text}");
+            assert_eq!(Masker::new([1; 32]).masked(text.as_bytes()), None, "{text}");
         }
     }
 
     #[test]
     fn only_equal_secrets_in_one_session_get_equal_tokens() {
-        let (mut one, mut other) = (Masker::new().unwrap(), Masker::new().unwrap());
+        let (mut one, mut other) = (Masker::new([1; 32]), Masker::new([2; 32]));
         let first = one.masked(b"TOKEN=abc");
         assert_eq!(one.masked(b"TOKEN=abc"), first);
         assert_ne!(one.masked(b"TOKEN=abd"), first);
@@ -227,7 +256,7 @@ mod tests {
 
     #[test]
     fn a_word_that_the_agent_redacted_still_matches() {
-        let given = Masker::new().unwrap().masked(b"https://a:hunter22@host/x").unwrap();
+        let given = Masker::new([1; 32]).masked(b"https://a:hunter22@host/x").unwrap();
         assert!(is_same_word(b"https://a:***@host/x", &given));
         assert!(
             !is_same_word(b"https://a:***@other/x", &given)

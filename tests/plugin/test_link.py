@@ -78,8 +78,7 @@ def test_a_closed_connection_is_opened_again(mock):
     host = Host()
     mock.hang_up()
     host.call()
-    mock.wait_for("gap")
-    assert kinds(mock.messages) == ["hello", "hello", "gap"]
+    assert kinds(mock.messages) == ["hello", "hello", "call", "end"]
 
 
 @pytest.mark.parametrize("reply", [b'{"ok":false,"error":"no"}\n', b"[]\n", b"\xff not JSON\n"])

@@ -1,5 +1,6 @@
 """The socket protocol, one message at a time, for tests that play the agent."""
 
+import collections
 import contextlib
 import json
 import os
@@ -7,12 +8,13 @@ import socket
 import subprocess
 import threading
 
+# A link that Python collected would hang up.
+RECENT_LINKS = collections.deque(maxlen=4)
+
 
 class Link:
-    kept = []  # a link that Python collected would hang up
-
     def __init__(self):
-        self.kept.append(self)
+        RECENT_LINKS.append(self)
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(30)
         self.socket.connect(os.environ["OBSERVER_SOCKET"])

@@ -87,15 +87,14 @@ impl Connection {
                 return Ok(());
             };
             patience = Duration::MAX;
-            let began = Instant::now();
+            let mut began = Instant::now();
             let result = match serde_json::from_slice(&line) {
                 Err(error) if !error.is_data() => bail!("malformed message: {error}"),
                 Err(error) => Err(error).context("malformed message"),
                 Ok(Message::Request { request: Request::Wait { seen, millis } }) => {
                     let reply = self.wait(seen, Duration::from_millis(millis)).await;
-                    self.reply(&reply).await?;
-                    tokio::task::yield_now().await;
-                    continue;
+                    began = Instant::now();
+                    Ok(reply)
                 }
                 Ok(message) if sender == self.peer.pid => self.handle(message).await,
                 Ok(message) => self.recorder.borrow_mut().report_by_another(sender, &message),

@@ -148,6 +148,25 @@ impl Action {
         }
     }
 
+    pub fn paths_mut(&mut self) -> Vec<&mut Name> {
+        let (file, others) = match self {
+            Self::Exec(exec) => (
+                &mut exec.file,
+                [&mut exec.invoked, &mut exec.cwd].into_iter().chain(&mut exec.script).collect(),
+            ),
+            Self::Rename { file, from, .. } => {
+                (file, from.given.iter_mut().chain([&mut from.path]).collect())
+            }
+            Self::Create { file, target, .. } => (file, target.iter_mut().collect()),
+            Self::Write { file, .. } | Self::Unlink { file, .. } | Self::Chmod { file, .. } => {
+                (file, Vec::new())
+            }
+            Self::Connect(Address::Unix(socket)) => return vec![socket],
+            Self::Connect(_) | Self::Forgery { .. } => return Vec::new(),
+        };
+        others.into_iter().chain([&mut file.path]).chain(&mut file.given).collect()
+    }
+
     pub fn file(&self) -> Option<&File> {
         match self {
             Self::Exec(exec) => Some(&exec.file),

@@ -15,7 +15,7 @@ use crate::{
     replay,
     report::count,
     sensor::{Tree, role},
-    store::{Listing, Selection},
+    store::{Batch, Listing, Selection},
 };
 
 /// Processes may fork while their parents are being adopted.
@@ -174,12 +174,15 @@ impl Recorder {
     }
 
     fn resume(&mut self, listing: &Listing) -> Result<()> {
-        let mut session = Session::new(listing.id.clone(), crate::store::Batch::after(listing))?;
+        let mut session = Session::new(
+            listing.id.clone(),
+            Batch::after(listing, &self.own),
+            self.store.masking_key(listing)?,
+        );
         replay::records(&mut &self.store, listing, &mut 1, |record| {
             session.take_in(&record);
             Ok(())
         })?;
-        self.store.take_over(listing, &self.own)?;
         let stopped = session.latest;
         let away = clock::now().saturating_sub(stopped) / 1_000_000;
         let detail = if listing.recorder.is_of_this_boot() {
@@ -210,6 +213,8 @@ impl Recorder {
             }
         }
         self.adopt_descendants(tree, &roots, user);
-        self.save(tree)
+        // On a full disk it is watched all the same, and saved later.
+        self.save(tree).ok();
+        Ok(())
     }
 }

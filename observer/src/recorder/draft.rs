@@ -90,6 +90,8 @@ impl Draft {
         call.too_intricate =
             needs_trial && call.command.as_ref().is_some_and(|text| !trial::is_affordable(text));
         facts::complete(call, &self.home);
+        let paths = call.writes.iter_mut().chain(&mut call.deletes).chain(&mut call.repositories);
+        paths.chain([&mut call.cwd]).for_each(|path| self.masker.mask_path(path));
         self
     }
 }

@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio::sync::watch;
 
 use self::session::Session;
@@ -28,6 +28,7 @@ use crate::{
     readiness,
     record::{Body, Cause, Gap, Start},
     report::{Report, count},
+    secrets::Key,
     sensor::{self, Sensor, Tree},
     store::Store,
 };
@@ -153,8 +154,14 @@ impl Recorder {
         } else {
             self.policy.clone()
         };
-        let (id, batch) = self.store.add_session(user, &self.own)?;
-        let mut session = Session::new(id, batch)?;
+        let mut key = Key::default();
+        getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
+        let (id, batch) = self.store.add_session(user, &self.own, &key).inspect_err(|error| {
+            if self.own.is_daemon {
+                log::warn!("an agent of user {user} goes unwatched for now: {error:#}");
+            }
+        })?;
+        let mut session = Session::new(id, batch, key);
         session.masker.mask_argv(&mut command);
         session.add_now(Body::Start(Rc::new(Start {
             at: jiff::Timestamp::now(),

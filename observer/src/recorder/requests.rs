@@ -32,6 +32,9 @@ impl Recorder {
             Request::Run(run) => to_value(self.begin_run(peer, *run)?),
             Request::Spawned => {
                 self.stop_following(peer);
+                // So that the next daemon knows of the command, should this one be killed now.
+                self.catch_up();
+                peer.runs.map(|tree| self.save(tree));
                 to_value(())
             }
             Request::Exited { status, show_command } => {
@@ -70,7 +73,7 @@ impl Recorder {
             listings
                 .iter_mut()
                 .filter(|listing| listing.id == session.id)
-                .for_each(|listing| listing.is_store_failing = true);
+                .for_each(|listing| (listing.is_store_failing, listing.is_running) = (true, true));
         }
         Ok(listings)
     }

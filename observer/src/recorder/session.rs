@@ -6,7 +6,7 @@ use std::{
     rc::Rc,
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use crate::{
     clock,
@@ -15,7 +15,7 @@ use crate::{
     process,
     record::{Action, Actor, Address, Agent, Body, CallNumber, Cause, Gap, Record, SECOND, Time},
     report::Report,
-    secrets::Masker,
+    secrets::{Key, Masker},
     sensor::{Losses, Sensor, Tree},
     store::{Batch, Store},
 };
@@ -76,12 +76,12 @@ impl CallIds {
 }
 
 impl Session {
-    pub fn new(id: String, batch: Batch) -> Result<Self> {
-        Ok(Self {
+    pub fn new(id: String, batch: Batch, key: Key) -> Self {
+        Self {
             report: Report::brief(&id),
             id,
             policy: Rc::default(),
-            masker: Masker::new().map_err(|error| anyhow!("no source of randomness: {error}"))?,
+            masker: Masker::new(key),
             agents: HashMap::new(),
             calls: CallIds::default(),
             live: BTreeMap::new(),
@@ -94,7 +94,7 @@ impl Session {
             losses: Losses::default(),
             has_lost_agent: false,
             failure: None,
-        })
+        }
     }
 
     pub fn user(&self) -> u32 {
@@ -122,6 +122,9 @@ impl Session {
                     }
                 }
                 _ => {}
+            }
+            if self.masker.knows_secrets() {
+                effect.action.paths_mut().into_iter().for_each(|path| self.masker.mask_path(path));
             }
         }
         self.add(&record)

@@ -4,7 +4,7 @@ use std::io;
 
 use bstr::ByteSlice;
 
-use crate::record::Record;
+use crate::{process::Incarnation, record::Record};
 
 pub type Link = [u8; 32];
 /// How much of each record's link is kept beside it, to tell which record broke the chain.
@@ -22,6 +22,7 @@ pub struct Batch {
     pub(super) session: i64,
     /// How many of the session's records the store has.
     pub(super) stored: i64,
+    pub(super) recorder: Incarnation,
     head: Link,
     lines: Vec<u8>,
 }
@@ -34,12 +35,12 @@ pub(super) struct Sealed {
 }
 
 impl Batch {
-    pub(super) fn new(session: i64, stored: i64, head: Link) -> Self {
-        Self { session, stored, head, lines: Vec::new() }
+    pub(super) fn new(session: i64, stored: i64, head: Link, recorder: &Incarnation) -> Self {
+        Self { session, stored, recorder: recorder.clone(), head, lines: Vec::new() }
     }
 
-    pub fn after(session: &super::Listing) -> Self {
-        Self::new(session.number, session.records, session.head)
+    pub fn after(session: &super::Listing, recorder: &Incarnation) -> Self {
+        Self::new(session.number, session.records, session.head, recorder)
     }
 
     pub fn push(&mut self, record: &Record) {
@@ -73,6 +74,6 @@ impl Batch {
     }
 
     pub(super) fn advance(&mut self, sealed: &Sealed) {
-        *self = Self::new(self.session, sealed.records, sealed.head);
+        *self = Self::new(self.session, sealed.records, sealed.head, &self.recorder);
     }
 }

@@ -17,6 +17,7 @@ use nix::unistd::{AccessFlags, access};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, params};
 use url::Url;
 
+use self::batch::next_link;
 pub use self::{
     batch::Batch,
     prune::Retention,
@@ -27,6 +28,7 @@ use crate::{
     process::Incarnation,
     record::{FORMAT, Record},
     report::Summary,
+    secrets::Key,
 };
 
 const FILE: &str = "observer.db";
@@ -41,7 +43,9 @@ const SCHEMA: &str = "
         recorder TEXT NOT NULL,
         summary  TEXT NOT NULL,
         records  INTEGER NOT NULL DEFAULT 0,
-        head     BLOB NOT NULL
+        head     BLOB NOT NULL,
+        seal     BLOB NOT NULL,
+        key      BLOB
     );
     CREATE TABLE batches (
         session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
@@ -137,7 +141,7 @@ impl Store {
         let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NOFOLLOW;
         let database = Connection::open_with_flags(file, flags)?;
         database.busy_timeout(Duration::from_secs(5))?;
-        database.pragma_update(None, "foreign_keys", true)?;
+        database.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")?;
         Ok(Self { database, folder })
     }
 
@@ -167,9 +171,13 @@ impl Store {
     }
 
     /// Returns the new session's id, and the batch that its records go into.
-    pub fn add_session(&self, user: u32, recorder: &Incarnation) -> Result<(String, Batch)> {
-        let (recorder, summary) =
-            (serde_json::to_string(recorder)?, serde_json::to_string(&Summary::default())?);
+    pub fn add_session(
+        &self,
+        user: u32,
+        recorder: &Incarnation,
+        key: &Key,
+    ) -> Result<(String, Batch)> {
+        let summary = serde_json::to_string(&Summary::default())?;
         loop {
             let id: String = (0..6)
                 .filter_map(|_| fastrand::choice(*b"abcdefghjkmnpqrstuvwxyz23456789"))
@@ -177,26 +185,26 @@ impl Store {
                 .collect();
             let head = batch::first_link(&id);
             let added = self.database.execute(
-                "INSERT INTO sessions (id, user, recorder, summary, head) VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
-                params![id, user, recorder, summary, head],
+                "INSERT INTO sessions (id, user, recorder, summary, head, seal, key) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+                params![id, user, serde_json::to_string(recorder)?, summary, head, next_link(&head, summary.as_bytes()), key],
             );
             if added.context("cannot add a session to the store")? == 1 {
-                return Ok((id, Batch::new(self.database.last_insert_rowid(), 0, head)));
+                return Ok((id, Batch::new(self.database.last_insert_rowid(), 0, head, recorder)));
             }
         }
     }
 
-    pub fn take_over(&self, session: &Listing, recorder: &Incarnation) -> Result<()> {
-        self.database.execute(
-            "UPDATE sessions SET recorder = ? WHERE number = ?",
-            params![serde_json::to_string(recorder)?, session.number],
-        )?;
-        Ok(())
+    pub fn masking_key(&self, session: &Listing) -> Result<Key> {
+        Ok(self.database.query_row(
+            "SELECT key FROM sessions WHERE number = ?",
+            [session.number],
+            |row| row.get(0),
+        )?)
     }
 
     /// Adds a record to a session that nothing is recording any more.
     pub fn add_postscript(&mut self, session: &Listing, record: &Record) -> Result<()> {
-        let mut batch = Batch::after(session);
+        let mut batch = Batch::after(session, &session.recorder);
         batch.push(record);
         self.append(&mut batch, &session.summary)
     }
@@ -211,16 +219,12 @@ impl Store {
                 "INSERT INTO batches (session, first, checks, body) VALUES (?, ?, ?, ?)",
             )?
             .execute(params![batch.session, batch.stored + 1, sealed.checks, sealed.body])?;
+        let (recorder, summary_text) =
+            (serde_json::to_string(&batch.recorder)?, serde_json::to_string(summary)?);
+        let seal = next_link(&sealed.head, summary_text.as_bytes());
         transaction
-            .prepare_cached(
-                "UPDATE sessions SET summary = ?, records = ?, head = ? WHERE number = ?",
-            )?
-            .execute(params![
-                serde_json::to_string(summary)?,
-                sealed.records,
-                sealed.head,
-                batch.session
-            ])?;
+            .prepare_cached("UPDATE sessions SET recorder = ?, summary = ?, records = ?, head = ?, seal = ?, key = iif(?, NULL, key) WHERE number = ?")?
+            .execute(params![recorder, summary_text, sealed.records, sealed.head, seal, summary.finished, batch.session])?;
         transaction.commit()?;
         batch.advance(&sealed);
         Ok(())

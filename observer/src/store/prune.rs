@@ -1,5 +1,7 @@
 //! Removes whole sessions, oldest first.
 
+use std::collections::{BTreeMap, VecDeque};
+
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
@@ -25,18 +27,32 @@ impl Store {
         let sizes =
             sessions.iter().map(|session| size_of.query_row([session.number], |row| row.get(0)));
         let sizes: Vec<i64> = sizes.collect::<Result<_, _>>()?;
-        let mut excess = sizes.iter().sum::<i64>() - (i64::from(retention.keep_mib) << 20);
         let longest = SignedDuration::from_hours(24 * i64::from(retention.keep_days));
-
         let mut removed = Vec::new();
+        // For each user: what their sessions take, and those that may go, oldest first.
+        let mut users = BTreeMap::<u32, (i64, VecDeque<_>)>::new();
         for (session, size) in sessions.into_iter().zip(sizes) {
             if !session.is_running
-                && (excess > 0 || Timestamp::now().duration_since(session.summary.latest) > longest)
+                && Timestamp::now().duration_since(session.summary.latest) > longest
             {
-                self.database.execute("DELETE FROM sessions WHERE number = ?", [session.number])?;
-                excess -= size;
                 removed.push(session.id);
+            } else {
+                let (taken, finished) = users.entry(session.user).or_default();
+                *taken += size;
+                finished.extend((!session.is_running).then_some((session.id, size)));
             }
+        }
+        // From whoever takes the most, so that one user's bulk cannot push out another's sessions.
+        while users.values().map(|(taken, _)| taken).sum::<i64>()
+            > i64::from(retention.keep_mib) << 20
+            && let Some((taken, finished)) = users.values_mut().max_by_key(|(taken, _)| *taken)
+            && let Some((id, size)) = finished.pop_front()
+        {
+            *taken -= size;
+            removed.push(id);
+        }
+        for id in &removed {
+            self.database.execute("DELETE FROM sessions WHERE id = ?", [id])?;
         }
         if !removed.is_empty() {
             // Each step of this statement gives one page back to the file system.

@@ -5,7 +5,10 @@ use std::io::Read;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Store, batch::Link};
+use super::{
+    Store,
+    batch::{Link, next_link},
+};
 use crate::{name::Name, process::Incarnation, report::Summary};
 
 /// No batch that the observer writes unpacks to more.
@@ -40,6 +43,8 @@ pub struct Listing {
     pub is_store_failing: bool,
     pub records: i64,
     pub head: Link,
+    /// The summary is the one that was stored with that head.
+    pub is_sealed: bool,
 }
 
 /// A batch as it is stored.
@@ -62,7 +67,7 @@ impl Store {
     /// Oldest first.
     pub fn sessions(&self, selection: &Selection) -> Result<Vec<Listing>> {
         let mut query = self.database.prepare_cached(
-            "SELECT number, id, user, summary, recorder, records, head FROM sessions
+            "SELECT number, id, user, summary, recorder, records, head, seal FROM sessions
              WHERE (number > ?1 OR number IN (SELECT value FROM json_each(?2))) AND substr(id, 1, length(?3)) = ?3
              ORDER BY number",
         )?;
@@ -74,7 +79,10 @@ impl Store {
                 let is_running = !summary.finished && recorder.is_alive();
                 let (number, id, user, records, head) =
                     (row.get(0)?, row.get(1)?, row.get(2)?, row.get(5)?, row.get(6)?);
+                let is_sealed =
+                    next_link(&head, row.get_ref(3)?.as_bytes()?) == row.get_ref(7)?.as_bytes()?;
                 Ok(Listing {
+                    is_sealed,
                     number,
                     id,
                     user,

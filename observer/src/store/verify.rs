@@ -46,6 +46,7 @@ pub fn first_flaw(source: &mut impl Batches, session: &Listing) -> Result<Option
         last if last < session.records || link != session.head => {
             Some(format!("record {next} is missing, or the end of the chain is altered"))
         }
-        _ => None,
+        _ => (!session.is_sealed)
+            .then(|| "its records are intact, but its summary is altered".into()),
     })
 }

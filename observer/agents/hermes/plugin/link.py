@@ -81,8 +81,12 @@ class Link:
         try:
             if self._retrying:  # the thread before us gave up while we waited
                 return None
-            connection = self._catch_up(deadline)
-            return None if message is None else _exchange(connection, message, deadline)
+            if self._socket is not None:
+                # The daemon may have restarted since the last report.
+                with contextlib.suppress(ConnectionError):
+                    return self._try(message, deadline)
+                self._hang_up()
+            return self._try(message, deadline)
         except BaseException as error:
             # Also on Ctrl-C: the unread reply would be taken for the next report's.
             self._give_up(error)
@@ -91,6 +95,10 @@ class Link:
             return None
         finally:
             self._wire.release()
+
+    def _try(self, message: Message | None, deadline: float) -> Reply | None:
+        connection = self._catch_up(deadline)
+        return None if message is None else _exchange(connection, message, deadline)
 
     def _catch_up(self, deadline: float) -> socket.socket:
         """Connects if need be, and owns up to what was lost."""
