@@ -26,7 +26,8 @@ const FILES: &[(&str, &str)] = plugin_files!(
     "link.py",
     "notices.py",
     "plugin.yaml",
-    "reporter.py"
+    "reporter.py",
+    "servers.py"
 );
 const CONFIG: &str = "config.yaml";
 const CONFIG_COPY: &str = "config.yaml.before-observer";

@@ -77,6 +77,10 @@ pub struct Call {
     pub writes: Vec<Name>,
     #[serde(default)]
     pub deletes: Vec<Name>,
+    #[serde(default)]
+    pub urls: Vec<Name>,
+    #[serde(default)]
+    pub service: Vec<Name>,
     pub types_into: Option<String>,
     pub remote: Option<String>,
     #[serde(flatten)]

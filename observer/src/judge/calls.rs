@@ -89,6 +89,8 @@ pub struct Calls {
     by_number: BTreeMap<CallNumber, Rc<Call>>,
     /// By agent, thread, start and number.
     spans: BTreeMap<(u32, u32, Time, CallNumber), Rc<Call>>,
+    /// The open calls that a service works for.
+    served: Vec<Rc<Call>>,
     families: HashMap<String, Family>,
     family_count: Family,
     text_bytes: usize,
@@ -178,6 +180,10 @@ impl Calls {
             typists.drain(..excess);
             typists.extend(target.record().types_into.is_none().then(|| call.clone()));
         }
+        self.served.retain(|call| call.ended.get().is_none() && !call.is_cut_off.get());
+        self.served.extend(
+            (!record.service.is_empty() && self.served.len() < MAX_CALLS).then(|| call.clone()),
+        );
         self.text_bytes += call.size();
         self.spans
             .extend(mark.map(|mark| ((mark.agent, mark.thread, now, record.number), call.clone())));
@@ -227,6 +233,14 @@ impl Calls {
             None if time < self.forgotten_until => Owner::Unknown,
             None => Owner::Nobody,
         }
+    }
+
+    /// The calls that are open, at `time`, on the service that `exec` started. The newest comes first.
+    pub fn open_on(&self, agent: u32, exec: &Exec, time: Time) -> impl Iterator<Item = &Rc<Call>> {
+        let open = self.served.iter().rev().filter(move |call| {
+            call.record().agent == agent && call.started <= time && call.is_open_at(time)
+        });
+        open.filter(|call| call.text.is_served_by(exec))
     }
 
     /// Binds an agent's child to the call whose text it carries, where its thread cannot tell.

@@ -6,7 +6,7 @@ use nix::libc::EINPROGRESS;
 
 use super::{
     Judge,
-    calls::Owner,
+    calls::{Call, Owner},
     case::{Case, Part},
     holds::Hope,
     ledger::{Age, Writer},
@@ -51,7 +51,9 @@ impl Judge {
         let process = self.lineage.after(effect, &around);
         let sighting =
             Sighting { number: self.effect_count, time, effect: effect.clone(), process };
-        if actor.mark.is_none() && !self.agents.contains_key(&actor.pid) {
+        // With no agent in an adopted tree, waiting for one could not make its past known.
+        let is_adopted = sighting.process.is_uncertain && self.latest_agent.is_none();
+        if actor.mark.is_none() && !self.agents.contains_key(&actor.pid) && !is_adopted {
             self.parked.push_back(sighting);
         } else {
             self.judge(sighting);
@@ -72,6 +74,9 @@ impl Judge {
             {
                 process.owner = Owner::Nobody;
             }
+        }
+        if let Some(call) = self.served_call(&process, &effect, time) {
+            process.take_owner(Owner::Call(call));
         }
         if let Some(file) = effect.action.file().filter(|_| effect.errno == 0)
             && self.holds.awaits(&Hope::Rewritten(actor.pid, file.path.clone()))
@@ -96,7 +101,7 @@ impl Judge {
         let judged = describe(&case, &parts, number, &effect);
         let hope = hope_for(&case, &parts, &judged.ruling);
         let writer = Writer {
-            call: case.call().map(super::calls::Call::number),
+            call: case.call().map(Call::number),
             family: case.family(),
             is_installer: process.is_installer(),
             time,
@@ -121,6 +126,20 @@ impl Judge {
             }
             None => self.emit(judged),
         }
+    }
+
+    /// A service's effects belong to the call that is open on it; of several, to one that names them.
+    fn served_call(&self, process: &Process, effect: &Effect, time: Time) -> Option<Rc<Call>> {
+        let mark = effect.actor.mark.filter(|_| matches!(process.owner, Owner::Nobody))?;
+        let root = process.image.as_ref()?.chain().last()?.exec()?;
+        let open = || self.calls.open_on(mark.agent, root, time);
+        let names_it = |call: &&Rc<Call>| match &effect.action {
+            Action::Connect(Address::Inet(address)) => call.text.writes.has_host(address.ip()),
+            action => {
+                action.file().is_some_and(|file| call.text.writes.covering(&file.path).is_some())
+            }
+        };
+        open().find(names_it).or_else(|| open().next()).cloned()
     }
 
     pub(super) fn settle_connection(&mut self, pid: u32, began: Time, errno: i32) {

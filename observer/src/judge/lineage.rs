@@ -116,7 +116,7 @@ impl Process {
         self.tools().any(|tool| tool.image.program.is(Role::PackageManager))
     }
 
-    fn take_owner(&mut self, owner: Owner) {
+    pub fn take_owner(&mut self, owner: Owner) {
         self.workspace = owner.call().and_then(|call| call.text.ground.own_workspace().cloned());
         self.owner = owner;
     }
@@ -210,6 +210,10 @@ impl Lineage {
                 Process::beginning(child, child.mark, calls, Standing::Fresh)
             }
             Some(parent) => Process { start: child.start, execs: 0, ..parent.clone() },
+            // The command of a `run` has a silent parent, and nothing before it to lose.
+            None if child.mark.is_none() && child.image == 0 => {
+                Process::beginning(child, None, calls, Standing::Descendant)
+            }
             None => Self::orphan(child, calls),
         };
         self.keep(child.pid, process);

@@ -195,8 +195,12 @@ fn asks(call: &Call, policy: &Policy) -> Vec<Ask> {
     ] {
         asks.extend(targets.paths().map(|path| Ask { act, target: path.clone(), only: None }));
     }
-    let addresses =
-        hosts.addresses.iter().chain(&text.code.addresses).chain(&text.documents.addresses);
+    let addresses = hosts
+        .addresses
+        .iter()
+        .chain(&text.writes.addresses)
+        .chain(&text.code.addresses)
+        .chain(&text.documents.addresses);
     asks.extend(addresses.map(|address| Ask {
         act: Act::Connect,
         target: address_target(*address),

@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use super::{ground::Ground, targets::Targets};
 use crate::{
     name::Name,
+    path,
     policy::{Policy, Role},
     record::{Agent, Call, Exec},
     secrets,
@@ -22,7 +23,7 @@ pub struct Text {
     /// Commands that are literal throughout, by their words; the rest by their first word alone.
     pub index: HashMap<Vec<Name>, Vec<usize>>,
     pub redirects: Targets,
-    /// A file tool's paths.
+    /// A file tool's paths, and a served call's paths and hosts.
     pub writes: Targets,
     pub deletes: Targets,
     /// These count only if a person approved the call; heredocs, only where they are run.
@@ -57,6 +58,7 @@ impl Text {
         }
         call.writes.iter().for_each(|path| writes.add_literal(Some(&call.cwd), path, &ground));
         call.deletes.iter().for_each(|path| deletes.add_literal(Some(&call.cwd), path, &ground));
+        call.urls.iter().for_each(|url| writes.add_hosts(url));
         for document in &script.documents {
             let reader = document
                 .reader
@@ -102,6 +104,15 @@ impl Text {
             code,
             documents,
         }
+    }
+
+    /// Whether the exec started the service that this call is made of.
+    pub fn is_served_by(&self, exec: &Exec) -> bool {
+        let Some((program, arguments)) = self.ground.call.service.split_first() else {
+            return false;
+        };
+        let before = exec.argv.strip_suffix(arguments).and_then(<[Name]>::last);
+        before.is_some_and(|word| path::file_name(word) == &**program)
     }
 
     /// Whether the exec passes this text to a shell.

@@ -45,6 +45,9 @@ pub struct Call {
     pub too_intricate: bool,
     pub writes: Vec<Name>,
     pub deletes: Vec<Name>,
+    pub urls: Vec<Name>,
+    /// How the command line of the long-lived process that does its work ends.
+    pub service: Vec<Name>,
     pub types_into: Option<CallNumber>,
     pub decision: Decision,
     /// On the way to the paths in its text.

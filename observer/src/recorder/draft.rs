@@ -66,6 +66,8 @@ impl Draft {
             cut: call.cut || is_too_long,
             writes: call.writes.into_iter().take(MAX_NAMED_PATHS).collect(),
             deletes: call.deletes.into_iter().take(MAX_NAMED_PATHS).collect(),
+            urls: call.urls.into_iter().take(MAX_NAMED_PATHS).collect(),
+            service: call.service,
             types_into,
             decision: tidied(&call.decision, &mut masker),
             id: call.id,
@@ -84,7 +86,12 @@ impl Draft {
 
     pub fn completed(mut self) -> Self {
         let call = &mut self.call;
-        call.command.iter_mut().chain(&mut call.code).for_each(|text| self.masker.mask(text));
+        call.command
+            .iter_mut()
+            .chain(&mut call.code)
+            .chain(&mut call.urls)
+            .for_each(|text| self.masker.mask(text));
+        self.masker.mask_argv(&mut call.service);
         // With `--as-call` the text is the user's own, and a child of ours would join the tree.
         let needs_trial = !call.cut && call.agent != std::process::id();
         call.too_intricate =

@@ -154,6 +154,7 @@ pub fn call(report: &Report, row: &CallRow) -> Line {
         .flag("cut", call.cut)
         .names("writes", &call.writes)
         .names("deletes", &call.deletes)
+        .names("urls", &call.urls)
         .maybe("types_into", call.types_into.map(|number| report.id_of('c', number)))
         .maybe("names_nothing", row.unreadable.map(|why| why.to_string()))
 }

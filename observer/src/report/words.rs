@@ -74,7 +74,7 @@ pub fn chain(judged: &Judged) -> Vec<&Image> {
 
 /// What the approver saw.
 pub fn call_text(call: &Call, most: usize) -> String {
-    let paths = || shell::quote(&[&call.writes[..], &call.deletes].concat());
+    let paths = || shell::quote(&[&call.writes[..], &call.deletes, &call.urls].concat());
     let text = call.command.clone().or(call.code.clone()).unwrap_or_else(paths);
     format!("{} {}", Inert(&call.tool), clip(&text, most)).trim_end().into()
 }

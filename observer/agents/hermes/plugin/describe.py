@@ -6,6 +6,7 @@ from typing import Any
 
 from .host import attempt, expect, module
 from .link import Message, utf8
+from .servers import PREFIX, describe_served
 
 Args = Mapping[str, Any]
 
@@ -16,6 +17,8 @@ BACKEND_TOOLS = ("terminal", "process", "execute_code", *FILE_TOOLS)
 
 def describe(tool: str, args: Args, task: str) -> Message:
     """The fields of a `call` message that come from its arguments. Never a file's contents."""
+    if tool.startswith(PREFIX):
+        return attempt(lambda: describe_served(tool, args), {})
     backend = attempt(_backend, os.environ.get("TERMINAL_ENV", "local"))
     if tool in BACKEND_TOOLS and backend != "local":
         # Its paths mean nothing on this machine.

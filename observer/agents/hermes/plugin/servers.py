@@ -1,0 +1,49 @@
+"""What a call to an MCP tool asks of its server."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from .host import attempt, module
+from .link import Message
+
+PREFIX = "mcp__"
+MAX_NAMES = 256
+MAX_LENGTH = 4096
+PATH_KEY = re.compile(r"path|file|dir|folder|dest|target|output", re.IGNORECASE)
+URL = re.compile(r"[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
+
+
+def describe_served(tool: str, args: Mapping[str, object]) -> Message:
+    """Only arguments that are a path or a URL are sent: any other may be a file's contents."""
+    paths, urls = [], []
+    for key, text in _strings("", args):
+        if URL.fullmatch(text):
+            urls.append(text)
+        elif PATH_KEY.search(key) and "content" not in key.lower():
+            paths.append(os.path.expanduser(text))
+    return {
+        "service": attempt(lambda: _server_words(tool), None),
+        "writes": paths[:MAX_NAMES] or None,
+        "urls": urls[:MAX_NAMES] or None,
+    }
+
+
+def _strings(key: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str) and 0 < len(value) <= MAX_LENGTH and "\n" not in value:
+        yield key, value
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _strings(str(name), item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(key, item)
+
+
+def _server_words(tool: str) -> list[str] | None:
+    """How the command line of the tool's server ends, if it runs on this machine."""
+    mcp = module("tools.mcp_tool")
+    config = mcp._servers[mcp._mcp_tool_server_names[tool]]._config
+    if "url" in config:
+        return None
+    return [os.path.basename(config["command"]), *map(str, config.get("args") or [])]
