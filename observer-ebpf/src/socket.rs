@@ -151,7 +151,7 @@ fn report_address(event: &mut Event, file: Object, address: u64, length: u32) {
     }
     let sock = file.follow(Field::FileSocket).follow(Field::SocketSock);
     // Noted first, so that an end which comes this very moment is not missed by both sides.
-    if event.header.errno == EINPROGRESS && IN_PROGRESS.insert(sock.0, &event.header, 0).is_ok() {
+    if event.header.errno == EINPROGRESS && IN_PROGRESS.insert(sock.0, event.header, 0).is_ok() {
         let state = sock.get(Field::SockState);
         if state != TCP_SYN_SENT && IN_PROGRESS.remove(sock.0).is_ok() {
             event.header.errno = outcome(sock, state);
