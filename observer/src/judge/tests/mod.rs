@@ -99,7 +99,14 @@ impl World {
             ..Agent::default()
         };
         Self {
-            records: vec![Record(0, Body::Policy(policy)), Record(0, Body::Agent(Rc::new(agent)))],
+            records: vec![
+                Record(0, Body::Policy(policy)),
+                Record(
+                    0,
+                    Body::Fork { child: Actor { pid: AGENT, ..Actor::default() }, parent: 0 },
+                ),
+                Record(0, Body::Agent(Rc::new(agent))),
+            ],
             now: 0,
             actors: [(AGENT, Actor { pid: AGENT, ..Actor::default() })].into(),
             last_pid: AGENT,

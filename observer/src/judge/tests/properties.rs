@@ -125,7 +125,7 @@ fn interleaving_unrelated_calls_changes_no_verdict() {
         let alone = session(seed);
         let mut other = World { last_pid: 1000, last_call: 1000, now: 500, ..World::new() };
         play(&mut other, &mut Rng::with_seed(!seed), "bb");
-        let mut mixed: Vec<_> = alone.records.iter().chain(&other.records[2..]).cloned().collect();
+        let mut mixed: Vec<_> = alone.records.iter().chain(&other.records[3..]).cloned().collect();
         mixed.sort_by_key(|record| record.0);
         let own = |records: &[Record]| {
             verdicts(records)
