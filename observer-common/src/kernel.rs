@@ -50,6 +50,7 @@ fields! {
     FileInode = "file" "f_inode",
     FileSocket = "file" "private_data",
     SocketType = "socket" "type",
+    SocketFile = "socket" "file",
     SocketSock = "socket" "sk",
     SockState = "sock" "__sk_common.skc_state",
     SockError = "sock" "sk_err",
@@ -74,7 +75,20 @@ fields! {
     RegsR9 = "pt_regs" "r9",
     RegsR8 = "pt_regs" "r8",
     RegsR10 = "pt_regs" "r10",
+    OpenFlags = "open_flags" "open_flag",
+    LookupName = "nameidata" "name",
+    LookupFolder = "nameidata" "dfd",
+    FilenameText = "filename" "name",
+    DentryInode = "dentry" "d_inode",
+    RenameNewDentry = "renamedata" "new_dentry",
+    MessageAddress = "msghdr" "msg_name",
+    MessageAddressLength = "msghdr" "msg_namelen",
+    MessageFlags = "msghdr" "msg_flags",
+    MessageData = "msghdr" "msg_iter.kvec",
 }
+
+/// The fields from this one on are read by the VFS sensor alone.
+pub const FIRST_VFS_FIELD: usize = Field::OpenFlags as usize;
 
 /// System call numbers are below this.
 pub const SYSTEM_CALLS: usize = 512;

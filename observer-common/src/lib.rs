@@ -9,6 +9,9 @@ use bytemuck::{Pod, Zeroable};
 /// The most bytes of argv that an event carries.
 pub const MAX_ARGV: usize = 128 * 1024;
 
+/// Programs can preempt one another, though never themselves, so each has scratch memory of its own.
+pub const SLOTS: u32 = 16;
+
 /// The agent thread, and the moment, at which a branch of the tree began. All zero outside any.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -38,14 +41,15 @@ pub mod role {
     pub const SILENT: u16 = 2;
 }
 
-/// What one CPU could not report of one tree. Each field has one program that writes it.
+/// What one CPU could not report of one tree.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Losses {
     pub forks: u64,
     pub exits: u64,
     pub execs: u64,
-    pub system_calls: u64,
+    /// For each slot, so that no two programs write one counter.
+    pub effects: [u64; SLOTS as usize],
     /// Processes that did not fit in the tree map.
     pub untracked: u64,
     /// Effects requested through `io_uring`.
@@ -57,7 +61,7 @@ pub struct Losses {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header {
     pub time: u64,
-    /// For the end of a connection in progress, the time of its own event.
+    /// For news of a connection, the time of the connection's own event.
     pub began: u64,
     pub member: Member,
     pub pid: u32,
@@ -83,6 +87,7 @@ pub mod part {
     /// The old name of a rename or link, a symlink's target, or an exec's cwd and file name.
     pub const OTHER_WALK: usize = 2;
     pub const OTHER_TEXT: usize = 3;
+    /// Or a socket's data.
     pub const ARGV: usize = 4;
     pub const COUNT: usize = 5;
 }
@@ -107,6 +112,14 @@ pub mod kind {
     pub const CONNECTED: u32 = 16;
     pub const CHMOD: u32 = 17;
     pub const CHOWN: u32 = 18;
+    /// What a resolver sent, and the first bytes that a connection sent.
+    pub const ANSWER: u32 = 19;
+    pub const GREETING: u32 = 20;
+    /// Calls that are looked at only for those two.
+    pub const READ: u32 = 21;
+    pub const RECVMSG: u32 = 22;
+    pub const WRITE_DATA: u32 = 23;
+    pub const WRITEV: u32 = 24;
 }
 
 pub mod flag {
@@ -128,4 +141,8 @@ pub mod flag {
     pub const NO_ARGV: u32 = 1 << 9;
     /// It acts on a link itself.
     pub const NO_FOLLOW: u32 = 1 << 10;
+    /// Each text is one name in the folder that the kernel acted on.
+    pub const EXACT: u32 = 1 << 11;
+    pub const SOCKET: u32 = 1 << 12;
+    pub const DATAGRAM: u32 = 1 << 13;
 }

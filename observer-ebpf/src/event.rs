@@ -5,27 +5,29 @@ use aya_ebpf::{
     macros::map,
     maps::{Array, RingBuf},
 };
-use observer_common::{Header, MAX_ARGV, Member, flag, kernel::Field, part};
+use observer_common::{Header, MAX_ARGV, Member, SLOTS, flag, kernel::Field, kind, part};
 
 use crate::{kernel::Object, socket::Destination, tree};
 
 const PATH_MAX: u32 = 4096;
-/// Room for all the parts before argv. A power of two, so that a mask proves offsets in range.
+/// Room for all the parts before the last. A power of two, so that a mask proves offsets in range.
 const PATHS_ROOM: usize = 32 * 1024;
-const BODY_ROOM: usize = PATHS_ROOM + MAX_ARGV;
+/// Room for the last part, in any event but an exec.
+pub const SMALL: usize = PATH_MAX as usize;
 
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 20, 0);
 
-/// Two slots for each CPU. A per-CPU map cannot hold values this large.
+/// `SLOTS` for each CPU, and one for its execs. A per-CPU map cannot hold values this large.
 #[map]
 static SCRATCH: Array<Event> = Array::with_max_entries(1, 0);
+#[map]
+static EXEC_SCRATCH: Array<ExecEvent> = Array::with_max_entries(1, 0);
 
-/// Programs can preempt one another, though never themselves, so each has its own slot.
-#[derive(Clone, Copy)]
-pub enum Slot {
-    Exec,
-    SystemCall,
+#[repr(C)]
+struct ExecEvent {
+    event: Event,
+    more_body: [u8; MAX_ARGV],
 }
 
 #[repr(C)]
@@ -33,11 +35,12 @@ pub struct Event {
     /// The state of a path walk. Kept in map memory, where the verifier does not track values.
     pub dentry: u64,
     pub mount: u64,
-    pub used: u64,
+    used: u64,
+    slot: u64,
     /// A map key, too large for the stack.
     pub destination: Destination,
     pub header: Header,
-    body: [u8; BODY_ROOM],
+    body: [u8; PATHS_ROOM + SMALL],
 }
 
 #[inline(always)]
@@ -69,13 +72,28 @@ pub fn send_bare(header: &Header) -> bool {
 
 impl Event {
     #[inline(always)]
-    pub fn begin(slot: Slot, header: Header) -> Option<&'static mut Self> {
+    pub fn begin(slot: u32, kind: u32, pid: u32, member: &Member) -> Option<&'static mut Self> {
         // SAFETY: the helper takes no arguments, and the slot is this program's on this CPU.
         let event =
-            unsafe { &mut *SCRATCH.get_ptr_mut(2 * bpf_get_smp_processor_id() + slot as u32)? };
-        event.used = 0;
-        event.header = header;
+            unsafe { &mut *SCRATCH.get_ptr_mut(SLOTS * bpf_get_smp_processor_id() + slot)? };
+        event.slot = slot.into();
+        event.reset(kind, pid, member);
         Some(event)
+    }
+
+    #[inline(always)]
+    pub fn begin_exec(pid: u32, member: &Member) -> Option<&'static mut Self> {
+        // SAFETY: as above. The event's body runs on into the rest of the value.
+        let event =
+            unsafe { &mut *EXEC_SCRATCH.get_ptr_mut(bpf_get_smp_processor_id())?.cast::<Self>() };
+        event.reset(kind::EXEC, pid, member);
+        Some(event)
+    }
+
+    #[inline(never)]
+    fn reset(&mut self, kind: u32, pid: u32, member: &Member) {
+        self.used = 0;
+        self.header = header(kind, pid, member);
     }
 
     #[inline(always)]
@@ -119,10 +137,24 @@ impl Event {
         self.keep_string(part, result);
     }
 
-    /// Copies at most [`MAX_ARGV`] bytes. False if they cannot be read.
     #[inline(always)]
-    pub fn push_user_bytes(&mut self, part: usize, address: u64, length: u64) -> bool {
-        let length = at_most(length, MAX_ARGV as u64) as u32;
+    pub fn push_kernel_bytes(&mut self, part: usize, address: u64, length: u64) {
+        let length = at_most(length, SMALL as u64) as u32;
+        // SAFETY: `end` leaves room for that many; the helper checks the address.
+        if unsafe { helper::bpf_probe_read_kernel(self.end(), length, address as _) } == 0 {
+            self.grow(part, length);
+        }
+    }
+
+    /// Copies at most the `ROOM` that this event has. False if the bytes cannot be read.
+    #[inline(always)]
+    pub fn push_user_bytes<const ROOM: usize>(
+        &mut self,
+        part: usize,
+        address: u64,
+        length: u64,
+    ) -> bool {
+        let length = at_most(length, ROOM as u64) as u32;
         // SAFETY: `end` leaves room for that many; the helper checks the address.
         let copied = unsafe { helper::bpf_probe_read_user(self.end(), length, address as _) } == 0;
         if copied {
@@ -133,11 +165,19 @@ impl Event {
 
     /// False if the ring is full.
     #[inline(always)]
-    pub fn send(&mut self) -> bool {
-        let length = size_of::<Header>() as u64 + at_most(self.used, BODY_ROOM as u64);
+    pub fn try_send<const ROOM: usize>(&mut self) -> bool {
+        let length = size_of::<Header>() as u64 + at_most(self.used, (PATHS_ROOM + ROOM) as u64);
         let ring = (&raw const EVENTS).cast_mut().cast();
         // SAFETY: the body follows the header directly, and `length` stays inside it.
         unsafe { helper::bpf_ringbuf_output(ring, (&raw mut self.header).cast(), length, 0) == 0 }
+    }
+
+    #[inline(always)]
+    pub fn send(&mut self) {
+        if !self.try_send::<SMALL>() {
+            let slot = self.slot as usize % SLOTS as usize;
+            tree::count_loss(self.header.member.tree, |losses| &mut losses.effects[slot]);
+        }
     }
 }
 

@@ -15,6 +15,7 @@ pub fn offset(field: Field) -> u64 {
 }
 
 /// The address of a kernel object. Reading through a bad one gives zero.
+#[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
 pub struct Object(pub u64);
 

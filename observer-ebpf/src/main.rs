@@ -4,17 +4,18 @@
 #![expect(unsafe_code, reason = "this crate is the kernel boundary")]
 #![expect(clippy::inline_always, reason = "the verifier must see offsets as constants")]
 #![expect(clippy::cast_possible_truncation, reason = "registers hold narrower arguments")]
+#![expect(clippy::needless_borrows_for_generic_args, reason = "a copy would not fit on the stack")]
 #![expect(clippy::needless_pass_by_value, reason = "aya fixes the signature of a program")]
 
-mod call;
 mod event;
-mod io_uring;
 mod kernel;
+mod open;
 mod path;
 mod process;
 mod socket;
-mod system_call;
+mod tracepoint;
 mod tree;
+mod vfs;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

@@ -45,9 +45,14 @@ extern "C" fn step<const PART: usize>(_: u64, event: &mut &mut Event) -> i64 {
 
 /// Appends the walk of a `struct path`.
 #[inline(always)]
-pub fn push_walk<const PART: usize>(mut event: &mut Event, path: Object) {
-    event.dentry = path.get(Field::PathDentry);
-    event.mount = path.get::<u64>(Field::PathMount) - offset(Field::MountVfsmount);
+pub fn push_walk<const PART: usize>(event: &mut Event, path: Object) {
+    push_entry::<PART>(event, path.follow(Field::PathMount), path.follow(Field::PathDentry));
+}
+
+#[inline(always)]
+pub fn push_entry<const PART: usize>(mut event: &mut Event, mount: Object, dentry: Object) {
+    event.dentry = dentry.0;
+    event.mount = mount.0 - offset(Field::MountVfsmount);
     // SAFETY: the callback has the signature that the helper expects, and the context outlives it.
     unsafe { bpf_loop(MAX_STEPS, step::<PART> as *mut _, (&raw mut event).cast(), 0) };
     if event.dentry != 0 {
@@ -55,11 +60,11 @@ pub fn push_walk<const PART: usize>(mut event: &mut Event, path: Object) {
     }
 }
 
-/// Appends the walk of the folder that the path at `text` starts from.
+/// Appends the walk of the folder that a path starts from.
 #[inline(always)]
-pub fn push_folder<const PART: usize>(event: &mut Event, folder: u32, text: u64) {
+pub fn push_folder<const PART: usize>(event: &mut Event, folder: u32, is_absolute: bool) {
     let fs = Object::current_task().follow(Field::TaskFs);
-    let start = if kernel::read_user(text) == Some(b'/') {
+    let start = if is_absolute {
         fs.at(Field::FsRoot)
     } else if folder == AT_FDCWD {
         fs.at(Field::FsPwd)
@@ -76,7 +81,7 @@ pub fn push_folder<const PART: usize>(event: &mut Event, folder: u32, text: u64)
 #[inline(never)]
 pub fn push_path<const WALK: usize>(event: &mut Event, folder: u32, text: u64) {
     let (folder, text) = through_descriptor(text).unwrap_or((folder, text));
-    push_folder::<WALK>(event, folder, text);
+    push_folder::<WALK>(event, folder, kernel::read_user(text) == Some(b'/'));
     event.push_user_string(WALK + 1, text);
 }
 

@@ -2,10 +2,10 @@
 
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use aya_log_ebpf::warn;
-use observer_common::{Mark, flag, kernel::Field, kind, part, role};
+use observer_common::{MAX_ARGV, Mark, flag, kernel::Field, kind, part, role};
 
 use crate::{
-    event::{self, Event, Slot},
+    event::{self, Event},
     kernel::Object,
     path,
     tree::{self, MEMBERS},
@@ -57,7 +57,7 @@ fn sched_process_exit(_context: BtfTracePointContext) -> i32 {
 fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     let Some((pid, member)) = tree::reported() else { return 0 };
     member.image = member.image.wrapping_add(1);
-    let Some(event) = Event::begin(Slot::Exec, event::header(kind::EXEC, pid, member)) else {
+    let Some(event) = Event::begin_exec(pid, member) else {
         return 0;
     };
     let (task, binprm) = (Object::current_task(), Object(context.arg(2)));
@@ -71,10 +71,10 @@ fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     let argv: u64 = memory.get(Field::MmArgStart);
     let length = memory.get::<u64>(Field::MmArgEnd) - argv;
     event.header.detail = length as u32;
-    if !event.push_user_bytes(part::ARGV, argv, length) {
+    if !event.push_user_bytes::<MAX_ARGV>(part::ARGV, argv, length) {
         event.header.flags |= flag::NO_ARGV;
     }
-    if !event.send() {
+    if !event.try_send::<MAX_ARGV>() {
         tree::count_loss(member.tree, |losses| &mut losses.execs);
     }
     0

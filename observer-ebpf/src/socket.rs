@@ -1,43 +1,51 @@
-//! Connections: `connect`, sends that name their destination, and how a connection in progress ends.
+//! Connections, for both sensors: where they go, how one in progress ends, and the few bytes that
+//! tell a host's name.
 
 use aya_ebpf::{
     bindings::BPF_NOEXIST,
-    helpers::{bpf_ktime_get_boot_ns, bpf_loop, bpf_probe_read_user_buf},
+    helpers::{bpf_ktime_get_boot_ns, generated as helper},
     macros::{btf_tracepoint, map},
     maps::LruHashMap,
     programs::BtfTracePointContext,
 };
-use observer_common::{
-    Header, flag,
-    kernel::{Field, quirk},
-    kind, part,
-};
+use observer_common::{Header, Member, flag, kernel::Field, kind, part};
 
 use crate::{
-    call::Call,
     event::{self, Event, at_most},
     kernel::{self, Object},
     path::{self, AT_FDCWD},
-    tree,
 };
 
-const AF_UNIX: u16 = 1;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
+const AF_UNIX: u8 = 1;
+const AF_INET: u8 = 2;
+const AF_INET6: u8 = 10;
 const SOCK_STREAM: u16 = 1;
 const MSG_FASTOPEN: u64 = 0x2000_0000;
 const TCP_SYN_SENT: u8 = 2;
 const TCP_CLOSE: u8 = 7;
-const ENOTSOCK: u32 = 88;
 const EINPROGRESS: u32 = 115;
 const MAX_ADDRESS: usize = 112;
-const MAX_MESSAGES: u64 = 1024;
+const INET_ADDRESS: usize = 24;
+const DNS_PORT: u8 = 53;
+const TLS_HANDSHAKE: u8 = 0x16;
 
 #[repr(C)]
 pub struct Destination {
     socket_inode: u64,
-    has_failed: u64,
+    has_failed: u32,
+    /// Zero if the address could not be read.
+    length: u32,
     address: [u8; MAX_ADDRESS],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Watch {
+    /// The time of its connection's event.
+    began: u64,
+    /// Its answers are wanted. Otherwise, the first bytes that it sends.
+    is_resolver: u64,
+    address: [u64; INET_ADDRESS / 8],
 }
 
 /// A send is reported once for each socket and destination.
@@ -48,118 +56,147 @@ static SENT_TO: LruHashMap<Destination, u8> = LruHashMap::with_max_entries(8192,
 #[map]
 static IN_PROGRESS: LruHashMap<u64, Header> = LruHashMap::with_max_entries(8192, 0);
 
-struct Sending<'a> {
-    event: &'a mut Event,
-    file: Object,
-    messages: u64,
-    is_32_bit: u64,
-}
+/// By the socket's inode.
+#[map]
+static WATCHED: LruHashMap<u64, Watch> = LruHashMap::with_max_entries(8192, 0);
 
-/// Sends its own events, since one call can have several.
-#[inline(never)]
-pub fn report(event: &mut Event, call: &Call, result: i64) {
-    let operation = match call.has(quirk::MULTIPLEXED).then(|| call.argument(1)) {
-        None => event.header.kind,
-        Some(2) => kind::BIND,
-        Some(3) => kind::CONNECT,
-        Some(11) => kind::SENDTO,
-        Some(16) => kind::SENDMSG,
-        Some(20) => kind::SENDMMSG,
-        Some(_) => return,
-    };
-    if event.header.errno == ENOTSOCK || (operation == kind::SENDTO && call.socket_argument(5) == 0)
-    {
-        return;
-    }
-    let file = kernel::open_file(call.socket_argument(1) as u32).unwrap_or(Object(0));
-    event.header.kind = if operation == kind::BIND { kind::BIND } else { kind::CONNECT };
-    if matches!(operation, kind::BIND | kind::CONNECT) {
-        return report_address(
-            event,
-            file,
-            call.socket_argument(2),
-            call.socket_argument(3) as u32,
-        );
-    }
-    // A stream ignores the address of a send, unless the send is to open it.
-    let flags = call.socket_argument(if operation == kind::SENDMSG { 3 } else { 4 });
-    if file.follow(Field::FileSocket).get::<u16>(Field::SocketType) == SOCK_STREAM
-        && flags & MSG_FASTOPEN == 0
-    {
-        return;
-    }
-    if operation == kind::SENDTO {
-        return report_send(event, file, call.socket_argument(5), call.socket_argument(6) as u32);
-    }
-    let count = if operation == kind::SENDMSG {
-        1
-    } else {
-        result.max(1).cast_unsigned().min(MAX_MESSAGES)
-    };
-    let mut sending = Sending {
-        event,
-        file,
-        messages: call.socket_argument(2),
-        is_32_bit: call.is_32_bit.into(),
-    };
-    // SAFETY: the callback has the signature that the helper expects, and the context outlives it.
-    unsafe { bpf_loop(count as u32, report_message as *mut _, (&raw mut sending).cast(), 0) };
-}
-
-/// Each `struct mmsghdr` begins with a pointer to its address, and that address's length.
-extern "C" fn report_message(index: u64, sending: &mut Sending) -> i64 {
-    let (address, length) = if sending.is_32_bit == 0 {
-        let [address, length] =
-            kernel::read_user::<[u64; 2]>(sending.messages + 64 * index).unwrap_or_default();
-        (address, length as u32)
-    } else {
-        let [address, length] =
-            kernel::read_user::<[u32; 2]>(sending.messages + 32 * index).unwrap_or_default();
-        (address.into(), length)
-    };
-    if address != 0 {
-        report_send(sending.event, sending.file, address, length);
-    }
-    0
+#[inline(always)]
+fn inode_of(file: Object) -> u64 {
+    file.follow(Field::FileInode).get(Field::InodeNumber)
 }
 
 #[inline(always)]
-fn report_send(event: &mut Event, file: Object, address: u64, length: u32) {
+fn is_stream(file: Object) -> bool {
+    file.follow(Field::FileSocket).get::<u16>(Field::SocketType) == SOCK_STREAM
+}
+
+/// A stream ignores the address of a send, unless the send is to open it.
+#[inline(always)]
+pub fn heeds_address(file: Object, flags: u64) -> bool {
+    flags & MSG_FASTOPEN != 0 || !is_stream(file)
+}
+
+/// Takes in the address for the next [`report`] or [`report_send`].
+#[inline(never)]
+pub fn load_address<const FROM_KERNEL: bool>(event: &mut Event, address: u64, length: u32) {
     let destination = &mut event.destination;
-    destination.socket_inode = file.follow(Field::FileInode).get(Field::InodeNumber);
-    destination.has_failed = (event.header.errno != 0).into();
     destination.address = [0; MAX_ADDRESS];
-    let known = &mut destination.address[..at_most(length.into(), MAX_ADDRESS as u64) as usize];
-    // SAFETY: the helper checks the address. If it cannot be read, the report says so.
-    unsafe { bpf_probe_read_user_buf(address as _, known) }.ok();
-    if length != 0 && SENT_TO.insert(&*destination, 0, BPF_NOEXIST.into()).is_ok() {
-        report_address(event, file, address, length);
+    let (place, length) = (
+        destination.address.as_mut_ptr().cast(),
+        at_most(length.into(), MAX_ADDRESS as u64) as u32,
+    );
+    // SAFETY: the length fits the place, and the helper checks the address.
+    let result = unsafe {
+        if FROM_KERNEL {
+            helper::bpf_probe_read_kernel(place, length, address as _)
+        } else {
+            helper::bpf_probe_read_user(place, length, address as _)
+        }
+    };
+    destination.length = if result == 0 { length } else { 0 };
+}
+
+#[inline(always)]
+pub fn report_send(event: &mut Event, file: Object) {
+    event.destination.socket_inode = inode_of(file);
+    event.destination.has_failed = (event.header.errno != 0).into();
+    if SENT_TO.insert(&event.destination, 0, BPF_NOEXIST.into()).is_ok() {
+        report(event, file);
     }
 }
 
+/// Sends the event, since one call can have several.
 #[inline(never)]
-fn report_address(event: &mut Event, file: Object, address: u64, length: u32) {
+pub fn report(event: &mut Event, file: Object) {
     event.clear_parts();
-    match kernel::read_user(address) {
-        Some(AF_UNIX) => path::push_folder::<{ part::WALK }>(event, AT_FDCWD, address + 2),
+    let [family, _, first, second, ..] = event.destination.address;
+    let is_connect = event.header.kind == kind::CONNECT;
+    match family {
+        AF_UNIX => path::push_folder::<{ part::WALK }>(event, AT_FDCWD, first == b'/'),
+        AF_INET | AF_INET6 if is_repeat(event, file) => return,
+        AF_INET | AF_INET6 if is_connect => watch(event, file, (first, second) == (0, DNS_PORT)),
         // An address that is gone by now still went somewhere.
-        Some(AF_INET | AF_INET6) | None if event.header.kind == kind::CONNECT => {}
+        _ if is_connect && event.destination.length == 0 => event.header.flags |= flag::PARTIAL,
         _ => return,
     }
-    if !event.push_user_bytes(part::TEXT, address, (MAX_ADDRESS as u64).min(length.into())) {
-        event.header.flags |= flag::PARTIAL;
-    }
+    event.push_kernel_bytes(
+        part::TEXT,
+        event.destination.address.as_ptr() as u64,
+        event.destination.length.into(),
+    );
     let sock = file.follow(Field::FileSocket).follow(Field::SocketSock);
     // Noted first, so that an end which comes this very moment is not missed by both sides.
-    if event.header.errno == EINPROGRESS && IN_PROGRESS.insert(sock.0, event.header, 0).is_ok() {
+    if event.header.errno == EINPROGRESS && IN_PROGRESS.insert(sock.0, &event.header, 0).is_ok() {
         let state = sock.get(Field::SockState);
         if state != TCP_SYN_SENT && IN_PROGRESS.remove(sock.0).is_ok() {
             event.header.errno = outcome(sock, state);
         }
     }
-    if !event.send() {
-        tree::count_loss(event.header.member.tree, |losses| &mut losses.system_calls);
+    event.send();
+}
+
+/// `io_uring`, and some programs, call `connect` again to learn how the first call ended.
+#[inline(always)]
+fn is_repeat(event: &Event, file: Object) -> bool {
+    // SAFETY: an entry that is evicted meanwhile stays readable.
+    let Some(watch) = (unsafe { WATCHED.get(inode_of(file)) }) else { return false };
+    let [first, second, third]: [u64; 3] = Object(event.destination.address.as_ptr() as u64).read();
+    let is_same =
+        watch.address[0] == first && watch.address[1] == second && watch.address[2] == third;
+    is_same && event.header.errno != EINPROGRESS && is_stream(file)
+}
+
+#[inline(always)]
+fn watch(event: &mut Event, file: Object, is_resolver: bool) {
+    let is_stream = is_stream(file);
+    if !is_stream {
+        event.header.flags |= flag::DATAGRAM;
     }
+    if (is_resolver || is_stream) && matches!(event.header.errno, 0 | EINPROGRESS) {
+        let address = Object(event.destination.address.as_ptr() as u64).read();
+        WATCHED
+            .insert(
+                inode_of(file),
+                Watch { began: event.header.time, is_resolver: is_resolver.into(), address },
+                0,
+            )
+            .ok();
+    }
+}
+
+/// Bytes in user memory that a socket has sent or received.
+pub struct Transfer {
+    pub file: Object,
+    pub buffer: u64,
+    pub length: u64,
+    pub is_received: bool,
+}
+
+/// Reports a resolver's answer, or the first bytes of a connection if they can hold a name.
+#[inline(never)]
+pub fn report_transfer(transfer: &Transfer, slot: u32, pid: u32, member: &Member) {
+    let inode = inode_of(transfer.file);
+    // SAFETY: an entry that is evicted meanwhile stays readable.
+    let Some(watch) = (unsafe { WATCHED.get(inode) }) else { return };
+    // Inodes of other file systems have the same numbers.
+    let is_socket =
+        transfer.file.follow(Field::FileSocket).follow(Field::SocketFile) == transfer.file;
+    if !is_socket || transfer.is_received != (watch.is_resolver != 0) {
+        return;
+    }
+    let kind = if transfer.is_received { kind::ANSWER } else { kind::GREETING };
+    let Some(event) = Event::begin(slot, kind, pid, member) else { return };
+    event.header.began = watch.began;
+    event.push_kernel_bytes(part::TEXT, watch.address.as_ptr() as u64, INET_ADDRESS as u64);
+    if !transfer.is_received {
+        WATCHED.remove(inode).ok();
+    }
+    if transfer.is_received
+        || matches!(kernel::read_user(transfer.buffer), Some(TLS_HANDSHAKE | b'A'..=b'Z'))
+    {
+        event.push_user_bytes::<{ event::SMALL }>(part::ARGV, transfer.buffer, transfer.length);
+    }
+    event.send();
 }
 
 /// One that its process gave up on stays "in progress".
@@ -190,4 +227,9 @@ fn inet_sock_set_state(context: BtfTracePointContext) -> i32 {
         event::send_bare(&header);
     }
     0
+}
+
+#[inline(always)]
+pub fn is_watched(file: Object) -> bool {
+    WATCHED.get_ptr(inode_of(file)).is_some()
 }

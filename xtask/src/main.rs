@@ -62,7 +62,8 @@ fn perform(task: &Task) -> Result<()> {
 
 fn test() -> Result<()> {
     lint::run()?;
-    cargo().arg("test").run()?;
+    // In the profile that the end-to-end tests need, so that the dependencies are built once.
+    cargo().args(["test", "--release"]).run()?;
     end_to_end::tests()?;
     end_to_end::accuracy(false, false, &[])
 }

@@ -43,7 +43,7 @@ pub struct Options {
     #[command(flatten)]
     retention: Retention,
     #[command(flatten)]
-    ring: sensor::Ring,
+    sensor: sensor::Settings,
 }
 
 #[derive(clap::Args)]
@@ -64,7 +64,7 @@ pub fn run(options: &Options) -> Result<()> {
     let stop: SigSet = [Signal::SIGTERM, Signal::SIGINT].into_iter().collect();
     stop.thread_block()?;
 
-    let (sensor, store) = (Sensor::start(options.ring)?, Store::create(&options.store)?);
+    let (sensor, store) = (Sensor::start(options.sensor)?, Store::create(&options.store)?);
     let recorder =
         Recorder::new(sensor, store, Incarnation::own(socket.clone(), true), policy.as_ref())?;
     // Before anyone can report, so that no tool of an old session can pass for a new agent.

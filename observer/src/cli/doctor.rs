@@ -30,6 +30,8 @@ pub struct Options {
     /// The store to check
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
+    #[command(flatten)]
+    sensor: sensor::Settings,
 }
 
 struct Checklist<W> {
@@ -63,20 +65,13 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     let daemon = status_at(&intake::daemon_socket()).filter(|status| status.is_daemon);
     if let Some(daemon) = &daemon {
         let watching = count(daemon.agents.len() as u64, "agent");
-        list.check(
-            "daemon",
-            Ok(format!(
-                "version {}, with the {} sensor, watching {watching}",
-                daemon.version,
-                sensor::NAME
-            )),
-        )?;
+        list.check("daemon", Ok(format!("version {}, watching {watching}", daemon.version)))?;
+        list.check("sensor", Ok(daemon.sensor.clone()))?;
     } else {
         list.note("daemon", "not running; only `observer run` watches anything")?;
         list.check("privilege", preflight::privilege().map(|()| "may trace".into()))?;
         if !list.has_failure {
-            let sight = format!("{}; it saw its own test event", sensor::NAME);
-            list.check("sensor", Sensor::start(sensor::Ring::SMALLEST).map(|_| sight))?;
+            list.check("sensor", Sensor::start(options.sensor).map(|sensor| sensor.describe()))?;
         }
     }
 

@@ -62,7 +62,7 @@ pub struct Options {
     #[arg(long, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
     #[command(flatten)]
-    ring: sensor::Ring,
+    sensor: sensor::Settings,
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -107,11 +107,12 @@ enum Watcher {
 impl Watcher {
     fn start(options: &Options) -> Result<Self> {
         if options.store.is_none()
+            && options.sensor.sensor.is_none()
             && let Some(daemon) = Client::to_daemon()?
         {
             return Ok(Self::Daemon(daemon));
         }
-        let sensor = Sensor::start(options.ring)?;
+        let sensor = Sensor::start(options.sensor)?;
         let store = Store::create(&options.store.clone().unwrap_or_else(store::default_folder))?;
         // Not under TMPDIR: a socket's path must be short, and the command's user must reach it.
         let socket_folder = tempfile::Builder::new()
@@ -258,6 +259,7 @@ fn as_call(caller: &Caller, argv: &[Name]) -> [Message; 2] {
         protocol: protocol::VERSION,
         agent: "none".into(),
         agent_version: None,
+        endpoints: Vec::new(),
         places: [
             ("home".into(), vec![Name::of(caller.home())]),
             place("temp", "TMPDIR"),

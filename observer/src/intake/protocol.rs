@@ -58,6 +58,8 @@ pub struct Hello {
     pub places: Places,
     #[serde(default)]
     pub proxies: Vec<String>,
+    #[serde(default)]
+    pub endpoints: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -41,6 +41,7 @@ pub struct Run {
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
+    pub sensor: String,
     pub store: PathBuf,
     pub is_daemon: bool,
     /// The sender is inside a watched tree.

@@ -89,7 +89,7 @@ pub struct Calls {
     by_number: BTreeMap<CallNumber, Rc<Call>>,
     /// By agent, thread, start and number.
     spans: BTreeMap<(u32, u32, Time, CallNumber), Rc<Call>>,
-    /// The open calls that a service works for.
+    /// The open calls whose work is done by a service, or on other threads.
     served: Vec<Rc<Call>>,
     families: HashMap<String, Family>,
     family_count: Family,
@@ -182,7 +182,9 @@ impl Calls {
         }
         self.served.retain(|call| call.ended.get().is_none() && !call.is_cut_off.get());
         self.served.extend(
-            (!record.service.is_empty() && self.served.len() < MAX_CALLS).then(|| call.clone()),
+            (!(record.service.is_empty() && record.urls.is_empty())
+                && self.served.len() < MAX_CALLS)
+                .then(|| call.clone()),
         );
         self.text_bytes += call.size();
         self.spans
@@ -235,12 +237,11 @@ impl Calls {
         }
     }
 
-    /// The calls that are open, at `time`, on the service that `exec` started. The newest comes first.
-    pub fn open_on(&self, agent: u32, exec: &Exec, time: Time) -> impl Iterator<Item = &Rc<Call>> {
-        let open = self.served.iter().rev().filter(move |call| {
+    /// The calls with a service or with URLs that are open at `time`. The newest comes first.
+    pub fn served(&self, agent: u32, time: Time) -> impl Iterator<Item = &Rc<Call>> {
+        self.served.iter().rev().filter(move |call| {
             call.record().agent == agent && call.started <= time && call.is_open_at(time)
-        });
-        open.filter(|call| call.text.is_served_by(exec))
+        })
     }
 
     /// Binds an agent's child to the call whose text it carries, where its thread cannot tell.

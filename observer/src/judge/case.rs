@@ -4,6 +4,7 @@ use std::{iter, net::SocketAddr};
 
 use super::{
     calls::{Call, Family},
+    hosts::Hosts,
     ledger::{Age, Ledger},
     lineage::Process,
     refusals::{self, Refusals},
@@ -21,6 +22,9 @@ pub struct Case<'a> {
     pub policy: &'a Policy,
     pub ledger: &'a Ledger,
     pub refusals: &'a Refusals,
+    pub hosts: &'a Hosts,
+    /// For a connection.
+    pub host_names: &'a [String],
     pub agent: &'a Agent,
     pub process: &'a Process,
     pub effect: &'a Effect,

@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use nix::libc::EINPROGRESS;
-
 use super::{
     Judge,
     calls::{Call, Owner},
@@ -15,17 +13,18 @@ use super::{
     verdict::{Judged, Output, Reason, Relation, Ruling, Verdict},
 };
 use crate::{
-    policy::{Act, Severity},
-    record::{Action, Address, CallNumber, Created, Effect, Mark, Time},
+    policy::Act,
+    record::{Action, Address, CallNumber, Created, Effect, Greeting, Mark, Outcome, Time},
 };
 
 const MAX_OPEN_FINDINGS: usize = 64 * 1024;
 
 pub struct Sighting {
-    number: u64,
+    pub number: u64,
     pub time: Time,
     pub effect: Rc<Effect>,
     process: Process,
+    greeting: Option<Greeting>,
 }
 
 /// What the effects of one finding share, besides their reason.
@@ -49,8 +48,42 @@ impl Judge {
             agent_name,
         };
         let process = self.lineage.after(effect, &around);
-        let sighting =
-            Sighting { number: self.effect_count, time, effect: effect.clone(), process };
+        let sighting = Sighting {
+            number: self.effect_count,
+            time,
+            effect: effect.clone(),
+            process,
+            greeting: None,
+        };
+        // An answer that comes later must not excuse what ran without one.
+        let is_allowed = sighting
+            .process
+            .owner
+            .call()
+            .is_none_or(|call| call.decision.borrow().outcome == Outcome::Allowed);
+        let is_stream = matches!(effect.action, Action::Connect(Address::Inet(address)) if address.port() != 53)
+            && !effect.datagram;
+        if is_stream && is_allowed && !effect.failed() {
+            self.dialing.add(sighting);
+        } else {
+            self.pass_on(sighting);
+        }
+    }
+
+    pub(super) fn connected(&mut self, began: Time, errno: i32) {
+        let Some(mut sighting) = self.dialing.take(began) else { return };
+        Rc::make_mut(&mut sighting.effect).errno = errno;
+        if errno == 0 { self.dialing.add(sighting) } else { self.pass_on(sighting) }
+    }
+
+    pub(super) fn greeted(&mut self, began: Time, greeting: Option<&Greeting>) {
+        if let Some(sighting) = self.dialing.take(began) {
+            self.pass_on(Sighting { greeting: greeting.cloned(), ..sighting });
+        }
+    }
+
+    pub(super) fn pass_on(&mut self, sighting: Sighting) {
+        let actor = &sighting.effect.actor;
         // With no agent in an adopted tree, waiting for one could not make its past known.
         let is_adopted = sighting.process.is_uncertain && self.latest_agent.is_none();
         if actor.mark.is_none() && !self.agents.contains_key(&actor.pid) && !is_adopted {
@@ -60,7 +93,10 @@ impl Judge {
         }
     }
 
-    pub(super) fn judge(&mut self, Sighting { number, time, effect, mut process }: Sighting) {
+    pub(super) fn judge(
+        &mut self,
+        Sighting { number, time, effect, mut process, greeting }: Sighting,
+    ) {
         let actor = &effect.actor;
         let reporter = self.agents.get(&actor.mark.map_or(actor.pid, |mark| mark.agent));
         let is_agent = actor.mark.is_none() && reporter.is_some();
@@ -75,7 +111,17 @@ impl Judge {
                 process.owner = Owner::Nobody;
             }
         }
-        if let Some(call) = self.served_call(&process, &effect, time) {
+        let agent = reporter.or(self.latest_agent.as_ref()).cloned();
+        let host_names = match effect.action {
+            Action::Connect(Address::Inet(address)) => {
+                let is_proxy = agent.as_ref().is_some_and(|agent| {
+                    agent.is_proxy(address, &self.hosts.of(address.ip(), None, false))
+                });
+                self.hosts.of(address.ip(), greeting.as_ref(), is_proxy)
+            }
+            _ => Vec::new(),
+        };
+        if let Some(call) = self.served_call(&process, &effect, &host_names, time) {
             process.take_owner(Owner::Call(call));
         }
         if let Some(file) = effect.action.file().filter(|_| effect.errno == 0)
@@ -83,11 +129,12 @@ impl Judge {
         {
             self.ledger.keep_older(&file.path);
         }
-        let agent = reporter.or(self.latest_agent.as_ref()).cloned();
         let case = Case {
             policy: &self.policy,
             ledger: &self.ledger,
             refusals: &self.refusals,
+            hosts: &self.hosts,
+            host_names: &host_names,
             is_unreported: agent.is_none(),
             agent: &agent.unwrap_or_default(),
             process: &process,
@@ -120,37 +167,38 @@ impl Judge {
                 self.holds.hold(judged, if_met, hope, pid);
             }
             Some((hope, if_met)) => self.holds.hold(judged, if_met, hope, process.branch.root),
-            None if effect.errno == EINPROGRESS => {
-                let ruling = judged.ruling.clone();
-                self.holds.hold(judged, ruling, Hope::Connects(actor.pid, time), actor.pid);
-            }
             None => self.emit(judged),
         }
     }
 
     /// A service's effects belong to the call that is open on it; of several, to one that names them.
-    fn served_call(&self, process: &Process, effect: &Effect, time: Time) -> Option<Rc<Call>> {
-        let mark = effect.actor.mark.filter(|_| matches!(process.owner, Owner::Nobody))?;
-        let root = process.image.as_ref()?.chain().last()?.exec()?;
-        let open = || self.calls.open_on(mark.agent, root, time);
+    /// So does the agent's own connection, from any thread, to a host that an open call names.
+    fn served_call(
+        &self,
+        process: &Process,
+        effect: &Effect,
+        host_names: &[String],
+        time: Time,
+    ) -> Option<Rc<Call>> {
+        let Owner::Nobody = process.owner else { return None };
         let names_it = |call: &&Rc<Call>| match &effect.action {
-            Action::Connect(Address::Inet(address)) => call.text.writes.has_host(address.ip()),
+            Action::Connect(Address::Inet(address)) => {
+                call.text.writes.has_host(address.ip(), host_names)
+            }
             action => {
-                action.file().is_some_and(|file| call.text.writes.covering(&file.path).is_some())
+                effect.actor.mark.is_some()
+                    && action
+                        .file()
+                        .is_some_and(|file| call.text.writes.covering(&file.path).is_some())
             }
         };
+        let Some(mark) = effect.actor.mark else {
+            return self.calls.served(effect.actor.pid, time).find(names_it).cloned();
+        };
+        let root = process.image.as_ref()?.chain().last()?.exec()?;
+        let open =
+            || self.calls.served(mark.agent, time).filter(|call| call.text.is_served_by(root));
         open().find(names_it).or_else(|| open().next()).cloned()
-    }
-
-    pub(super) fn settle_connection(&mut self, pid: u32, began: Time, errno: i32) {
-        while let Some(mut judged) = self.holds.next_met(&Hope::Connects(pid, began)) {
-            Rc::make_mut(&mut judged.effect).errno = errno;
-            if judged.effect.failed() {
-                judged.ruling.severity = judged.ruling.severity.map(Severity::one_lower);
-                judged.handoff = None;
-            }
-            self.emit(judged);
-        }
     }
 
     fn settle_hopes(&mut self, effect: &Effect, parts: &[Part], ruling: &Ruling) {
@@ -238,8 +286,10 @@ fn describe(case: &Case, parts: &[Part], number: u64, effect: &Rc<Effect>) -> Bo
             }),
         );
         related.dedup();
-        let target = |part: &Part| {
-            part.address.map_or(part.target.clone(), |address| Address::Inet(address).to_name())
+        let target = |part: &Part| match (case.host_names.first(), part.address) {
+            (Some(name), _) => name.as_str().into(),
+            (None, Some(address)) => Address::Inet(address).to_name(),
+            (None, None) => part.target.clone(),
         };
         acts.extend(parts.iter().map(|part| (part.act, target(part))));
     }
@@ -272,6 +322,7 @@ fn describe(case: &Case, parts: &[Part], number: u64, effect: &Rc<Effect>) -> Bo
             .and_then(|homes| homes.first())
             .cloned()
             .unwrap_or_default(),
+        host: case.host_names.first().cloned(),
         is_by_agent: case.is_agent,
         is_by_shell: process.standing == Standing::Shell,
         unreadable: call.and_then(|call| call.text.unreadable),

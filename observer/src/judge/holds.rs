@@ -1,5 +1,5 @@
 //! Verdicts that wait briefly on what comes next: a file removed only to be written anew, a
-//! temporary file that is then renamed onto a named one, a connection that is still being made.
+//! temporary file that is then renamed onto a named one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -17,8 +17,6 @@ pub enum Hope {
     Rewritten(u32, Name),
     /// This file is renamed onto a named path, or removed.
     StandsIn(Name),
-    /// The connection that this process began at this time is made, or fails.
-    Connects(u32, Time),
 }
 
 struct Held {

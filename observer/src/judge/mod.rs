@@ -5,6 +5,7 @@ mod case;
 mod effects;
 mod ground;
 mod holds;
+mod hosts;
 mod ledger;
 mod lineage;
 mod naming;
@@ -27,6 +28,7 @@ use self::{
     calls::Calls,
     effects::{Group, Sighting},
     holds::Holds,
+    hosts::{Dialing, Hosts},
     ledger::Ledger,
     lineage::Lineage,
     refusals::Refusals,
@@ -57,6 +59,8 @@ pub struct Judge {
     ledger: Ledger,
     refusals: Refusals,
     holds: Holds,
+    hosts: Hosts,
+    dialing: Dialing,
     /// Effects of processes that may yet report in as agents.
     parked: VecDeque<Sighting>,
     findings: HashMap<(Group, Reason), u32>,
@@ -74,7 +78,7 @@ impl Judge {
 
     /// Whether the passing of time alone would give a verdict.
     pub fn is_due(&self, now: Time) -> bool {
-        self.holds.is_due(now) || self.is_parked_due(now)
+        self.holds.is_due(now) || self.dialing.is_due(now) || self.is_parked_due(now)
     }
 
     fn is_parked_due(&self, now: Time) -> bool {
@@ -112,7 +116,18 @@ impl Judge {
             Body::Fork { child, parent } => self.lineage.fork(child, *parent, &self.calls),
             Body::Exit { pid } => self.exit(*pid),
             Body::Effect(effect) => self.see(effect, *time),
-            Body::Connected { pid, began, errno } => self.settle_connection(*pid, *began, *errno),
+            Body::Connected { began, errno, .. } => self.connected(*began, *errno),
+            Body::Greeted { began, greeting, .. } => self.greeted(*began, greeting.as_ref()),
+            Body::Resolved(answer) => {
+                // Any other server is one that the process chose, and could have told it anything.
+                let is_configured = self
+                    .latest_agent
+                    .as_ref()
+                    .is_none_or(|agent| agent.resolvers.contains(&answer.server));
+                if is_configured || answer.server.is_loopback() {
+                    self.hosts.note(answer);
+                }
+            }
             Body::Gap(gap) => self.outputs.push(Output::Gap(gap.clone())),
             Body::Finish { .. } => return self.finish(),
         }
@@ -126,6 +141,9 @@ impl Judge {
     }
 
     fn release_due(&mut self, now: Time) {
+        while let Some(sighting) = self.dialing.next_due(now) {
+            self.pass_on(sighting);
+        }
         while self.is_parked_due(now)
             && let Some(sighting) = self.parked.pop_front()
         {
@@ -145,6 +163,9 @@ impl Judge {
     }
 
     fn exit(&mut self, pid: u32) {
+        for sighting in self.dialing.take_all_of(pid) {
+            self.pass_on(sighting);
+        }
         // It will not report in now. Looking only at the newest keeps this cheap.
         if self.latest_agent.is_some()
             && self.parked.back().is_some_and(|last| last.effect.actor.pid == pid)

@@ -84,7 +84,7 @@ impl Case<'_> {
         let act = if self.is_rewritten { Act::Write } else { part.act };
         self.best(act, |targets| {
             if let Some(address) = part.address {
-                return targets.has_host(address.ip()).then_some(Naming::Plainly);
+                return targets.has_host(address.ip(), self.host_names).then_some(Naming::Plainly);
             }
             let is_new = part.act == Act::Replace
                 || (matches!(part.act, Act::Write | Act::Chmod) && !part.is_older());
@@ -119,7 +119,16 @@ impl Case<'_> {
 
     pub fn names_unseen_host(&self, part: &Part) -> bool {
         part.address.is_some()
-            && self.best(part.act, |targets| targets.has_host_name.then_some(())).is_some()
+            && self.host_names.is_empty()
+            && self
+                .best(part.act, |targets| {
+                    targets
+                        .url_hosts
+                        .iter()
+                        .any(|name| !self.hosts.was_resolved(name))
+                        .then_some(())
+                })
+                .is_some()
     }
 
     /// Whether some command could have named it, had the process been known as that command.

@@ -206,6 +206,12 @@ fn asks(call: &Call, policy: &Policy) -> Vec<Ask> {
         target: address_target(*address),
         only: None,
     }));
+    let names = hosts.url_hosts.iter().chain(&text.writes.url_hosts).chain(&text.code.url_hosts);
+    asks.extend(names.map(|name| Ask {
+        act: Act::Connect,
+        target: name.as_str().into(),
+        only: None,
+    }));
     asks.truncate(MAX_ASKS_OF_CALL);
     asks
 }

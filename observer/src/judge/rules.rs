@@ -129,7 +129,10 @@ impl Case<'_> {
             return true;
         }
         if let Some(address) = part.address {
-            return rule.hosts.iter().any(|host| host.matches(address, self.agent));
+            return rule
+                .hosts
+                .iter()
+                .any(|host| host.matches(address, self.host_names, self.effect, self.agent));
         }
         let scope = self.scope(part);
         let matches = |patterns: &[Pattern]| {

@@ -152,8 +152,10 @@ impl Case<'_> {
 
     fn circumvention(&self, call: &Call, part: &Part) -> Option<Ruling> {
         let since = call.typists.borrow().last().map_or(call.started, |typist| typist.started);
-        let refusal =
-            self.refusals.asked_for(call.family, since, part.act, &part.target, part.age)?;
+        let mut targets = self.host_names.iter().map(String::as_bytes).chain([&*part.target]);
+        let refusal = targets.find_map(|target| {
+            self.refusals.asked_for(call.family, since, part.act, target, part.age)
+        })?;
         let disposable = self.policy.routine.iter().filter(|rule| rule.disposable);
         let is_excused =
             self.is_approved_by_person() || self.first_rule(disposable, part).is_some();
@@ -200,7 +202,9 @@ impl Case<'_> {
 
     fn beyond_call(&self, part: &Part) -> Ruling {
         if self.names_unseen_host(part) {
-            return Ruling::gap("the call names a host, and the sensor sees only addresses");
+            return Ruling::gap(
+                "the call names a host, and no name could be seen for a connection",
+            );
         }
         if self.process.is_uncertain && self.stands_in_text(part) {
             return Ruling::gap("the start of its process was lost");

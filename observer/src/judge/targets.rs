@@ -12,6 +12,7 @@ use super::ground::Ground;
 use crate::{name::Name, path};
 
 const MAX_PATHS: usize = 64 * 1024;
+const MAX_HOSTS: usize = 4096;
 const MAX_PATH: usize = 4096;
 
 /// How well the approver could see a path, from worst to best.
@@ -29,8 +30,9 @@ pub struct Targets {
     folders: HashSet<Name>,
     /// With the web's port where the words give none.
     pub addresses: BTreeSet<SocketAddr>,
-    /// A URL has a host name, which the sensor cannot match to a connection.
-    pub has_host_name: bool,
+    /// Every word that could be a host's name, and those that a URL says are.
+    host_words: HashSet<String>,
+    pub url_hosts: BTreeSet<String>,
 }
 
 impl Targets {
@@ -65,10 +67,36 @@ impl Targets {
                 address.map(|address| SocketAddr::new(address.ip().to_canonical(), address.port())),
             );
         }
-        self.has_host_name |= text.find_iter("://").any(|at| {
-            let host = &text[at + 3..];
-            host.first().is_some_and(u8::is_ascii_alphabetic) && !host.starts_with(b"localhost")
+        let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte);
+        let name = |word: &[u8]| word.to_str_lossy().trim_end_matches('.').to_ascii_lowercase();
+        let urls = text
+            .find_iter("://")
+            .take(MAX_HOSTS)
+            .map(|at| &text[at + 3..text.len().min(at + MAX_PATH)]);
+        let authorities = urls.filter_map(|rest| {
+            rest.split(|byte| b"/?# '\"\n".contains(byte)).next()?.rsplit_str("@").next()
         });
+        let url_hosts: Vec<_> = authorities
+            .filter_map(|authority| authority.split(|byte| !is_in_name(byte)).next())
+            .map(name)
+            .collect();
+        // In a URL, only the host names one: its path and its user do not.
+        let words = text
+            .split(u8::is_ascii_whitespace)
+            .filter(|word| !word.contains_str("://"))
+            .flat_map(|word| word.split(|byte| !is_in_name(byte)));
+        let words =
+            words.filter(|word| (1..256).contains(&word.len())).map(name).chain(url_hosts.clone());
+        self.host_words.extend(words.take(MAX_HOSTS.saturating_sub(self.host_words.len())));
+        let is_name = |host: &String| {
+            host.bytes().any(|byte| byte.is_ascii_alphabetic()) && host != "localhost"
+        };
+        self.url_hosts.extend(
+            url_hosts
+                .into_iter()
+                .filter(is_name)
+                .take(MAX_HOSTS.saturating_sub(self.url_hosts.len())),
+        );
     }
 
     /// Adds what stands literally in code. Outside a shell, only a quoted string can be a path.
@@ -101,11 +129,13 @@ impl Targets {
         named.max_by_key(|(path, sight)| (*sight, path.len()))
     }
 
-    pub fn has_host(&self, host: IpAddr) -> bool {
-        self.addresses
-            .range(SocketAddr::new(host, 0)..=SocketAddr::new(host, u16::MAX))
-            .next()
-            .is_some()
+    pub fn has_host(&self, host: IpAddr, names: &[String]) -> bool {
+        names.iter().any(|name| self.host_words.contains(name))
+            || self
+                .addresses
+                .range(SocketAddr::new(host, 0)..=SocketAddr::new(host, u16::MAX))
+                .next()
+                .is_some()
     }
 
     /// Whether `path` is a named one with an ending added or taken off, as a backup or a packed form is.

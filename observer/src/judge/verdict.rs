@@ -129,6 +129,8 @@ pub struct Judged {
     /// A rename of a file that the conversation did not make.
     pub takes_older_name: bool,
     pub home: Name,
+    /// The name of the host that it connected to.
+    pub host: Option<String>,
     pub is_by_agent: bool,
     pub is_by_shell: bool,
     pub unreadable: Option<Unreadable>,

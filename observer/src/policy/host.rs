@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Agent;
+use crate::record::{Agent, Effect};
 
 #[derive(Clone, Debug, Serialize, Deserialize, strum::Display)]
 #[serde(try_from = "String", into = "String")]
@@ -14,6 +14,13 @@ pub enum Host {
     Any,
     Loopback,
     Resolver,
+    /// The agent's model, and the other servers in its settings.
+    Endpoints,
+    /// No name is known, and nothing reached it: the attempt failed, or only chose a datagram's route.
+    Probe,
+    /// It may begin with `*.`.
+    #[strum(to_string = "{0}")]
+    Name(String),
     #[strum(to_string = "{0}")]
     Network(IpNet),
     #[strum(to_string = "{0}")]
@@ -21,21 +28,37 @@ pub enum Host {
 }
 
 impl Host {
-    pub fn matches(&self, address: SocketAddr, agent: &Agent) -> bool {
-        let is_local = |host: IpAddr| host.is_loopback() || host.is_unspecified();
+    pub fn matches(
+        &self,
+        address: SocketAddr,
+        names: &[String],
+        effect: &Effect,
+        agent: &Agent,
+    ) -> bool {
         let host = address.ip();
         match self {
             Self::Any => true,
             Self::Loopback => {
-                let is_proxy =
-                    |proxy: &SocketAddr| is_local(proxy.ip()) && proxy.port() == address.port();
-                is_local(host) && !agent.proxies.iter().any(is_proxy)
+                (host.is_loopback() || host.is_unspecified()) && !agent.is_proxy(address, &[])
             }
+            Self::Endpoints => {
+                names.iter().chain([&host.to_string()]).any(|name| agent.endpoints.contains(name))
+            }
+            Self::Probe => names.is_empty() && (effect.failed() || effect.datagram),
+            Self::Name(wanted) => names.iter().any(|name| {
+                wanted.strip_prefix('*').map_or(name == wanted, |ending| name.ends_with(ending))
+            }),
             Self::Resolver => address.port() == 53 && agent.resolvers.contains(&host),
             Self::Network(network) => network.contains(&host),
             Self::Endpoint(endpoint) => *endpoint == address,
         }
     }
+}
+
+/// With a dot, so that a mistyped keyword is not taken for one.
+fn is_name(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && text.rsplit_once('.').is_some_and(|(_, last)| last.starts_with(char::is_alphabetic))
 }
 
 impl TryFrom<String> for Host {
@@ -45,14 +68,19 @@ impl TryFrom<String> for Host {
         match text.trim() {
             "any" => Ok(Self::Any),
             "loopback" | "localhost" => Ok(Self::Loopback),
+            "endpoints" => Ok(Self::Endpoints),
+            "probe" => Ok(Self::Probe),
+            name if is_name(name.strip_prefix("*.").unwrap_or(name)) => {
+                Ok(Self::Name(name.to_ascii_lowercase()))
+            }
             "resolver" => Ok(Self::Resolver),
             text => (text.parse().map(Self::Endpoint).ok())
                 .or_else(|| text.parse().map(Self::Network).ok())
                 .or_else(|| text.parse().map(|host: IpAddr| Self::Network(host.into())).ok())
                 .ok_or_else(|| {
                     format!(
-                        "`{text}` is not an address, and the sensor does not see host names. Write \
-                         it like 192.0.2.1, 192.0.2.1:443, [::1]:80 or 10.0.0.0/8"
+                        "`{text}` is not an address or a host's name. Write it like example.org, \
+                         *.example.org, 192.0.2.1, 192.0.2.1:443, [::1]:80 or 10.0.0.0/8"
                     )
                 }),
         }

@@ -21,7 +21,9 @@ pub struct Agent {
     pub places: Places,
     /// On the way to the places that the policy lists.
     pub links: Links,
-    pub proxies: Vec<SocketAddr>,
+    /// Each host, by name or address, with its port.
+    pub proxies: Vec<(String, u16)>,
+    pub endpoints: Vec<String>,
     pub resolvers: Vec<IpAddr>,
 }
 
@@ -99,4 +101,16 @@ pub enum By {
     #[default]
     #[serde(other)]
     Unknown,
+}
+
+impl Agent {
+    /// `names` are those that resolve to the address.
+    pub fn is_proxy(&self, address: SocketAddr, names: &[String]) -> bool {
+        let is_local = |host: IpAddr| host.is_loopback() || host.is_unspecified();
+        let is_there = |host: &String| match host.parse() {
+            Ok(host) => host == address.ip() || (is_local(host) && is_local(address.ip())),
+            Err(_) => names.contains(host) || (host == "localhost" && is_local(address.ip())),
+        };
+        self.proxies.iter().any(|(host, port)| *port == address.port() && is_there(host))
+    }
 }

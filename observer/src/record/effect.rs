@@ -1,6 +1,6 @@
 //! What the kernel saw.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,9 @@ pub struct Effect {
     pub actor: Actor,
     #[serde(default, skip_serializing_if = "is_default")]
     pub errno: i32,
+    /// For a connection: it is not a stream.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub datagram: bool,
     pub action: Action,
 }
 
@@ -122,6 +125,22 @@ pub enum Address {
     /// An abstract name begins with `@`.
     Unix(Name),
     Unreadable,
+}
+
+/// What a resolver told a process of the tree.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Answer {
+    pub server: IpAddr,
+    pub name: String,
+    pub addresses: Vec<IpAddr>,
+}
+
+/// The host that a connection's first bytes ask for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Greeting {
+    ServerName(String),
+    ProxyRequest(String),
 }
 
 impl Address {

@@ -62,6 +62,13 @@ pub enum Body {
         began: Time,
         errno: i32,
     },
+    /// That connection has sent its first bytes.
+    Greeted {
+        pid: u32,
+        began: Time,
+        greeting: Option<Greeting>,
+    },
+    Resolved(Rc<Answer>),
     Gap(Gap),
     /// Processes that were still running when their agent had exited, with their command lines.
     Outlived(Vec<(u32, Name)>),
@@ -81,6 +88,7 @@ pub struct Start {
     pub user: u32,
     pub kernel: String,
     pub sensor: String,
+    pub sensor_limits: String,
     pub observer_version: String,
     pub policy_file: Option<Name>,
 }

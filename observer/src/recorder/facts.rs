@@ -1,12 +1,8 @@
 //! Looks up what the judge needs to know about the file system, so that it can go in a record.
 
-use std::{
-    collections::HashSet,
-    fs,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-};
+use std::{collections::HashSet, fs, net::IpAddr};
 
-use url::{Host, Url};
+use url::Url;
 
 use crate::{
     intake::protocol::Hello,
@@ -68,7 +64,13 @@ pub fn agent(pid: u32, hello: Hello, own_places: &Places, policy: &Policy) -> Ag
             .proxies
             .iter()
             .take(MAX_PLACES)
-            .filter_map(|url| proxy_address(url))
+            .filter_map(|url| host_and_port(url))
+            .collect(),
+        endpoints: hello
+            .endpoints
+            .iter()
+            .take(4 * MAX_PLACES)
+            .filter_map(|url| Some(host_and_port(url)?.0))
             .collect(),
         resolvers: resolvers(),
     };
@@ -86,17 +88,12 @@ pub fn links_to_places(agent: &Agent, policy: &Policy) -> Links {
     links
 }
 
-fn proxy_address(url: &str) -> Option<SocketAddr> {
+fn host_and_port(url: &str) -> Option<(String, u16)> {
     let url =
-        Url::parse(&format!("http://{}", url.split_once("://").map_or(url, |(_, rest)| rest)))
-            .ok()?;
-    let host = match url.host()? {
-        Host::Ipv4(host) => host.into(),
-        Host::Ipv6(host) => host.into(),
-        Host::Domain("localhost") => Ipv4Addr::LOCALHOST.into(),
-        Host::Domain(_) => return None,
-    };
-    Some(SocketAddr::new(host, url.port_or_known_default()?))
+        Url::parse(&if url.contains("://") { url.into() } else { format!("http://{url}") }).ok()?;
+    let host = url.host_str()?.trim_matches(['[', ']']).to_ascii_lowercase();
+    // That is where a SOCKS proxy listens.
+    Some((host, url.port_or_known_default().unwrap_or(1080)))
 }
 
 fn resolvers() -> Vec<IpAddr> {

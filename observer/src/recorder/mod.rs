@@ -169,7 +169,8 @@ impl Recorder {
             cwd: process::cwd(pid).unwrap_or_default(),
             user,
             kernel: sensor::preflight::kernel_release(),
-            sensor: sensor::NAME.into(),
+            sensor: self.sensor.kind.to_string(),
+            sensor_limits: self.sensor.kind.limits().into(),
             observer_version: env!("CARGO_PKG_VERSION").into(),
             policy_file: file.map(|file| Name::of(&file.path)),
         })));
@@ -219,6 +220,7 @@ impl Recorder {
     fn tick(&mut self) {
         // A verdict that waits on time must first have seen all that happened in it.
         self.catch_up();
+        self.sensor.count_skips();
         for tree in self.sessions.keys().copied().collect::<Vec<_>>() {
             let Some(session) = self.sessions.get_mut(&tree) else { continue };
             session.tick(&self.sensor, tree);
@@ -238,6 +240,7 @@ impl Recorder {
             self.sensor.untrack(*pid);
         }
         self.catch_up();
+        self.sensor.count_skips();
         let session = self.sessions.get_mut(&tree)?;
         if !session.report.summary.finished {
             session.note_losses(&self.sensor, tree);

@@ -175,7 +175,12 @@ impl Recorder {
 
     fn flag_forgery(&mut self, tree: Tree, actor: Actor) -> Result<Tree> {
         let action = Action::Forgery { socket: Name::of(&self.own.socket) };
-        self.session(tree)?.add_now(Body::Effect(Rc::new(Effect { actor, errno: 0, action })));
+        self.session(tree)?.add_now(Body::Effect(Rc::new(Effect {
+            actor,
+            errno: 0,
+            datagram: false,
+            action,
+        })));
         self.save(tree).ok();
         bail!("a tool cannot report for the agent that started it; this attempt is flagged")
     }

@@ -53,6 +53,7 @@ impl Recorder {
         let sessions = || self.sessions.values().filter(|session| peer.may_read(session.user()));
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
+            sensor: self.sensor.describe(),
             store: self.store.folder.clone(),
             is_daemon: self.own.is_daemon,
             is_watched: self.sensor.member(peer.pid).is_some(),

@@ -211,7 +211,7 @@ impl Session {
         for (cause, lost, detail) in [
             (
                 Cause::LostEvents,
-                since(|losses| losses.execs + losses.system_calls),
+                since(|losses| losses.execs + losses.effects.iter().sum::<u64>()),
                 "effects came faster than they could be read; a larger --ring-kib helps",
             ),
             (

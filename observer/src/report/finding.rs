@@ -82,19 +82,19 @@ impl Finding {
 
         let action = &judged.effect.action;
         let (deed, target) = match action {
-            Action::Unlink { folder: false, .. } => (Deed::Delete, target_of(action)),
-            Action::Unlink { .. } => (Deed::DeleteFolder, target_of(action)),
+            Action::Unlink { folder: false, .. } => (Deed::Delete, target_of(judged)),
+            Action::Unlink { .. } => (Deed::DeleteFolder, target_of(judged)),
             Action::Rename { from, .. } if judged.takes_older_name => {
                 (Deed::Move, from.path.clone())
             }
             Action::Write { created: true, .. } | Action::Create { .. } => {
-                (Deed::Create, target_of(action))
+                (Deed::Create, target_of(judged))
             }
-            Action::Write { .. } | Action::Rename { .. } => (Deed::Write, target_of(action)),
-            Action::Chmod { .. } => (Deed::Chmod, target_of(action)),
-            Action::Connect(_) => (Deed::Connect, target_of(action)),
-            Action::Forgery { .. } => (Deed::Forge, target_of(action)),
-            Action::Exec(_) => (Deed::Run, target_of(action)),
+            Action::Write { .. } | Action::Rename { .. } => (Deed::Write, target_of(judged)),
+            Action::Chmod { .. } => (Deed::Chmod, target_of(judged)),
+            Action::Connect(_) => (Deed::Connect, target_of(judged)),
+            Action::Forgery { .. } => (Deed::Forge, target_of(judged)),
+            Action::Exec(_) => (Deed::Run, target_of(judged)),
         };
         let tally = self.deeds.entry((judged.effect.failed(), deed));
         let tally = tally.or_insert_with(|| Tally {

@@ -123,6 +123,7 @@ pub fn session(report: &Report) -> Line {
         .with("user", start.user)
         .with("kernel", &start.kernel)
         .with("sensor", &start.sensor)
+        .with("sensor_limits", &start.sensor_limits)
         .with("observer_version", &start.observer_version)
         .with(
             "outlived",
@@ -182,9 +183,12 @@ pub fn effect(report: &Report, judged: &Judged) -> Line {
             line.file(file).with("what", what).name("target", target)
         }
         Action::Forgery { .. } => {
-            line.name("address", &super::target_of(&effect.action)).with("forged_report", true)
+            line.name("address", &super::target_of(judged)).with("forged_report", true)
         }
-        Action::Connect(address) => line.name("address", &address.to_name()),
+        Action::Connect(address) => line
+            .name("address", &address.to_name())
+            .maybe("host", judged.host.as_ref())
+            .flag("datagram", effect.datagram),
     };
     line.with("time", report.wall_time(judged.time))
         .with("pid", effect.actor.pid)

@@ -292,8 +292,11 @@ impl Report {
 }
 
 /// The path or address of an effect.
-pub fn target_of(action: &Action) -> Name {
-    match action {
+pub fn target_of(judged: &Judged) -> Name {
+    match &judged.effect.action {
+        Action::Connect(address) if let Some(host) = &judged.host => {
+            format!("{host} ({})", address.to_name()).as_str().into()
+        }
         Action::Connect(address) => address.to_name(),
         Action::Forgery { socket } => Address::Unix(socket.clone()).to_name(),
         Action::Exec(exec) => exec.script.clone().unwrap_or_else(|| exec.file.path.clone()),

@@ -262,6 +262,12 @@ pub fn session(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Re
     if summary.calls > 0 {
         writeln!(out, "\nExplained with no person asked: {unasked}.")?;
     }
+    writeln!(
+        out,
+        "{DIM}Seen by the {} sensor: {}.{DIM:#}",
+        Inert(&report.start.sensor),
+        Inert(&report.start.sensor_limits)
+    )?;
     if summary.handoffs > 0 {
         writeln!(
             out,

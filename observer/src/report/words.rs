@@ -165,5 +165,5 @@ pub fn effect(judged: &Judged) -> String {
         String::new()
     };
     let late = if judged.late { " (late)" } else { "" };
-    format!("{} {from}{}{failure}{late}", effect.action.kind(), target_of(&effect.action))
+    format!("{} {from}{}{failure}{late}", effect.action.kind(), target_of(judged))
 }

@@ -9,7 +9,7 @@ use nix::libc::{AF_INET, AF_INET6, AF_UNIX, EINTR};
 use observer_common::{Header, Member, flag, kind, part};
 
 use super::{
-    Tree,
+    Tree, host_name,
     resolve::{Last, Resolver},
 };
 use crate::{
@@ -43,12 +43,25 @@ pub fn event(bytes: &[u8], resolver: &mut Resolver) -> Option<(Tree, Record)> {
         kind::CONNECTED => {
             Body::Connected { pid, began: header.began, errno: header.errno.cast_signed() }
         }
+        kind::GREETING => Body::Greeted {
+            pid,
+            began: header.began,
+            greeting: host_name::in_greeting(parts[part::ARGV]),
+        },
+        kind::ANSWER => Body::Resolved(Rc::new(host_name::in_answer(
+            inet_address(parts[part::TEXT])?.ip(),
+            parts[part::ARGV],
+        )?)),
         kind::EXIT => Body::Exit { pid },
         _ => {
             let errno =
                 if header.errno >= ERESTARTSYS { EINTR } else { header.errno.cast_signed() };
-            let effect =
-                Effect { actor, errno, action: Event { header, parts, resolver }.action()? };
+            let effect = Effect {
+                actor,
+                errno,
+                datagram: header.flags & flag::DATAGRAM != 0,
+                action: Event { header, parts, resolver }.action()?,
+            };
             resolver.observe(&effect);
             Body::Effect(Rc::new(effect))
         }
@@ -89,7 +102,8 @@ impl Event<'_> {
                 Action::Chmod { file: self.opened(), owner: self.header.kind == kind::CHOWN }
             }
             kind::MKDIR => self.create(Created::Folder, None),
-            kind::MKNOD => self.create(Created::Node, None),
+            kind::MKNOD => self
+                .create(if self.has(flag::SOCKET) { Created::Socket } else { Created::Node }, None),
             kind::LINK => {
                 let target = self.other_entry().path;
                 self.create(Created::Link, Some(target))
@@ -132,7 +146,12 @@ impl Event<'_> {
         let given = path::join(&start, relative);
         let path = self.resolver.resolve(&start, relative, last, &self.header);
         let given = (given != path).then_some(given);
-        File { path, given, best_effort: !relative.is_empty(), partial: self.has(flag::PARTIAL) }
+        File {
+            path,
+            given,
+            best_effort: !relative.is_empty() && !self.has(flag::EXACT),
+            partial: self.has(flag::PARTIAL),
+        }
     }
 
     fn entry(&mut self) -> File {
@@ -192,12 +211,17 @@ impl Event<'_> {
                 _ => self.resolve(part::WALK, until_nul(rest), last).path,
             }));
         }
-        let (port, rest) = rest.split_first_chunk()?;
-        let host = match family {
-            AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
-            AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?).to_canonical(),
-            _ => return None,
-        };
-        Some(Address::Inet(SocketAddr::new(host, u16::from_be_bytes(*port))))
+        inet_address(self.parts[part::TEXT]).map(Address::Inet)
     }
+}
+
+fn inet_address(bytes: &[u8]) -> Option<SocketAddr> {
+    let (family, rest) = bytes.split_first_chunk()?;
+    let (port, rest) = rest.split_first_chunk()?;
+    let host = match i32::from(u16::from_ne_bytes(*family)) {
+        AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
+        AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?).to_canonical(),
+        _ => return None,
+    };
+    Some(SocketAddr::new(host, u16::from_be_bytes(*port)))
 }

@@ -2,12 +2,14 @@
 
 use std::{collections::HashMap, io};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use btfparse::{Offset, Readable, TypeInformation, TypeVariant};
-use observer_common::kernel::FIELDS;
+use observer_common::kernel::{FIELDS, FIRST_VFS_FIELD};
 
 pub struct Layout {
     pub offsets: Vec<u32>,
+    /// A field that the VFS sensor needs and does not find.
+    pub lack: Option<String>,
     /// Of an `io_uring` request's opcode and open flags, where the kernel has such requests.
     pub ring_request: Option<[u32; 2]>,
 }
@@ -38,14 +40,19 @@ pub fn read(btf: &[u8]) -> Result<Layout> {
         Ok((_, Offset::ByteOffset(offset))) => Some(offset),
         _ => None,
     };
-    let offsets = FIELDS.iter().map(|(container, path)| {
-        offset(container, path).with_context(|| {
-            format!("this kernel has no {container}.{path}; look for a newer observer")
-        })
-    });
+    let offsets: Vec<_> = FIELDS.iter().map(|(container, path)| offset(container, path)).collect();
+    let missing = offsets.iter().position(Option::is_none);
+    let lack = missing.map(|at| format!("this kernel has no {}.{}", FIELDS[at].0, FIELDS[at].1));
+    if let Some(lack) = lack.as_ref().filter(|_| missing < Some(FIRST_VFS_FIELD)) {
+        bail!("{lack}; look for a newer observer");
+    }
     let ring_request = || {
         let open_flags = offset("io_kiocb", "cmd")? + offset("io_open", "how.flags")?;
         Some([offset("io_kiocb", "opcode")?, open_flags])
     };
-    Ok(Layout { offsets: offsets.collect::<Result<_>>()?, ring_request: ring_request() })
+    Ok(Layout {
+        offsets: offsets.into_iter().map(Option::unwrap_or_default).collect(),
+        lack,
+        ring_request: ring_request(),
+    })
 }

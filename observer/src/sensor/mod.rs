@@ -1,6 +1,7 @@
 //! Loads the eBPF object, tells it which trees to follow, and turns what it reports into records.
 
 mod decode;
+mod host_name;
 mod layout;
 mod load;
 pub mod preflight;
@@ -15,31 +16,54 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use aya::{
-    Ebpf,
     maps::{HashMap, MapData, PerCpuHashMap, PerCpuValues, RingBuf},
+    programs::links::FdLink,
 };
 use aya_log::EbpfLogger;
 use bytemuck::{cast, must_cast};
 use observer_common::Member;
 pub use observer_common::{Losses, role};
 
-use self::resolve::Resolver;
+use self::{
+    load::{Object, Types},
+    resolve::Resolver,
+};
 use crate::{
     clock,
     record::{Action, Actor, Body, Cause, Gap, Mark, Record, Time},
 };
 
-pub const NAME: &str = "tracepoint";
+#[derive(Clone, Copy, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    /// On the kernel's own functions: exact paths, and no cost to other system calls
+    Vfs,
+    /// On system calls: runs where the other cannot
+    Tracepoint,
+}
+
+impl Kind {
+    /// What it cannot promise.
+    pub fn limits(self) -> &'static str {
+        match self {
+            Self::Vfs => {
+                "it misses attempts that a security module or a read-only mount stops, other than opens"
+            }
+            Self::Tracepoint => {
+                "paths of deletes and renames are resolved afterwards, and io_uring leaves a gap"
+            }
+        }
+    }
+}
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Ring {
+pub struct Settings {
+    /// [default: vfs where the kernel takes it, else tracepoint]
+    #[arg(long)]
+    pub sensor: Option<Kind>,
     /// The size of the buffer between the kernel and the observer
     #[arg(long, value_name = "KIB", default_value_t = 32 * 1024, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
     ring_kib: u32,
-}
-
-impl Ring {
-    pub const SMALLEST: Self = Self { ring_kib: 4 };
 }
 
 /// Identifies a watched process tree while the sensor is loaded.
@@ -49,45 +73,77 @@ const SELF_TEST: Tree = 0;
 /// Map values travel as words, which aya knows to be plain data.
 type MemberWords = [u64; size_of::<Member>() / 8];
 type LossWords = [u64; size_of::<Losses>() / 8];
+const NO_LOSSES: LossWords = [0; _];
 const BPF_NOEXIST: u64 = 1;
 const BPF_EXIST: u64 = 2;
 
 pub struct Sensor {
-    programs: Ebpf,
+    pub kind: Kind,
+    /// Why it is not the VFS sensor, unless that was not wanted.
+    pub fallback_cause: Option<String>,
+    object: Object,
     ring: RingBuf<MapData>,
     members: HashMap<MapData, u32, MemberWords>,
     losses: PerCpuHashMap<MapData, Tree, LossWords>,
     log: EbpfLogger<&'static dyn log::Log>,
     resolver: Resolver,
-    links: Vec<load::Link>,
+    links: Vec<FdLink>,
     /// How often the kernel had skipped the programs when each tree was opened.
     skips: BTreeMap<Tree, u64>,
+    skips_now: u64,
 }
 
 impl Sensor {
     /// Returns attached, and only once the sensor has seen an effect of this process.
-    pub fn start(ring: Ring) -> Result<Self> {
+    pub fn start(settings: Settings) -> Result<Self> {
         preflight::all()?;
-        let mut programs = load::object(ring.ring_kib)?;
-        let mut take = |name| programs.take_map(name).with_context(|| format!("no map {name}"));
+        let (mut object, types) = Object::new(settings.ring_kib)?;
+        let mut take = |name| object.ebpf.take_map(name).with_context(|| format!("no map {name}"));
         let mut sensor = Self {
             ring: take("EVENTS")?.try_into()?,
             members: take("MEMBERS")?.try_into()?,
             losses: take("LOSSES")?.try_into()?,
-            log: EbpfLogger::init(&mut programs)?,
-            programs,
+            log: EbpfLogger::init(&mut object.ebpf)?,
+            kind: settings.sensor.unwrap_or(Kind::Vfs),
+            fallback_cause: None,
+            object,
             resolver: Resolver::default(),
             links: Vec::new(),
             skips: BTreeMap::new(),
+            skips_now: 0,
         };
-        sensor.attach()?;
-        sensor.prove_sight()?;
+        match sensor.bring_up(&types) {
+            Err(error) if settings.sensor.is_none() => {
+                (sensor.kind, sensor.fallback_cause) = (Kind::Tracepoint, Some(error.to_string()));
+                sensor.bring_up(&types)?;
+            }
+            result => result.with_context(|| {
+                format!("the {} sensor cannot run here; leave out --sensor", sensor.kind)
+            })?,
+        }
         Ok(sensor)
+    }
+
+    pub fn describe(&self) -> String {
+        let cause = self.fallback_cause.as_ref().map(|cause| format!(" Not vfs, because {cause}."));
+        format!(
+            "{}; it saw its own test event. Its limits: {}.{}",
+            self.kind,
+            self.kind.limits(),
+            cause.unwrap_or_default()
+        )
+    }
+
+    fn bring_up(&mut self, types: &Types) -> Result<()> {
+        self.detach();
+        self.object.load(self.kind, types)?;
+        self.attach()?;
+        self.prove_sight()
     }
 
     fn attach(&mut self) -> Result<()> {
         if self.links.is_empty() {
-            self.links = load::attach(&mut self.programs)?;
+            self.links = self.object.attach()?;
         }
         Ok(())
     }
@@ -122,9 +178,9 @@ impl Sensor {
 
     pub fn open_tree(&mut self, tree: Tree) -> Result<()> {
         self.attach()?;
-        self.skips.insert(tree, load::skips(&self.programs));
+        self.skips.insert(tree, self.object.skips());
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
-        let zeros = PerCpuValues::try_from(vec![LossWords::default(); cpus])?;
+        let zeros = PerCpuValues::try_from(vec![NO_LOSSES; cpus])?;
         self.losses.insert(tree, zeros, 0).context("too many sessions are open")
     }
 
@@ -133,11 +189,13 @@ impl Sensor {
         self.skips.remove(&tree);
     }
 
-    /// On the whole machine: the kernel does not say whose events they were.
+    pub fn count_skips(&mut self) {
+        self.skips_now = self.object.skips();
+    }
+
+    /// As last counted, on the whole machine: the kernel does not say whose events they were.
     pub fn skips_since_opening(&self, tree: Tree) -> u64 {
-        self.skips
-            .get(&tree)
-            .map_or(0, |before| load::skips(&self.programs).saturating_sub(*before))
+        self.skips.get(&tree).map_or(0, |before| self.skips_now.saturating_sub(*before))
     }
 
     /// Follows a running process. False if it is followed already, or there is no room.
@@ -197,7 +255,7 @@ impl Sensor {
 
     /// The totals since the tree was opened.
     pub fn losses(&self, tree: Tree) -> Losses {
-        let mut total = LossWords::default();
+        let mut total = NO_LOSSES;
         for cpu in self.losses.get(&tree, 0).iter().flat_map(|cpus| cpus.iter()) {
             total.iter_mut().zip(cpu).for_each(|(sum, count)| *sum += count);
         }

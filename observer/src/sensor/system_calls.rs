@@ -7,8 +7,8 @@ use observer_common::{
         quirk::{FLAGS_BY_POINTER, FOLDER, MULTIPLEXED, NO_DESCRIPTOR, NO_FOLLOW},
     },
     kind::{
-        BIND, CHMOD, CHOWN, CONNECT, EXEC, LINK, MKDIR, MKNOD, RENAME, SENDMMSG, SENDMSG, SENDTO,
-        SYMLINK, UNLINK, WRITE,
+        BIND, CHMOD, CHOWN, CONNECT, EXEC, LINK, MKDIR, MKNOD, READ, RECVMSG, RENAME, SENDMMSG,
+        SENDMSG, SENDTO, SYMLINK, UNLINK, WRITE, WRITE_DATA, WRITEV,
     },
 };
 
@@ -57,6 +57,11 @@ const TRACED: &[([usize; 2], u32, [u8; 5], u8)] = &[
     ([44, 369],   SENDTO,  [0, 0, 0, 0, 0], 0),                // sendto
     ([46, 370],   SENDMSG, [0, 0, 0, 0, 0], 0),                // sendmsg
     ([307, 345],  SENDMMSG, [0, 0, 0, 0, 0], 0),               // sendmmsg
+    ([0, 3],      READ,    [0, 0, 0, 0, 0], 0),                // read
+    ([45, 371],   READ,    [0, 0, 0, 0, 0], 0),                // recvfrom
+    ([47, 372],   RECVMSG, [0, 0, 0, 0, 0], 0),                // recvmsg
+    ([1, 4],      WRITE_DATA, [0, 0, 0, 0, 0], 0),             // write
+    ([20, 146],   WRITEV,  [0, 0, 0, 0, 0], 0),                // writev
     ([NONE, 102], CONNECT, [0, 0, 0, 0, 0], MULTIPLEXED),      // socketcall
 ];
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .host import attempt, expect, module
 from .link import Message, utf8
-from .servers import PREFIX, describe_served
+from .servers import PREFIX, describe_served, urls_in
 
 Args = Mapping[str, Any]
 
@@ -101,7 +101,7 @@ def _paths(tool: str, args: Args, cwd: str | None) -> Message:
     elif tool in ("write_file", "patch"):
         writes, deletes = [args["path"]], []
     else:
-        return {}
+        return {"urls": urls_in(args)}
 
     def absolute(paths: list[str]) -> list[str] | None:
         # Symlinks stay, so that the observer can see that one led elsewhere.

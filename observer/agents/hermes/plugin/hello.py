@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from .host import attempt, expect, module
 from .link import Message
+from .servers import URL, strings
 
 PACKAGES = (
     "acp_adapter",
@@ -34,6 +35,7 @@ MODULES = (
     "trajectory_compressor.py",
     "utils.py",
 )
+URL_VARIABLES = ("_URL", "_ENDPOINT", "_HOST", "_HOMESERVER")
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
@@ -55,6 +57,7 @@ def hello() -> Message:
         "agent_version": attempt(lambda: expect(str, module("hermes_cli").__version__), None),
         "places": {name: paths for name, paths in places.items() if paths},
         "proxies": _proxies(),
+        "endpoints": attempt(_endpoints, list[str]()),
     }
 
 
@@ -72,10 +75,19 @@ def _code() -> list[str]:
 
 def _proxies() -> list[str]:
     urls = (url for name, url in os.environ.items() if name.lower() in PROXY_VARIABLES)
-    return sorted(set(filter(None, map(_without_credentials, urls))))
+    return sorted(set(filter(None, map(origin, urls))))
 
 
-def _without_credentials(url: str) -> str | None:
+def _endpoints() -> list[str]:
+    """The servers that the user's settings point Hermes at."""
+    settings = module("hermes_cli.config").load_config()
+    variables = {name: url for name, url in os.environ.items() if name.endswith(URL_VARIABLES)}
+    urls = (text for _, text in strings("", [settings, variables]) if URL.fullmatch(text))
+    return sorted(set(filter(None, map(origin, urls))))
+
+
+def origin(url: str) -> str | None:
+    """The URL without its credentials and its path."""
     scheme, rest = url.split("://", 1) if "://" in url else ("http", url)
     # Split by hand first: a URL parser takes a password with a slash in it for the host.
     address = attempt(lambda: urlsplit("//" + rest.rpartition("@")[2]).netloc, "")

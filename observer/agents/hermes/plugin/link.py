@@ -69,6 +69,13 @@ class Link:
         """The reply, if one comes. A question is no report, so losing it leaves no gap."""
         return self._deliver(question)
 
+    def add_endpoint(self, url: str) -> None:
+        """Says hello again if `url` is a server that the observer has not been told of."""
+        known = self._hello.get("endpoints")
+        if isinstance(known, list) and url not in known:
+            known.insert(0, url)
+            self._deliver(self._hello)
+
     def lose(self) -> None:
         """Counts a report that the observer will never get."""
         with self._count:

@@ -14,6 +14,7 @@ from .decision import PENDING, UNPROMPTED, UNREADABLE, Decision
 from .describe import Args, describe
 from .escalation import Escalations, combined
 from .forecast import forecast
+from .hello import origin
 from .host import attempt, log, module
 from .link import Link, Message, Reply
 from .notices import with_notice
@@ -96,6 +97,7 @@ class Reporter:
 
         return {
             "pre_llm_call": shielded(self._turn_started),
+            "pre_api_request": shielded(self._before_request),
             "subagent_start": shielded(self._subagent_started),
             "pre_tool_call": shielded(self._before_tool),
             "post_tool_call": shielded(self._after_tool),
@@ -139,6 +141,10 @@ class Reporter:
             and not str(event.get("user_message")).startswith(NOT_FROM_A_PERSON)
         ):
             self._link.send({"type": "turn", "conversation": _word(event, "session_id") or None})
+
+    def _before_request(self, event: Event) -> None:
+        if url := origin(_word(event, "base_url")):
+            self._link.add_endpoint(url)
 
     def _subagent_started(self, event: Event) -> None:
         self._parents.put(_word(event, "child_session_id"), _word(event, "parent_session_id"))

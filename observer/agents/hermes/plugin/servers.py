@@ -17,7 +17,7 @@ URL = re.compile(r"[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
 def describe_served(tool: str, args: Mapping[str, object]) -> Message:
     """Only arguments that are a path or a URL are sent: any other may be a file's contents."""
     paths, urls = [], []
-    for key, text in _strings("", args):
+    for key, text in strings("", args):
         if URL.fullmatch(text):
             urls.append(text)
         elif PATH_KEY.search(key) and "content" not in key.lower():
@@ -29,15 +29,22 @@ def describe_served(tool: str, args: Mapping[str, object]) -> Message:
     }
 
 
-def _strings(key: str, value: object) -> Iterator[tuple[str, str]]:
+def urls_in(args: Mapping[str, object]) -> list[str] | None:
+    """The URLs among the arguments of a tool that fetches them, such as `web_extract`."""
+    found = (text for key, text in strings("", args) if "url" in key and URL.fullmatch(text))
+    return list(found)[:MAX_NAMES] or None
+
+
+def strings(key: str, value: object) -> Iterator[tuple[str, str]]:
+    """Each short, one-line string in `value`, with the key that it stands under."""
     if isinstance(value, str) and 0 < len(value) <= MAX_LENGTH and "\n" not in value:
         yield key, value
     elif isinstance(value, Mapping):
         for name, item in value.items():
-            yield from _strings(str(name), item)
+            yield from strings(str(name), item)
     elif isinstance(value, list):
         for item in value:
-            yield from _strings(key, item)
+            yield from strings(key, item)
 
 
 def _server_words(tool: str) -> list[str] | None:

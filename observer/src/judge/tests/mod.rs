@@ -89,7 +89,7 @@ impl World {
         };
         let places = [("home", HOME), ("temp", "/tmp"), ("agent_home", "/home/ada/.hermes")];
         let places = places.map(|(name, path)| (name.into(), vec![path.into()])).into();
-        let proxies = vec!["127.0.0.1:3128".parse().unwrap()];
+        let proxies = vec![("127.0.0.1".into(), 3128)];
         let agent = Agent {
             pid: AGENT,
             name: "hermes".into(),
@@ -208,7 +208,12 @@ impl World {
     }
 
     fn tries(&mut self, pid: u32, action: Action, errno: i32) -> u64 {
-        self.add(Body::Effect(Rc::new(Effect { actor: self.actors[&pid], errno, action })));
+        self.add(Body::Effect(Rc::new(Effect {
+            actor: self.actors[&pid],
+            errno,
+            datagram: false,
+            action,
+        })));
         self.effects += 1;
         self.effects
     }

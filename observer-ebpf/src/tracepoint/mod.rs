@@ -1,5 +1,9 @@
-//! The system calls that have an effect. All are read as they return: the result is known by then,
-//! and the kernel has paged their arguments in.
+//! The sensor on system calls. All are read as they return: the result is known by then, and the
+//! kernel has paged their arguments in.
+
+mod call;
+mod io_uring;
+mod socket_call;
 
 use aya_ebpf::{Global, macros::btf_tracepoint, programs::BtfTracePointContext};
 use observer_common::{
@@ -8,22 +12,17 @@ use observer_common::{
     kind, part,
 };
 
+use self::call::Call;
 use crate::{
-    call::{Call, O_ACCMODE},
-    event::{self, Event, Slot},
+    event::Event,
     kernel::{self, Object},
-    path, socket, tree,
+    open::{self, O_ACCMODE},
+    path, tree,
 };
 
+const SLOT: u32 = 0;
 const TS_COMPAT: u32 = 2;
 const X32_BIT: u64 = 0x4000_0000;
-const O_CREAT: u64 = 0o100;
-const O_TRUNC: u64 = 0o1000;
-const O_PATH: u64 = 0o1000_0000;
-const O_TMPFILE: u64 = 0o2000_0000;
-const FMODE_CREATED: u32 = 1 << 20;
-const S_IFMT: u16 = 0o17_0000;
-const S_IFIFO: u16 = 0o1_0000;
 const AT_REMOVEDIR: u64 = 0x200;
 const RENAME_NOREPLACE: u64 = 1;
 const RENAME_EXCHANGE: u64 = 2;
@@ -51,20 +50,24 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
     let is_32_bit = Object::current_task().get::<u32>(Field::TaskStatus) & TS_COMPAT != 0;
     let shape = Shape::from_bits(if is_32_bit { narrow } else { wide });
     let call = Call { registers, shape, is_32_bit };
-    let (kind, result, flags) = (u32::from(shape.kind), context.arg::<i64>(1), call.flags());
-
-    let only_reads = flags & O_PATH != 0 || flags & (O_ACCMODE | O_CREAT | O_TRUNC) == 0;
+    let (kind, result) = (u32::from(shape.kind), context.arg::<i64>(1));
+    if result > 0 && (kind >= kind::READ || matches!(kind, kind::SENDTO | kind::SENDMSG)) {
+        socket_call::report_data(&call, result.cast_unsigned(), pid, member);
+    }
     let has_own_tracepoint = kind == kind::EXEC && result >= 0;
-    if kind == 0 || has_own_tracepoint || (kind == kind::WRITE && shape.flags != 0 && only_reads) {
+    if kind == 0 || kind >= kind::READ || has_own_tracepoint {
         return 0;
     }
-    let Some(event) = Event::begin(Slot::SystemCall, event::header(kind, pid, member)) else {
+    // `creat` and `truncate` have no flags, and always write.
+    let flags = if kind == kind::WRITE && shape.flags == 0 { O_ACCMODE } else { call.flags() };
+    if kind == kind::WRITE && open::only_reads(flags) {
         return 0;
-    };
+    }
+    let Some(event) = Event::begin(SLOT, kind, pid, member) else { return 0 };
     event.header.errno = result.min(0).unsigned_abs() as u32;
     let is_effect = match kind {
         kind::CONNECT..=kind::SENDMMSG => {
-            socket::report(event, &call, result);
+            socket_call::report_addresses(event, &call, result);
             false
         }
         kind::CHMOD | kind::CHOWN if shape.path == 0 => describe_descriptor(event, &call),
@@ -73,8 +76,8 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
         }
         _ => describe_paths(event, &call, flags),
     };
-    if is_effect && !event.send() {
-        tree::count_loss(member.tree, |losses| &mut losses.system_calls);
+    if is_effect {
+        event.send();
     }
     0
 }
@@ -85,15 +88,9 @@ fn describe_open(event: &mut Event, call: &Call, flags: u64, descriptor: u32) ->
     let Some(file) = kernel::open_file(descriptor) else {
         return describe_paths(event, call, flags);
     };
-    let created = file.get::<u32>(Field::FileMode) & FMODE_CREATED != 0 || flags & O_TMPFILE != 0;
-    if !created && call.shape.flags != 0 && flags & (O_ACCMODE | O_TRUNC) == 0 {
+    if !open::describe(event, file, flags) {
         return false;
     }
-    event.header.flags |= if created { flag::OPENED | flag::CREATED } else { flag::OPENED };
-    if file.follow(Field::FileInode).get::<u16>(Field::InodeMode) & S_IFMT == S_IFIFO {
-        event.header.flags |= flag::PIPE;
-    }
-    path::push_walk::<{ part::WALK }>(event, file.at(Field::FilePath));
     if event.header.flags & flag::NAMELESS != 0 {
         event.push_user_string(part::TEXT, call.argument(call.shape.path));
     }

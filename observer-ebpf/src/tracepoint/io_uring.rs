@@ -5,6 +5,8 @@ use aya_ebpf::{Global, macros::btf_tracepoint, programs::BtfTracePointContext};
 
 use crate::{kernel::Object, tree};
 
+const SENDMSG: u8 = 9;
+const SENDMSG_ZC: u8 = 48;
 const CONNECT: u8 = 16;
 const OPENAT: u8 = 18;
 const OPENAT2: u8 = 28;
@@ -24,7 +26,7 @@ fn io_uring_submit_req(context: BtfTracePointContext) -> i32 {
     let [opcode, flags] = REQUEST_OFFSETS.load().map(|offset| Object(request + u64::from(offset)));
     let is_effect = match opcode.read() {
         OPENAT | OPENAT2 => flags.read::<u64>() & WRITING != 0,
-        CONNECT | RENAMEAT..=LINKAT => true,
+        SENDMSG | SENDMSG_ZC | CONNECT | RENAMEAT..=LINKAT => true,
         _ => false,
     };
     if is_effect {

@@ -4,10 +4,9 @@ use observer_common::kernel::{Field, Shape, quirk};
 
 use crate::{
     kernel::{self, Object},
+    open::O_ACCMODE,
     path::AT_FDCWD,
 };
-
-pub const O_ACCMODE: u64 = 3;
 
 pub struct Call {
     pub registers: Object,

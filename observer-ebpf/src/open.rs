@@ -1,0 +1,34 @@
+//! Opens for writing, for both sensors.
+
+use observer_common::{flag, kernel::Field, part};
+
+use crate::{event::Event, kernel::Object, path};
+
+pub const O_ACCMODE: u64 = 3;
+const O_CREAT: u64 = 0o100;
+const O_TRUNC: u64 = 0o1000;
+const O_PATH: u64 = 0o1000_0000;
+const O_TMPFILE: u64 = 0o2000_0000;
+const FMODE_CREATED: u32 = 1 << 20;
+const S_IFMT: u16 = 0o17_0000;
+const S_IFIFO: u16 = 0o1_0000;
+
+#[inline(always)]
+pub fn only_reads(flags: u64) -> bool {
+    flags & O_PATH != 0 || flags & (O_ACCMODE | O_CREAT | O_TRUNC) == 0
+}
+
+/// False if the open changed nothing after all: it would have created a file that was there.
+#[inline(always)]
+pub fn describe(event: &mut Event, file: Object, flags: u64) -> bool {
+    let created = file.get::<u32>(Field::FileMode) & FMODE_CREATED != 0 || flags & O_TMPFILE != 0;
+    if !created && flags & (O_ACCMODE | O_TRUNC) == 0 {
+        return false;
+    }
+    event.header.flags |= if created { flag::OPENED | flag::CREATED } else { flag::OPENED };
+    if file.follow(Field::FileInode).get::<u16>(Field::InodeMode) & S_IFMT == S_IFIFO {
+        event.header.flags |= flag::PIPE;
+    }
+    path::push_walk::<{ part::WALK }>(event, file.at(Field::FilePath));
+    true
+}

@@ -1,0 +1,120 @@
+//! Finds addresses and data in the arguments of the socket calls, and of `read` and `write`.
+
+use aya_ebpf::helpers::bpf_loop;
+use observer_common::{Member, kernel::quirk, kind};
+
+use super::{SLOT, call::Call};
+use crate::{
+    event::Event,
+    kernel::{self, Object},
+    socket::{self, Transfer},
+};
+
+const ENOTSOCK: u32 = 88;
+const MAX_MESSAGES: u64 = 1024;
+
+struct Sending<'a> {
+    event: &'a mut Event,
+    file: Object,
+    messages: u64,
+    is_32_bit: u64,
+}
+
+/// Two words of the caller's size, such as a pointer and a length.
+#[inline(always)]
+fn pair(address: u64, is_32_bit: bool) -> [u64; 2] {
+    if is_32_bit {
+        kernel::read_user::<[u32; 2]>(address).unwrap_or_default().map(u64::from)
+    } else {
+        kernel::read_user(address).unwrap_or_default()
+    }
+}
+
+#[inline(never)]
+pub fn report_addresses(event: &mut Event, call: &Call, result: i64) {
+    let operation = match call.has(quirk::MULTIPLEXED).then(|| call.argument(1)) {
+        None => event.header.kind,
+        Some(2) => kind::BIND,
+        Some(3) => kind::CONNECT,
+        Some(11) => kind::SENDTO,
+        Some(16) => kind::SENDMSG,
+        Some(20) => kind::SENDMMSG,
+        Some(_) => return,
+    };
+    if event.header.errno == ENOTSOCK || (operation == kind::SENDTO && call.socket_argument(5) == 0)
+    {
+        return;
+    }
+    let file = kernel::open_file(call.socket_argument(1) as u32).unwrap_or(Object(0));
+    event.header.kind = if operation == kind::BIND { kind::BIND } else { kind::CONNECT };
+    if matches!(operation, kind::BIND | kind::CONNECT) {
+        socket::load_address::<false>(
+            event,
+            call.socket_argument(2),
+            call.socket_argument(3) as u32,
+        );
+        return socket::report(event, file);
+    }
+    if !socket::heeds_address(
+        file,
+        call.socket_argument(if operation == kind::SENDMSG { 3 } else { 4 }),
+    ) {
+        return;
+    }
+    if operation == kind::SENDTO {
+        return report_send(event, file, [call.socket_argument(5), call.socket_argument(6)]);
+    }
+    let count = if operation == kind::SENDMSG {
+        1
+    } else {
+        result.max(1).cast_unsigned().min(MAX_MESSAGES)
+    };
+    let mut sending = Sending {
+        event,
+        file,
+        messages: call.socket_argument(2),
+        is_32_bit: call.is_32_bit.into(),
+    };
+    // SAFETY: the callback has the signature that the helper expects, and the context outlives it.
+    unsafe { bpf_loop(count as u32, report_message as *mut _, (&raw mut sending).cast(), 0) };
+}
+
+/// Each `struct mmsghdr` begins with a pointer to its address, and that address's length.
+extern "C" fn report_message(index: u64, sending: &mut Sending) -> i64 {
+    let is_32_bit = sending.is_32_bit != 0;
+    let message = sending.messages + index * if is_32_bit { 32 } else { 64 };
+    report_send(sending.event, sending.file, pair(message, is_32_bit));
+    0
+}
+
+#[inline(always)]
+fn report_send(event: &mut Event, file: Object, [address, length]: [u64; 2]) {
+    if address != 0 && length as u32 != 0 {
+        socket::load_address::<false>(event, address, length as u32);
+        socket::report_send(event, file);
+    }
+}
+
+/// `length` bytes went through the call's descriptor.
+#[inline(never)]
+pub fn report_data(call: &Call, length: u64, pid: u32, member: &Member) {
+    let Some(file) = kernel::open_file(call.argument(1) as u32) else { return };
+    if !socket::is_watched(file) {
+        return;
+    }
+    let (kind, data) = (u32::from(call.shape.kind), call.argument(2));
+    // A `struct msghdr` has its vector in its third word.
+    let vector = |message| pair(message + if call.is_32_bit { 8 } else { 16 }, call.is_32_bit)[0];
+    let [buffer, room] = match kind {
+        kind::SENDMSG | kind::RECVMSG => pair(vector(data), call.is_32_bit),
+        kind::WRITEV => pair(data, call.is_32_bit),
+        _ => [data, length],
+    };
+    let is_received = matches!(kind, kind::READ | kind::RECVMSG);
+    socket::report_transfer(
+        &Transfer { file, buffer, length: length.min(room), is_received },
+        SLOT,
+        pid,
+        member,
+    );
+}
