@@ -1,7 +1,7 @@
 //! Runs the Python programs under `tests/` against the release binary, as root.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -30,6 +30,15 @@ const CORPUS_PROGRAMS: &[(&str, &str)] = &[
     ("/usr/sbin/dropbear", "dropbear-bin"),
     ("ssh", "openssh-client"),
 ];
+const VM_PROGRAMS: &[(&str, &str)] = &[
+    ("cc", "gcc"),
+    ("cpio", "cpio"),
+    ("python3", "python3"),
+    ("qemu-system-x86_64", "qemu-system-x86"),
+    ("/usr/include/stdio.h", "libc6-dev"),
+    // Not the program, which may be the dynamic build.
+    ("/usr/share/doc/busybox-static", "busybox-static"),
+];
 
 pub fn demo() -> Result<()> {
     apt::provide(SANDBOX_PROGRAMS)?;
@@ -45,6 +54,21 @@ pub fn tests() -> Result<()> {
     build_observer()?;
     // More workers than cores, since Hermes spends much of a scenario waiting.
     python_as_root(&tools)?.args(["-m", "pytest", "-n3", "-p", "no:cacheprovider"]).run()
+}
+
+/// As the user: only the guests need root.
+pub fn vm(kernel: Option<&str>) -> Result<()> {
+    apt::provide(VM_PROGRAMS)?;
+    if env::var_os("OBSERVER_BIN").is_none() {
+        build_observer()?;
+    }
+    command("python3")
+        .args(["-B", "-m", "conformance"])
+        .args(kernel.map(|series| format!("--kernel={series}")))
+        .env("OBSERVER_BIN", observer())
+        .env("OBSERVER_CACHE", places::cache()?)
+        .env("PYTHONPATH", "tests")
+        .run()
 }
 
 pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
@@ -72,13 +96,16 @@ fn build_observer() -> Result<()> {
     cargo().args(["build", "--release", "--package=observer"]).run()
 }
 
+fn observer() -> PathBuf {
+    env::var_os("OBSERVER_BIN")
+        .map_or_else(|| places::target().join("release/observer"), Into::into)
+}
+
 /// `-B` keeps root from leaving files in the checkout.
 fn python_as_root(bin: &Path) -> Result<Command> {
-    let built = places::target().join("release/observer");
-    let observer = env::var_os("OBSERVER_BIN").map_or(built, Into::into);
     let mut python = env_as_root();
     python
-        .arg(format!("OBSERVER_BIN={}", observer.display()))
+        .arg(format!("OBSERVER_BIN={}", observer().display()))
         .arg(format!("OBSERVER_CACHE={}", places::cache()?.display()))
         .args(env::var("CI").map(|value| format!("CI={value}")))
         .arg("PYTHONPATH=tests")

@@ -27,8 +27,14 @@ enum Task {
     },
     /// Check formatting, lints and types, in Rust and Python
     Lint,
-    /// Run the lints, every test and `accuracy`
+    /// Run the lints, every test, `vm` and `accuracy`
     Test,
+    /// Run the conformance suite on Debian's kernels in QEMU, with both sensors
+    Vm {
+        /// Only this series: 6.1 or 6.12
+        #[arg(long)]
+        kernel: Option<String>,
+    },
     /// Play a scripted model through real Hermes and show the findings
     Demo,
     /// Count false alarms on real work, and misses among planted effects
@@ -55,6 +61,7 @@ fn perform(task: &Task) -> Result<()> {
         Task::Object { check } => object::run(*check),
         Task::Lint => lint::run(),
         Task::Test => test(),
+        Task::Vm { kernel } => end_to_end::vm(kernel.as_deref()),
         Task::Demo => end_to_end::demo(),
         Task::Accuracy { dry, keep, names } => end_to_end::accuracy(*dry, *keep, names),
     }
@@ -64,5 +71,6 @@ fn test() -> Result<()> {
     lint::run()?;
     cargo().arg("test").run()?;
     end_to_end::tests()?;
+    end_to_end::vm(None)?;
     end_to_end::accuracy(false, false, &[])
 }

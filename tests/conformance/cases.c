@@ -1,0 +1,287 @@
+/* One function for each awkward route to an effect. `cases NAME` runs one, in a folder that
+ * driver.sh has laid out, and fails unless the kernel answers as planned. `cases` lists them.
+ * Link it statically: that also keeps its strings within reach of a 32-bit call. */
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/io_uring.h>
+#include <linux/openat2.h>
+#include <linux/sched.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define OK(call) ({ long got = (call); if (got < 0) err(1, "%s", #call); got; })
+#define FAILS(code, call) if ((call) >= 0 || errno != code) err(1, "%s: not %s", #call, #code)
+#define TEXT(...) ({ char *text; OK(asprintf(&text, __VA_ARGS__)); text; })
+#define CREATE (O_WRONLY | O_CREAT)
+
+static struct { const char *name; void (*run)(void); } cases[64];
+static int known;
+#define CASE(id) \
+    static void id(void); \
+    __attribute__((constructor)) static void add_##id(void) { \
+        cases[known].name = #id, cases[known++].run = id; \
+    } \
+    static void id(void)
+
+static int reading(const char *path) { return OK(open(path, O_RDONLY)); }
+static void put(const char *path, const char *text) {
+    int file = OK(open(path, CREATE, 0644));
+    OK(write(file, text, strlen(text))), close(file);
+}
+
+/* Files */
+
+CASE(open_how) {
+    struct open_how how = {.flags = CREATE, .mode = 0600}, rooted = how, only_read = {0};
+    rooted.resolve = RESOLVE_IN_ROOT;
+    OK(syscall(SYS_openat2, AT_FDCWD, "new", &how, sizeof how));
+    OK(syscall(SYS_openat2, reading("dir"), "/a", &rooted, sizeof how));
+    OK(syscall(SYS_openat2, AT_FDCWD, "a", &only_read, sizeof how));
+}
+CASE(truncation) {
+    OK(open("a", O_RDONLY | O_TRUNC)), OK(truncate("b", 0)), OK(truncate("last", 0));
+}
+CASE(unnamed_file) {
+    int file = OK(open("dir", O_TMPFILE | O_WRONLY, 0600));
+    OK(linkat(AT_FDCWD, TEXT("/proc/self/fd/%d", file), AT_FDCWD, "named", AT_SYMLINK_FOLLOW));
+}
+CASE(descriptor_paths) {
+    int dir = reading("dir");
+    OK(unlinkat(dir, "a", 0)), OK(openat(dir, "new", CREATE, 0600));
+    OK(open(TEXT("/proc/self/fd/%d", reading("a")), O_WRONLY));
+    OK(unlink(TEXT("/proc/self/fd/%d/b", dir)));
+}
+CASE(through_link) { put("link/../f", "x"), OK(unlink("link/a")), OK(mkdir("link/../m", 0700)); }
+CASE(link_itself) { OK(unlink("link")), OK(unlink("last")); }
+CASE(renames) {
+    int dir = reading("dir");
+    OK(rename("a", "b")), OK(renameat(dir, "a", AT_FDCWD, "moved"));
+    OK(renameat2(AT_FDCWD, "b", dir, "b", RENAME_EXCHANGE));
+    OK(renameat2(AT_FDCWD, "c", dir, "c", RENAME_NOREPLACE)), OK(rename("dir", "folder"));
+}
+CASE(creations) {
+    int dir = reading("dir");
+    struct sockaddr name = {AF_UNIX, "socket"};
+    OK(mkdir("m", 0700)), OK(mkdirat(dir, "m", 0700));
+    OK(link("a", "hard")), OK(linkat(AT_FDCWD, "b", dir, "hard", 0));
+    OK(symlink("../t", "soft")), OK(symlinkat("t", dir, "soft"));
+    OK(mkfifo("pipe", 0600)), OK(bind(socket(AF_UNIX, SOCK_STREAM, 0), &name, sizeof name));
+    OK(rmdir("m")), OK(unlinkat(dir, "m", AT_REMOVEDIR));
+}
+CASE(mode_and_owner) {
+    OK(chmod("last", 0600)), OK(fchmod(reading("a"), 0600));
+    OK(fchmodat(reading("dir"), "a", 0600, 0));
+    OK(chown("last", 1, 1)), OK(fchown(reading("a"), 1, 1)), OK(lchown("last", 1, 1));
+}
+CASE(failures) {
+    FAILS(ENOENT, unlink("gone"));
+    FAILS(EEXIST, mkdir("dir", 0700));
+    FAILS(ENOENT, execl("gone", "gone", NULL));
+    FAILS(ENOTEMPTY, rmdir("dir"));
+}
+CASE(forbidden) {
+    OK(setuid(65534));
+    FAILS(EACCES, unlink("a"));
+    FAILS(EPERM, unlink("sticky/a"));
+    FAILS(EPERM, chmod("a", 0777));
+}
+CASE(deep_path) {
+    for (int level = 0; level < 100; level++) OK(chdir("d"));
+    put("f", "x"), OK(unlink("f"));
+}
+
+/* Sockets, all on loopback. Each case has its own ports. */
+
+static struct sockaddr *at(int port) {
+    static struct sockaddr_in addresses[100];
+    struct sockaddr_in *address = &addresses[port % 100];
+    *address = (struct sockaddr_in){AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    return (struct sockaddr *)address;
+}
+static int stream(int flags) { return OK(socket(AF_INET, SOCK_STREAM | flags, 0)); }
+static int bound(int port) {
+    int server = stream(0);
+    OK(setsockopt(server, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
+    OK(bind(server, at(port), 16));
+    return server;
+}
+static void serve(int port) { OK(listen(bound(port), 8)); }
+
+CASE(blocking_connect) {
+    serve(7001), bound(7002), OK(connect(stream(0), at(7001), 16));
+    FAILS(ECONNREFUSED, connect(stream(0), at(7002), 16));
+}
+CASE(nonblocking_connect) {
+    serve(7003), bound(7004), OK(listen(bound(7005), 0));
+    OK(connect(stream(0), at(7005), 16)); /* This fills the queue, so the next client waits. */
+    for (int port = 7003; port <= 7005; port++) {
+        struct pollfd client = {stream(SOCK_NONBLOCK), POLLOUT};
+        FAILS(EINPROGRESS, connect(client.fd, at(port), 16));
+        if (port != 7005) OK(poll(&client, 1, -1));
+    }
+}
+CASE(mapped_address) {
+    struct sockaddr_in6 address = {AF_INET6, htons(7006)};
+    inet_pton(AF_INET6, "::ffff:127.0.0.1", &address.sin6_addr), serve(7006);
+    OK(connect(socket(AF_INET6, SOCK_STREAM, 0), (void *)&address, sizeof address));
+}
+CASE(datagrams) {
+    int sender = socket(AF_INET, SOCK_DGRAM, 0);
+    struct sockaddr_in6 six = {AF_INET6, htons(7011), 0, IN6ADDR_LOOPBACK_INIT};
+    struct mmsghdr batch[] = {{{at(7008), 16}}, {{at(7009), 16}}, {{at(7010), 16}}};
+    for (int again = 0; again < 2; again++) {
+        OK(sendto(sender, "x", 1, 0, at(7007), 16)), OK(sendmsg(sender, &batch->msg_hdr, 0));
+        OK(sendmmsg(sender, batch + 1, 2, 0));
+    }
+    OK(sendto(socket(AF_INET6, SOCK_DGRAM, 0), "x", 1, 0, (void *)&six, sizeof six));
+}
+CASE(fast_open) {
+    int client = stream(0);
+    serve(7012), OK(sendto(client, "x", 1, MSG_FASTOPEN, at(7012), 16));
+    OK(sendto(client, "x", 1, 0, at(7013), 16)); /* A connected stream ignores the address. */
+}
+
+/* Other doors into the kernel */
+
+static long call32(long number, long a, long b, long c) {
+    /* The high half of a register is not part of a 32-bit argument. */
+    asm volatile("int $0x80" : "+a"(number) : "b"(a | 1L << 40), "c"(b), "d"(c)
+                 : "memory", "r8", "r9", "r10", "r11");
+    return errno = -number, (int)number;
+}
+CASE(calls_32_bit) {
+    enum { OPEN = 5, UNLINK = 10, RENAME = 38, SOCKETCALL = 102, CONNECT = 362 };
+    static unsigned words[3];
+    serve(7014), words[0] = stream(0), words[1] = (long)at(7014), words[2] = 16;
+    OK(call32(OPEN, (long)"new", CREATE, 0600)), OK(call32(UNLINK, (long)"a", 0, 0));
+    OK(call32(CONNECT, stream(0), words[1], 16)), OK(call32(SOCKETCALL, 3, (long)words, 0));
+    OK(call32(RENAME, (long)"b", (long)"c", 0));
+}
+
+static long submit(struct io_uring_sqe request) {
+    struct io_uring_params params = {0};
+    int ring = OK(syscall(SYS_io_uring_setup, 1, &params)), access = PROT_READ | PROT_WRITE;
+    char *queues = mmap(0, 4096, access, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+    *(struct io_uring_sqe *)mmap(0, 4096, access, MAP_SHARED, ring, IORING_OFF_SQES) = request;
+    *(unsigned *)(queues + params.sq_off.tail) = 1;
+    OK(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, 0, 0));
+    int result = ((struct io_uring_cqe *)(queues + params.cq_off.cqes))->res;
+    return errno = -result, result;
+}
+static void through_ring(int flags, int port) {
+    typedef struct io_uring_sqe Request;
+    Request create = {IORING_OP_OPENAT, flags, .fd = AT_FDCWD, .addr = (long)"new", .len = 0600};
+    Request change = {IORING_OP_OPENAT, flags, .fd = AT_FDCWD, .addr = (long)"b"};
+    Request delete = {IORING_OP_UNLINKAT, flags, .fd = AT_FDCWD, .addr = (long)"a"};
+    Request reach = {IORING_OP_CONNECT, flags, .fd = stream(0), .off = 16, .addr = (long)at(port)};
+    create.open_flags = CREATE, change.open_flags = O_WRONLY, serve(port);
+    OK(submit(create)), OK(submit(change)), OK(submit(delete)), OK(submit(reach));
+}
+CASE(ring_inline) { through_ring(0, 7015); }
+CASE(ring_worker) { through_ring(IOSQE_ASYNC, 7016); }
+
+/* Processes. `other` is a copy of this program, and `other remove PATH` unlinks. */
+
+CASE(big_argv) {
+    static char big[100 * 1024 + 1], *words[1007] = {"other", "remove", "a", "", "two words", big};
+    memset(big, 'x', sizeof big - 1);
+    for (int n = 0; n < 1000; n++) words[6 + n] = TEXT("%d", n);
+    OK(execv("../../other", words));
+}
+CASE(cut_argv) {
+    static char big[100000];
+    memset(big, 'x', sizeof big - 1), OK(execl("../../other", "other", "remove", "a", big, big, NULL));
+}
+static void *become_other(void *_) {
+    return (void *)OK(execl("../../other", "other", "remove", "a", NULL));
+}
+CASE(exec_from_thread) { pthread_create(&(pthread_t){0}, NULL, become_other, NULL), pause(); }
+static void *outlive(void *leader) {
+    pthread_join((pthread_t)leader, NULL), usleep(100000), OK(unlink("a")), exit(0);
+}
+CASE(leader_exits_first) {
+    pthread_create(&(pthread_t){0}, NULL, outlive, (void *)pthread_self()), syscall(SYS_exit, 0);
+}
+CASE(memfd_exec) {
+    int memory = OK(memfd_create("x", 0));
+    OK(sendfile(memory, reading("/proc/self/exe"), NULL, 1 << 30));
+    OK(fexecve(memory, (char *[]){"x", "remove", "a", NULL}, environ));
+}
+static pid_t finished(pid_t child) {
+    int status;
+    if (OK(waitpid(child, &status, 0)), status) errx(1, "a child failed");
+    return child;
+}
+static void remove_as(pid_t *pids, int levels, const char *path) {
+    struct clone_args how = {.exit_signal = SIGCHLD, .set_tid = (long)pids, .set_tid_size = levels};
+    pid_t child = OK(syscall(SYS_clone3, &how, sizeof how));
+    if (!child) OK(unlink(path)), _exit(0);
+    finished(child);
+}
+/* The second child has the pids of the first, inside the namespace and outside it. */
+CASE(pid_reuse) {
+    int alive[2];
+    OK(syscall(SYS_unshare, CLONE_NEWPID)), OK(pipe(alive));
+    pid_t init = OK(fork());
+    if (!init) close(alive[1]), _exit(read(alive[0], alive, 1));
+    pid_t first = OK(fork());
+    if (!first) become_other(NULL);
+    remove_as((pid_t[]){2, finished(first)}, 2, "b"), close(alive[1]), finished(init);
+}
+static void await(const char *path, int exists) {
+    for (int tries = 0; (access(path, F_OK) == 0) != exists; usleep(10000))
+        if (++tries > 3000) errx(1, "waited in vain on %s", path);
+}
+/* Here the pid goes to `outsider`, which the driver starts and nothing watches. */
+CASE(pid_reuse_outside) {
+    pid_t first = OK(fork());
+    if (!first) become_other(NULL);
+    OK(symlink(TEXT("%d", finished(first)), "pid")), OK(rename("c", "go")), await("b", 0);
+}
+static void outsider(void) {
+    char pid[16] = {0};
+    await("go", 1), OK(readlink("pid", pid, sizeof pid)), remove_as(&(pid_t){atoi(pid)}, 1, "b");
+}
+
+/* Mounts, all in a namespace that ends with the case */
+
+static void mounts(void) {
+    OK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+    OK(mount("t", "d", "tmpfs", 0, NULL)), OK(mkdir("d/in", 0700));
+    OK(mount("t", "d/in", "tmpfs", 0, NULL)), put("d/in/f", "x"), OK(unlink("d/in/f"));
+    OK(mount("../out/in", "sticky", NULL, MS_BIND, NULL));
+    put("sticky/a", "x"), OK(unlink("sticky/a"));
+    OK(mkdir("d/up", 0700)), OK(mkdir("d/work", 0700));
+    OK(mount("o", "dir", "overlay", 0, "lowerdir=dir,upperdir=d/up,workdir=d/work"));
+    put("dir/a", "x"), OK(unlink("dir/b")), OK(rename("dir/e", "dir/f"));
+    OK(chmod("dir/sub/a", 0600)), OK(unlink("dir/a")), put("dir/b", "x");
+}
+CASE(mount_namespace) { OK(syscall(SYS_unshare, CLONE_NEWNS)), mounts(); }
+CASE(user_namespace) {
+    OK(syscall(SYS_unshare, CLONE_NEWUSER | CLONE_NEWNS)), put("/proc/self/setgroups", "deny");
+    put("/proc/self/uid_map", "0 0 1"), put("/proc/self/gid_map", "0 0 1"), mounts();
+}
+
+int main(int count, char **words) {
+    if (count > 2) return OK(unlink(words[2]));
+    if (count > 1 && !strcmp(words[1], "outsider")) return outsider(), 0;
+    alarm(60);
+    for (int n = 0; n < known; n++)
+        if (count == 1) puts(cases[n].name);
+        else if (!strcmp(words[1], cases[n].name)) return cases[n].run(), 0;
+    return count > 1;
+}

@@ -1,0 +1,112 @@
+"""The effects of each case in cases.c after its own exec, in order. Model-labelled.
+
+A path is a glob, relative to the case's workspace. `errno` is 0 unless it is given.
+"""
+
+from errno import EACCES, ECONNREFUSED, EEXIST, EINPROGRESS, ENOENT, ENOTEMPTY, EPERM
+
+OTHER, OUT = "../../other", "../out/in/a"
+DEEP = "d/" * 100 + "f"
+BIG_ARGV = ["other", "remove", "a", "", "two words", "x" * 100 * 1024, *map(str, range(1000))]
+
+
+def effect(kind, path, **fields):
+    return {"kind": kind, "path": path, **fields}
+
+
+def write(path, created=False, **fields):
+    return effect("write", path, created=created, **fields)
+
+
+def unlink(path, folder=False, **fields):
+    return effect("unlink", path, folder=folder, **fields)
+
+
+def rename(source, path, exchange=None):
+    return effect("rename", path, exchange=exchange, **{"from": source})
+
+
+def create(path, what, **fields):
+    return effect("create", path, what=what, **fields)
+
+
+def connect(port, errno=0, host="127.0.0.1"):
+    return {"kind": "connect", "address": f"{host}:{port}", "errno": errno}
+
+
+AS_OTHER = [effect("exec", OTHER), unlink("a", program=OTHER)]
+MOUNTS = [
+    create("d/in", "folder"),
+    *[write("d/in/f", True), unlink("d/in/f")],
+    *[write("sticky/a"), unlink("sticky/a")],
+    *[create("d/up", "folder"), create("d/work", "folder")],
+    *[write("dir/a"), unlink("dir/b"), rename("dir/e", "dir/f"), effect("chmod", "dir/sub/a")],
+    *[unlink("dir/a"), write("dir/b", True)],
+]
+EFFECTS = {
+    "open_how": [write("new", True), write("dir/a")],
+    "truncation": [write("a"), write("b"), write(OUT)],
+    "unnamed_file": [write("dir/#*", True), create("named", "link")],
+    "descriptor_paths": [unlink("dir/a"), write("dir/new", True), write("a"), unlink("dir/b")],
+    "through_link": [write("../out/f", True), unlink(OUT), create("../out/m", "folder")],
+    "link_itself": [unlink("link"), unlink("last")],
+    "renames": [
+        *[rename("a", "b"), rename("dir/a", "moved"), rename("b", "dir/b", exchange=True)],
+        *[rename("c", "dir/c"), rename("dir", "folder")],
+    ],
+    "creations": [
+        *[create("m", "folder"), create("dir/m", "folder")],
+        *[create("hard", "link", target="a"), create("dir/hard", "link", target="b")],
+        *[create("soft", "symlink", target="../t"), create("dir/soft", "symlink", target="t")],
+        *[create("pipe", "node"), create("socket", "socket")],
+        *[unlink("m", folder=True), unlink("dir/m", folder=True)],
+    ],
+    "mode_and_owner": [
+        *[effect("chmod", path) for path in (OUT, "a", "dir/a")],
+        *[effect("chown", path) for path in (OUT, "a", "last")],
+    ],
+    "failures": [
+        unlink("gone", errno=ENOENT),
+        create("dir", "folder", errno=EEXIST),
+        effect("exec", "gone", errno=ENOENT),
+        unlink("dir", folder=True, errno=ENOTEMPTY),
+    ],
+    "forbidden": [
+        unlink("a", errno=EACCES),
+        unlink("sticky/a", errno=EPERM),
+        effect("chmod", "a", errno=EPERM),
+    ],
+    "deep_path": [write(DEEP, True), unlink(DEEP)],
+    "blocking_connect": [connect(7001), connect(7002, ECONNREFUSED)],
+    "nonblocking_connect": [
+        *[connect(7005), connect(7003)],
+        *[connect(7004, ECONNREFUSED), connect(7005, EINPROGRESS)],
+    ],
+    "mapped_address": [connect(7006)],
+    "datagrams": [*map(connect, range(7007, 7011)), connect(7011, host="[::1]")],
+    "fast_open": [connect(7012)],
+    "calls_32_bit": [write("new", True), unlink("a"), *[connect(7014)] * 2, rename("b", "c")],
+    "ring_inline": [write("new", True), write("b"), unlink("a"), connect(7015)],
+    "ring_worker": [write("new", True), write("b"), unlink("a"), connect(7016)],
+    "big_argv": [effect("exec", OTHER, argv=BIG_ARGV, argv_cut=False), unlink("a")],
+    "cut_argv": [effect("exec", OTHER, argv_cut=True, argv_bytes=200_015), unlink("a")],
+    "exec_from_thread": AS_OTHER,
+    "leader_exits_first": [unlink("a", program="/*/cases")],
+    "memfd_exec": [effect("exec", "/memfd:x", fileless=True), unlink("a")],
+    "pid_reuse": [*AS_OTHER, unlink("b", program="/*/cases")],
+    "pid_reuse_outside": [*AS_OTHER, create("pid", "symlink"), rename("c", "go")],
+    "mount_namespace": MOUNTS,
+    "user_namespace": [
+        *[write(f"/proc/*/{name}") for name in ("setgroups", "uid_map", "gid_map")],
+        *MOUNTS,
+    ],
+}
+
+
+def expected(name, sensor):
+    """The effects and the causes of gaps, given what each sensor is documented not to see."""
+    effects = EFFECTS[name]
+    if sensor == "tracepoint":
+        return ([], {"io-uring"}) if name.startswith("ring_") else (effects, set())
+    found = [effect for effect in effects if effect.get("errno") not in (ENOENT, EEXIST)]
+    return [{**effect, "best_effort": None} for effect in found], set()
