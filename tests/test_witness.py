@@ -13,7 +13,7 @@ MAKEFILE = """
 objects = $(patsubst %.c,out/%.o,$(wildcard *.c))
 install: out/program
 \tinstall -D -m 755 $< stage/bin/program && ln -sf program stage/bin/alias && stage/bin/alias
-\ttar cf out/stage.tar stage && mv out/stage.tar . && rm -r out stage
+\ttar cf out/stage.tar stage && mv out/stage.tar . && rm -r out
 out/program: out/all.a
 \t$(CC) -o $@ $<
 out/all.a: $(objects)

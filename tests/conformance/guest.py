@@ -17,7 +17,7 @@ CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 
 def run(kernel, cases, scratch):
-    """Returns the driver's output for each sensor, and the console if the guest did not end well."""
+    """Returns the driver's output for each sensor, and the console if the guest crashed or hung."""
     console, results = scratch / "console", scratch / "results"
     command = [*QEMU.split(), "-serial", f"file:{console}", "-serial", f"file:{results}"]
     command += ["-kernel", kernel / "vmlinuz", "-initrd", _initramfs(kernel, cases, scratch)]

@@ -65,7 +65,7 @@ def _paths(shape, arguments, cwd):
             start = argument.partition("<")[2].removesuffix(">") or cwd
         elif letter == "P":
             folder, name = os.path.split(os.path.join(start, argument.strip('"')).rstrip("/"))
-            yield os.path.join(real(folder), name)
+            yield os.path.normpath(os.path.join(real(folder), name))
     if shape == "D":
         yield start
 

@@ -12,17 +12,18 @@
 
 #define ANY(list) list[random() % (sizeof list / sizeof *list)]
 enum { WORKERS = 2, LISTENING = 7000 };
-static int starts[3] = {AT_FDCWD}, server;
+static int starts[3] = {AT_FDCWD}, server, worker;
 static char top[2048];
 
-/* A letter for each type, so that no call follows a link that another one changes. */
+/* A letter for each type, so that no call follows a link that another one changes. Each worker has
+ * its own names: strace looks a descriptor up after the call, and a rename would mislead it. */
 static char *name(char type, int start) {
     static char names[2][4096], turn;
     const char *ways[] = {"", "./", "a/", "b/c/", "way/", "way/../", "a/../b//", "none/"};
     const char *root = random() % 4 == 0 ? top : start == AT_FDCWD ? "." : "..";
     char *text = names[(int)(turn ^= 1)];
-    if (start != AT_FDCWD && random() % 2) sprintf(text, "%c%ld", type, random() % 6);
-    else sprintf(text, "%s/%s%c%ld", root, ANY(ways), type, random() % 6);
+    if (start != AT_FDCWD && random() % 2) sprintf(text, "%c%d%ld", type, worker, random() % 6);
+    else sprintf(text, "%s/%s%c%d%ld", root, ANY(ways), type, worker, random() % 6);
     return text;
 }
 
@@ -80,7 +81,7 @@ int main(int count, char **words) {
     if (count != 3 || !getcwd(top, sizeof top)) return 1;
     if (bind(server, (void *)&address, sizeof address) || listen(server, 64)) return 1;
     starts[1] = open("a", O_RDONLY), starts[2] = open("b", O_RDONLY);
-    for (int worker = 0; worker < WORKERS; worker++) {
+    for (; worker < WORKERS; worker++) {
         if (fork()) continue;
         srandom(atoi(words[1]) * WORKERS + worker);
         for (int left = atoi(words[2]) / WORKERS; left--;) {
