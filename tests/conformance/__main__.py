@@ -13,12 +13,12 @@ from .check import check
 SENSORS = ("tracepoint", "vfs")
 
 
-def report(series, outputs, crash):
+def report(series, sensors, outputs, crash):
     """Prints the faults, and yields whether each case passed."""
     if crash is not None:
         print(f"FAILED {series}: the guest did not end well\n{indent(crash, '    ')}")
         yield False
-    for sensor in SENSORS:
+    for sensor in sensors:
         alike = {}
         for name, faults in check(outputs.get(sensor, ""), sensor).items():
             alike.setdefault("\n".join(faults), []).append(name)
@@ -31,14 +31,17 @@ def report(series, outputs, crash):
 def main():
     parser = argparse.ArgumentParser(prog="conformance", description=__doc__)
     parser.add_argument("--kernel", action="append", choices=kernels.SERIES, help="default: all")
-    chosen = {name: kernels.provide(name) for name in parser.parse_args().kernel or kernels.SERIES}
+    parser.add_argument("--sensor", action="append", choices=SENSORS, help="default: both")
+    options = parser.parse_args()
+    sensors = options.sensor or SENSORS
+    chosen = {name: kernels.provide(name) for name in options.kernel or kernels.SERIES}
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
         cases = build_cases(Path(scratch, "cases"))
         boots = {
-            series: pool.submit(guest.run, kernel, cases, Path(scratch, series))
+            series: pool.submit(guest.run, kernel, sensors, cases, Path(scratch, series))
             for series, kernel in chosen.items()
         }
-        held = [ok for series, boot in boots.items() for ok in report(series, *boot.result())]
+        held = [ok for name in boots for ok in report(name, sensors, *boots[name].result())]
     print(f"{held.count(True)} passed, {held.count(False)} failed")
     return 0 if all(held) else 1
 

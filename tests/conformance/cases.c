@@ -204,7 +204,8 @@ CASE(big_argv) {
 }
 CASE(cut_argv) {
     static char big[100000];
-    memset(big, 'x', sizeof big - 1), OK(execl("../../other", "other", "remove", "a", big, big, NULL));
+    memset(big, 'x', sizeof big - 1);
+    OK(execl("../../other", "other", "remove", "a", big, big, NULL));
 }
 static void *become_other(void *_) {
     return (void *)OK(execl("../../other", "other", "remove", "a", NULL));

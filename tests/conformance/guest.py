@@ -12,16 +12,18 @@ from harness.installed import OBSERVER
 from . import DRIVER, FOLDER
 
 QEMU = "qemu-system-x86_64 -accel tcg -cpu max -m 1024 -smp 1 -nic none -display none -no-reboot"
+# Mitigations only slow an emulated processor down.
+KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic mitigations=off"
 TIMEOUT = 600
 CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 
-def run(kernel, cases, scratch):
+def run(kernel, sensors, cases, scratch):
     """Returns the driver's output for each sensor, and the console if the guest crashed or hung."""
     console, results = scratch / "console", scratch / "results"
     command = [*QEMU.split(), "-serial", f"file:{console}", "-serial", f"file:{results}"]
     command += ["-kernel", kernel / "vmlinuz", "-initrd", _initramfs(kernel, cases, scratch)]
-    command += ["-append", "console=ttyS0 quiet panic=-1 oops=panic"]
+    command += ["-append", f"{KERNEL_OPTIONS} -- {' '.join(sensors)}"]
     try:
         subprocess.run(command, stdin=subprocess.DEVNULL, timeout=TIMEOUT, check=True)
         output = gzip.decompress(base64.b64decode(results.read_bytes())).decode(errors="replace")

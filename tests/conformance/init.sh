@@ -1,6 +1,6 @@
 #!/bin/busybox sh
 # shellcheck shell=sh
-# The guest's first process. Results leave by the second serial port, apart from the kernel's talk.
+# The guest's first process, given the sensors to try. Results leave by the second serial port.
 /bin/busybox --install -s /bin
 export PATH=/bin HOME=/tmp
 mount -t proc proc /proc
@@ -9,8 +9,8 @@ mount -t devtmpfs dev /dev
 mount -t tmpfs tmp /tmp
 ip link set lo up
 insmod /overlay.ko
-for sensor in tracepoint vfs; do
+for sensor in "$@"; do
     echo "@sensor $sensor"
-    sh /driver.sh /bin/observer /bin/cases $sensor /tmp/$sensor 2>&1
+    sh /driver.sh /bin/observer /bin/cases "$sensor" "/tmp/$sensor" 2>&1
 done | gzip | base64 >/dev/ttyS1
 poweroff -f
