@@ -23,9 +23,19 @@ mkdir -p layout/out/in layout/ws/.git layout/ws/dir/sub layout/ws/sticky "layout
 
 "$observer" daemon --sensor "$sensor" --store "$top/store" --socket "$OBSERVER_SOCKET" >log 2>&1 &
 daemon=$!
-trap 'kill $daemon 2>/dev/null && wait $daemon; echo @daemon; cat "$top/log"' EXIT
+trap 'exec 3>&-; kill $daemon 2>/dev/null && wait $daemon; echo @daemon; cat "$top/log"' EXIT
 until [ -S socket ] && "$observer" sessions >/dev/null 2>&1; do
     kill -0 $daemon 2>/dev/null || exit 1
+    sleep 0.2
+done
+
+# An idle daemon lets go of its sensor, which takes seconds. This session lasts until the end.
+mkfifo hold
+"$observer" run --as-call -- sh -c ': >held; read -r _' <hold >>log 2>&1 &
+holder=$!
+exec 3>hold
+until [ -e held ]; do
+    kill -0 $holder 2>/dev/null || exit 1
     sleep 0.2
 done
 
