@@ -78,7 +78,7 @@ def test_the_users_file_is_read_and_the_workspaces_is_not(box, observer):
         (ENTRY + "paths = [~/a]", 3, "quoted"),
         (ENTRY + 'paths = ["a/b"]', 3, "must begin with"),
         (ENTRY + 'paths = ["~/[a"]', 3, "unclosed"),
-        (ENTRY + 'hosts = ["example.com"]', 3, "not an address"),
+        (ENTRY + 'hosts = ["loopbak"]', 3, "not an address"),
         (ENTRY + 'paths = ["~/a"]\neffects = ["unlink"]', 4, "`delete`"),
         (ENTRY + 'paths = ["~/a"]\ndespite = ["nope"]', 4, "`nope`"),
         (ENTRY + 'paths = ["~/a"]\nprograms = ["/usr/bin/make"]', 4, "/usr/bin/make"),
