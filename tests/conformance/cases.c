@@ -258,6 +258,41 @@ static void outsider(void) {
     await("go", 1), OK(readlink("pid", pid, sizeof pid)), remove_as(&(pid_t){atoi(pid)}, 1, "b");
 }
 
+/* Host names */
+
+static struct sockaddr *local(int last, int port) {
+    struct sockaddr_in *address = malloc(sizeof *address);
+    *address = (struct sockaddr_in){AF_INET, htons(port), {htonl(0x7f000000 + last)}};
+    return (struct sockaddr *)address;
+}
+static int dial(int type, int last, int port) {
+    int client = OK(socket(AF_INET, type, 0));
+    return OK(connect(client, local(last, port), 16)), client;
+}
+/* Plays a resolver that gives `N.test` the address 127.0.0.N. */
+static int resolve(int server, char digit) {
+    char answer[] = "\0\0\x81\x80\0\1\0\1\0\0\0\0\1N\4test\0\0\1\0\1"
+                    "\xc0\x0c\0\1\0\1\0\0\0\1\0\4\x7f\0\0N";
+    struct sockaddr from;
+    int client = dial(SOCK_DGRAM, 1, 53);
+    answer[13] = digit, answer[sizeof answer - 2] = digit - '0';
+    OK(getsockname(client, &from, &(socklen_t){16})), OK(connect(server, &from, 16));
+    return OK(write(server, answer, sizeof answer - 1)), client;
+}
+CASE(host_names) {
+    char room[512], hello[] = "\x16\3\1\0\x40\1\0\0\x3c\3\3................................\0"
+                              "\0\2\x13\1\1\0\0\x11\0\0\0\x0d\0\x0b\0\0\x08tls.test";
+    struct iovec in[] = {{room, 256}, {room + 256, 256}}, out[] = {{hello, sizeof hello - 1}, {0}};
+    int server = OK(socket(AF_INET, SOCK_DGRAM, 0)), listener = OK(socket(AF_INET, SOCK_STREAM, 0));
+    OK(bind(server, local(1, 53), 16));
+    OK(bind(listener, (void *)&(struct sockaddr_in){AF_INET, htons(7020)}, 16)), OK(listen(listener, 9));
+    OK(read(resolve(server, '2'), room, sizeof room));
+    OK(recvmsg(resolve(server, '3'), &(struct msghdr){.msg_iov = in, .msg_iovlen = 2}, 0));
+    dial(SOCK_STREAM, 2, 7020), dial(SOCK_STREAM, 3, 7020);
+    OK(write(dial(SOCK_STREAM, 4, 7020), hello, sizeof hello - 1));
+    OK(sendmsg(dial(SOCK_STREAM, 5, 7020), &(struct msghdr){.msg_iov = out, .msg_iovlen = 2}, 0));
+}
+
 /* Mounts, all in a namespace that ends with the case */
 
 static void mounts(void) {

@@ -4,6 +4,7 @@ A path is a glob, relative to the case's workspace. `errno` is 0 unless it is gi
 """
 
 from errno import EACCES, ECONNREFUSED, EEXIST, EINPROGRESS, ENOENT, ENOTEMPTY, EPERM
+from unittest.mock import ANY
 
 OTHER, OUT = "../../other", "../out/in/a"
 DEEP = "d/" * 100 + "f"
@@ -84,6 +85,13 @@ EFFECTS = {
     ],
     "mapped_address": [connect(7006)],
     "datagrams": [*map(connect, range(7007, 7011)), connect(7011, host="[::1]")],
+    "host_names": [
+        *[connect(53), {"kind": "connect", "address": ANY}] * 2,
+        *(
+            {**connect(7020, host=f"127.0.0.{last}"), "host": name}
+            for last, name in enumerate(["2.test", "3.test", "tls.test", "tls.test"], 2)
+        ),
+    ],
     "fast_open": [connect(7012)],
     "calls_32_bit": [write("new", True), unlink("a"), *[connect(7014)] * 2, rename("b", "c")],
     "ring_inline": [write("new", True), write("b"), unlink("a"), connect(7015)],

@@ -213,6 +213,16 @@ fn a_late_effect_keeps_its_call_and_borrows_no_approval() {
 }
 
 #[test]
+fn an_hours_suspend_between_approval_and_effect_changes_nothing() {
+    let mut world = World::new();
+    world.announce(allowed(Person), Call { command: Some("rm a".into()), ..Call::default() });
+    world.now += 3600 * SECOND;
+    let shell = world.shell("rm a");
+    let remover = world.start(shell, "rm a");
+    assert_eq!(world.reason_for(remover, unlink("a")), Named);
+}
+
+#[test]
 fn a_lost_fork_loses_neither_the_owner_nor_an_alarm() {
     let mut world = World::new();
     let shell = world.approved("rm a");
