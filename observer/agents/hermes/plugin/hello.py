@@ -79,11 +79,19 @@ def _proxies() -> list[str]:
 
 
 def _endpoints() -> list[str]:
-    """The servers that the user's settings point Hermes at."""
+    """The servers that the user's settings point Hermes at, and the model providers it knows."""
     settings = module("hermes_cli.config").load_config()
     variables = {name: url for name, url in os.environ.items() if name.endswith(URL_VARIABLES)}
-    urls = (text for _, text in strings("", [settings, variables]) if URL.fullmatch(text))
+    providers = attempt(_provider_urls, list[str]())
+    found = strings("", [settings, variables, providers])
+    urls = (text for _, text in found if URL.fullmatch(text))
     return sorted(set(filter(None, map(origin, urls))))
+
+
+def _provider_urls() -> list[str]:
+    """Hermes asks a provider about its models before any request shows which one is in use."""
+    providers = module("hermes_cli.auth").PROVIDER_REGISTRY.values()
+    return [provider.inference_base_url for provider in providers]
 
 
 def origin(url: str) -> str | None:
