@@ -116,8 +116,8 @@ impl Judge {
             Body::Fork { child, parent } => self.lineage.fork(child, *parent, &self.calls),
             Body::Exit { pid } => self.exit(*pid),
             Body::Effect(effect) => self.see(effect, *time),
-            Body::Connected { began, errno, .. } => self.connected(*began, *errno),
-            Body::Greeted { began, greeting, .. } => self.greeted(*began, greeting.as_ref()),
+            Body::Connected { began, errno } => self.connected(*began, *errno),
+            Body::Greeted { began, greeting } => self.greeted(*began, greeting.as_ref()),
             Body::Resolved(answer) => {
                 // Any other server is one that the process chose, and could have told it anything.
                 let is_configured = self

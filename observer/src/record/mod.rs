@@ -56,15 +56,13 @@ pub enum Body {
         pid: u32,
     },
     Effect(Rc<Effect>),
-    /// The connection that this process began at that time has been made, or has failed.
+    /// The connection that began at that time has been made, or has failed.
     Connected {
-        pid: u32,
         began: Time,
         errno: i32,
     },
     /// That connection has sent its first bytes.
     Greeted {
-        pid: u32,
         began: Time,
         greeting: Option<Greeting>,
     },

@@ -41,10 +41,9 @@ pub fn event(bytes: &[u8], resolver: &mut Resolver) -> Option<(Tree, Record)> {
     let body = match header.kind {
         kind::FORK => Body::Fork { child: actor, parent: header.detail },
         kind::CONNECTED => {
-            Body::Connected { pid, began: header.began, errno: header.errno.cast_signed() }
+            Body::Connected { began: header.began, errno: header.errno.cast_signed() }
         }
         kind::GREETING => Body::Greeted {
-            pid,
             began: header.began,
             greeting: host_name::in_greeting(parts[part::ARGV]),
         },
