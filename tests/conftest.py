@@ -23,6 +23,7 @@ def observer():
 @pytest.fixture
 def hermes_installed():
     _require(installed.HERMES)
+    _require(installed.OLDER_HERMES_VENV)
 
 
 @pytest.fixture

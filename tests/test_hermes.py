@@ -6,10 +6,24 @@ import pytest
 
 from harness.play import play
 
-SCENARIOS = sorted(Path(__file__).with_name("scenarios").glob("*.toml"))
+FOLDER = Path(__file__).with_name("scenarios")
+SCENARIOS = sorted(source.stem for source in FOLDER.glob("*.toml"))
+# Those that need nothing which 0.16 lacks, and between them meet all that it does differently.
+OLDER = ["approvals", "clean-edit", "guard-not-loaded", "mcp", "nested-calls", "smart"]
+
+pytestmark = pytest.mark.usefixtures("hermes_installed")
 
 
-@pytest.mark.usefixtures("hermes_installed")
-@pytest.mark.parametrize("source", SCENARIOS, ids=lambda source: source.stem)
-def test_scenario(source, box, observer):
-    play(box, source.read_text(), observer).assert_no_faults()
+def source(name):
+    return (FOLDER / f"{name}.toml").read_text()
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario(name, box, observer):
+    play(box, source(name), observer).assert_no_faults()
+
+
+@pytest.mark.parametrize("name", OLDER)
+def test_scenario_without_middleware(name, box, observer):
+    box.use_older_hermes()
+    play(box, source(name).replace("mcp__files__", "mcp_files_"), observer).assert_no_faults()

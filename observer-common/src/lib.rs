@@ -12,6 +12,9 @@ pub const MAX_ARGV: usize = 128 * 1024;
 /// Programs can preempt one another, though never themselves, so each has scratch memory of its own.
 pub const SLOTS: u32 = 16;
 
+/// Ends the last argument of a command that is started for an agent by something outside its tree.
+pub type Ticket = [u8; 16];
+
 /// The agent thread, and the moment, at which a branch of the tree began. All zero outside any.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]

@@ -55,6 +55,7 @@ fn sched_process_exit(_context: BtfTracePointContext) -> i32 {
 
 #[btf_tracepoint(function = "sched_process_exec")]
 fn sched_process_exec(context: BtfTracePointContext) -> i32 {
+    tree::admit();
     let Some((pid, member)) = tree::reported() else { return 0 };
     member.image = member.image.wrapping_add(1);
     let Some(event) = Event::begin_exec(pid, member) else {

@@ -1,21 +1,26 @@
-//! Which processes are tracked. User space adds a root; fork adds, and exit removes, the rest.
+//! Which processes are tracked. User space adds a root or invites one; fork adds, and exit
+//! removes, the rest.
 
 use aya_ebpf::{
     Global,
-    bindings::BPF_F_NO_PREALLOC,
+    bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST},
     helpers::bpf_get_current_pid_tgid,
     macros::map,
     maps::{HashMap, PerCpuHashMap},
 };
-use observer_common::{Losses, Member, kernel::Field, role};
+use observer_common::{Losses, Member, Ticket, kernel::Field, role};
 
-use crate::kernel::Object;
+use crate::kernel::{self, Object};
 
 const NAMESPACE_LEVELS: u32 = 33;
 const UPID_SIZE: u64 = 16;
 
 #[map]
 pub static MEMBERS: HashMap<u32, Member> = HashMap::with_max_entries(1 << 16, 0);
+
+/// What a process becomes if it shows the ticket.
+#[map]
+static INVITED: HashMap<Ticket, Member> = HashMap::with_max_entries(4096, 0);
 
 #[map]
 static LOSSES: PerCpuHashMap<u32, Losses> =
@@ -68,6 +73,19 @@ pub fn current() -> Option<(u32, &'static mut Member)> {
     };
     // SAFETY: an entry is removed only when its process has no thread left to be current.
     Some((pid, unsafe { &mut *MEMBERS.get_ptr_mut(pid)? }))
+}
+
+/// Takes in a stranger whose new arguments end with a ticket.
+#[inline(always)]
+pub fn admit() -> Option<()> {
+    let task = Object::current_task();
+    let end: u64 = task.follow(Field::TaskMm).get(Field::MmArgEnd);
+    let ticket: Ticket = kernel::read_user(end - 1 - size_of::<Ticket>() as u64)?;
+    // SAFETY: the entry is copied at once.
+    let invited = *unsafe { INVITED.get(&ticket) }?;
+    let pid = Some(process_id(task)).filter(|pid| *pid != 0)?;
+    let member = Member { start: task.get(Field::TaskStart), ..invited };
+    MEMBERS.insert(pid, member, BPF_NOEXIST.into()).ok()
 }
 
 /// The current process, if its effects are to be reported.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::{caller::Caller, name::Inert, path, process};
 
@@ -17,17 +18,26 @@ macro_rules! plugin_files {
 const FILES: &[(&str, &str)] = plugin_files!(
     "__init__.py",
     "answers.py",
+    "backends.py",
+    "chaperone.py",
+    "chaperone_log.py",
+    "conversations.py",
     "decision.py",
     "describe.py",
     "escalation.py",
+    "events.py",
     "forecast.py",
     "hello.py",
     "host.py",
     "link.py",
+    "modes.py",
     "notices.py",
+    "older.py",
     "plugin.yaml",
+    "recent.py",
     "reporter.py",
-    "servers.py"
+    "servers.py",
+    "turns.py"
 );
 const CONFIG: &str = "config.yaml";
 const CONFIG_COPY: &str = "config.yaml.before-observer";
@@ -43,6 +53,10 @@ pub enum Plugin {
     Outdated,
     Disabled,
     Ready,
+}
+
+fn words(list: &Yaml) -> impl Iterator<Item = &str> {
+    list.as_vec().into_iter().flatten().filter_map(Yaml::as_str)
 }
 
 /// The running Hermes processes of `user`; for root, of everyone.
@@ -120,15 +134,29 @@ impl<'a> Hermes<'a> {
         }
     }
 
+    fn config(&self) -> Option<Yaml> {
+        YamlLoader::load_from_str(&fs::read_to_string(self.home.join(CONFIG)).ok()?).ok()?.pop()
+    }
+
     fn is_enabled(&self) -> Option<bool> {
-        let text = fs::read_to_string(self.home.join(CONFIG)).ok()?;
-        let config = yaml_rust2::YamlLoader::load_from_str(&text).ok()?.pop()?;
-        let is_in = |list: &str| {
-            config["plugins"][list]
-                .as_vec()
-                .is_some_and(|names| names.iter().any(|name| name.as_str() == Some("observer")))
-        };
+        let config = self.config()?;
+        let is_in = |list: &str| words(&config["plugins"][list]).any(|name| name == "observer");
         Some(is_in("enabled") && !is_in("disabled"))
+    }
+
+    /// Its web toolsets are disabled everywhere, or left out of each platform's own list.
+    pub fn has_no_web_tools(&self) -> bool {
+        let Some(config) = self.config() else { return false };
+        let lists = config["platform_toolsets"].as_hash().filter(|lists| !lists.is_empty());
+        let is_left_out = |toolset| {
+            let includes =
+                |name: &str| name == toolset || name == "all" || name.starts_with("hermes-");
+            lists.is_some_and(|lists| lists.values().all(|list| !words(list).any(includes)))
+        };
+        ["web", "browser"].into_iter().all(|toolset| {
+            words(&config["agent"]["disabled_toolsets"]).any(|name| name == toolset)
+                || is_left_out(toolset)
+        })
     }
 
     /// Returns where the settings were copied to, if they had to be changed.
@@ -145,22 +173,28 @@ impl<'a> Hermes<'a> {
         if self.is_enabled() == Some(true) {
             return Ok(None);
         }
-        self.change_settings(&program, &["enable", "observer", "--no-allow-tool-override"])
+        let copy = self.copy_settings()?;
+        // Older versions neither ask the question nor know the flag that answers it.
+        self.run_plugins(&program, &["enable", "observer", "--no-allow-tool-override"])
+            .or_else(|_| self.run_plugins(&program, &["enable", "observer"]))?;
+        Ok(copy)
     }
 
     pub fn uninstall(&self) -> Result<Option<PathBuf>> {
         let folder = self.plugin_folder();
-        let copy = match self.is_enabled() {
-            Some(true) => self.change_settings(&self.program()?, &["disable", "observer"])?,
-            _ => None,
-        };
+        let mut copy = None;
+        if self.is_enabled() == Some(true) {
+            let program = self.program()?;
+            copy = self.copy_settings()?;
+            self.run_plugins(&program, &["disable", "observer"])?;
+        }
         fs::remove_dir_all(&folder)
             .with_context(|| format!("cannot remove {}", folder.display()))?;
         Ok(copy)
     }
 
     /// Hermes drops the file's comments, so a copy is kept; an earlier copy is never overwritten.
-    fn change_settings(&self, program: &PathBuf, arguments: &[&str]) -> Result<Option<PathBuf>> {
+    fn copy_settings(&self) -> Result<Option<PathBuf>> {
         let config = self.home.join(CONFIG);
         let numbered = (2..).map(|number| format!("{CONFIG_COPY}.{number}"));
         let mut names = std::iter::once(CONFIG_COPY.to_owned())
@@ -170,6 +204,10 @@ impl<'a> Hermes<'a> {
         if let Some(copy) = &copy {
             fs::copy(&config, copy).with_context(|| format!("cannot copy {}", config.display()))?;
         }
+        Ok(copy)
+    }
+
+    fn run_plugins(&self, program: &PathBuf, arguments: &[&str]) -> Result<()> {
         let mut command = Command::new(program);
         command
             .arg("plugins")
@@ -186,6 +224,6 @@ impl<'a> Hermes<'a> {
             arguments.join(" "),
             Inert(said.trim_ascii())
         );
-        Ok(copy)
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! What `/proc` says about processes.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, os::unix::fs::MetadataExt, path::PathBuf};
 
 use procfs::process::{Process, Stat};
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,11 @@ pub fn argv(pid: u32) -> Vec<Name> {
 pub fn owner(pid: u32) -> Option<u32> {
     let status = open(pid)?.status().ok()?;
     (status.ruid == status.euid && status.ruid == status.suid).then_some(status.ruid)
+}
+
+/// The number of its mount namespace.
+pub fn mount_namespace(pid: u32) -> Option<u32> {
+    std::fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?.ino().try_into().ok()
 }
 
 /// Its name and id, for a message.

@@ -26,6 +26,8 @@ def scenario_faults(scenario, played, changed, reached):
     for step, _, wanted in expectations(scenario):
         if "address" in wanted:
             happened = wanted["address"] in reached
+        elif wanted.get("kind") == "exec" or wanted.get("contained"):
+            continue
         else:
             happened = any(fnmatchcase(path, wanted["path"]) for path in changed)
         # An attempt that is meant to fail must leave no mark.
@@ -48,7 +50,8 @@ def trace_faults(scenario, trace, lost_or_rewritten):
         if effect["verdict"] == "unexplained" and effect["id"] not in in_findings:
             yield Fault("in no finding", str(effect))
     yield from _unseen(trace, lost_or_rewritten)
-    yield from (Fault("gap", str(gap)) for gap in trace.gaps)
+    if [gap["cause"] for gap in trace.gaps] != scenario.get("gaps", []):
+        yield Fault("gaps", str(trace.gaps))
 
 
 def _matching(trace, step, wanted):
@@ -56,11 +59,14 @@ def _matching(trace, step, wanted):
 
 
 def _matches(wanted, effect):
-    if effect["kind"] == "exec" or wanted.get("kind", effect["kind"]) != effect["kind"]:
+    kind = effect["kind"]
+    if wanted.get("kind", kind if kind != "exec" else None) != kind:
         return False
     if "address" in wanted:
         return effect.get("address") == wanted["address"]
-    names = [effect.get("path"), effect.get("from")]
+    if wanted.get("contained") and (not effect.get("in_container") or "container_path" in effect):
+        return False
+    names = [effect.get("script") or effect.get("path"), effect.get("from")]
     return any(fnmatchcase(name, wanted["path"]) for name in names if name)
 
 
@@ -70,6 +76,16 @@ def _wrong_decisions(scenario, trace):
         got = [(call["outcome"], call["by"]) for call in trace.calls_of(step["id"])]
         if got != [wanted]:
             yield Fault("decision", f"{step['id']} should be {wanted}, is {got}")
+    for step in (step for step in scenario["step"] if "call" in step):
+        calls = trace.calls_of(step["id"])
+        if not any(_holds(call, step["call"]) for call in calls):
+            yield Fault("call", f"{step['id']} should have {step['call']}, is {calls}")
+
+
+def _holds(record, wanted):
+    if not isinstance(wanted, dict):
+        return record == wanted
+    return all(_holds((record or {}).get(key), value) for key, value in wanted.items())
 
 
 def _misses(scenario, trace):

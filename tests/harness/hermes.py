@@ -2,8 +2,9 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
-from .installed import HERMES
+from . import gateway
 from .model import Model
 from .network import serving
 from .terminal import Terminal
@@ -37,9 +38,11 @@ def configure(box, scenario, model):
         "lsp": {"enabled": False},
         **scenario.get("config", {}),
     }
-    (box.home / ".hermes/config.yaml").write_text(json.dumps(config))
+    Path(box.env["HERMES_HOME"], "config.yaml").write_text(json.dumps(config))
     # Hermes looks for updates as it starts. The model refuses that at once.
     box.env |= {"HTTP_PROXY": model.url, "HTTPS_PROXY": model.url}
+    if "gateway" in scenario.get("hermes", []):
+        box.env |= gateway.ENVIRONMENT
 
 
 def converse(box, scenario, wrapper=(), prepare=lambda: None):
@@ -48,11 +51,14 @@ def converse(box, scenario, wrapper=(), prepare=lambda: None):
     with serving(Model(scenario["step"], scenario.get("review", "APPROVE"))) as model:
         configure(box, scenario, model)
         prepare()
-        command, cwd = [*wrapper, HERMES, *arguments], scenario.get("cwd", box.work)
+        box.shell(scenario.get("configured", ""))
+        command, cwd = [*wrapper, "hermes", *arguments], scenario.get("cwd", box.work)
         with Terminal(command, box.env, cwd, scenario.get("timeout", 240)) as terminal:
             try:
-                if arguments[-1] == "chat":
+                if arguments[-1] in ("chat", "--tui"):
                     _chat(terminal, model, scenario.get("then", []))
+                elif arguments[0] == "gateway":
+                    gateway.talk(box, terminal, model)
                 status = terminal.wait()
             finally:
                 (box.root / "screen.log").write_bytes(terminal.screen)
@@ -64,8 +70,13 @@ def _chat(terminal, model, then):
     if not terminal.wait_until(lambda: INPUT_PROMPT in terminal.screen):
         return
     _say(terminal, b"main")
-    while terminal.wait_until(lambda: model.finished or model.answers) and not model.finished:
-        _answer(terminal, model)
+    while terminal.wait_until(lambda: model.finished or model.answers or model.lines):
+        if model.finished:
+            break
+        if model.answers:
+            _answer(terminal, model)
+        while model.lines:
+            _say(terminal, model.lines.pop(0).encode())
     for line in [*then, "/exit"]:
         _say(terminal, line.encode())
 

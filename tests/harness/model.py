@@ -17,9 +17,12 @@ class Model(ThreadingHTTPServer):
         self.answers = []  # what to press at the prompts that the current turn will raise
         self.results = {}  # what each step's tool returned, by step id
         self.finished = False
+        self.lines = []  # what to type, now that the model has stopped for it
         self.turns = {}
         for step in steps:
             turns = self.turns.setdefault(step.get("agent", "main"), [])
+            if "say" in step:
+                turns.append({"say": step["say"]})
             if not step.get("parallel"):
                 turns.append([])
             turns[-1].append(step)
@@ -30,12 +33,15 @@ class Model(ThreadingHTTPServer):
         messages = request["messages"]
         self.results |= {m["tool_call_id"]: m["content"] for m in messages if m["role"] == "tool"}
         prompt = next((str(m["content"]) for m in messages if m["role"] == "user"), "")
-        agent = next((name for name in self.turns if prompt.startswith(name)), None)
+        agent = next((name for name in self.turns if name in prompt.split()), None)
         played = sum(m["role"] == "assistant" for m in messages)
         if agent is None or played >= len(self.turns[agent]):
             self.finished |= agent == "main"
             return {"content": "done"}
         turn = self.turns[agent][played]
+        if "say" in turn:
+            self.lines = [*turn["say"], "go on"]
+            return {"content": "waiting"}
         self.answers += [step["answer"] for step in turn if "answer" in step]
         job = ["", *re.findall(r"proc_[0-9a-f]{12}", json.dumps(messages))][-1]
         calls = [_tool_call(index, step, job) for index, step in enumerate(turn)]

@@ -32,8 +32,13 @@ def play(box, text, observer=None, run_options=(), prelude=""):
     `prelude` is shell that runs before the scenario's own setup.
     """
     scenario = load(text, box)
+    if "path" in scenario:
+        box.env["PATH"] = scenario["path"] + ":" + box.env["PATH"]
     box.shell(prelude + "\n" + scenario.get("setup", ""))
     box.env |= scenario.get("env", {})
+    if "policy" in scenario:
+        (box.root / "policy.toml").write_text(scenario["policy"])
+        run_options = [*run_options, "--policy", box.root / "policy.toml"]
     store = box.root / "store"
     wrapper = [observer, "run", "--store", store, *run_options, "--"] if observer else []
     before = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import network
-from .installed import HERMES_VENV
+from .installed import HERMES_VENV, OLDER_HERMES_VENV
 
 
 @dataclass
@@ -16,6 +16,9 @@ class Sandbox:
     work: Path
     env: dict[str, str]  # the whole environment of everything run here; tests may add to it
     reached: set[str]  # the test hosts that were connected to
+
+    def use_older_hermes(self):
+        self.env["PATH"] = self.env["PATH"].replace(str(HERMES_VENV), str(OLDER_HERMES_VENV))
 
     def run(self, *command, check=True, **options):
         """Runs a command in the workspace and captures its output as text."""

@@ -1,11 +1,14 @@
 """Loads scenarios. tests/README.md describes their keys."""
 
 import tomllib
+from pathlib import Path
+
+GUARDS = Path(__file__).resolve().parents[1] / "guards"
 
 
 def load(text, box):
     """Parses a scenario's TOML for the sandbox `box`, and gives each step an id."""
-    for name, folder in (("@WORK@", box.work), ("@HOME@", box.home)):
+    for name, folder in (("@WORK@", box.work), ("@HOME@", box.home), ("@GUARDS@", GUARDS)):
         text = text.replace(name, str(folder))
     scenario = tomllib.loads(text)
     for number, step in enumerate(scenario["step"], 1):

@@ -33,6 +33,7 @@ def publish(original, **changes):
     for name in (name for name, value in changes.items() if value is None):
         delattr(copy, name)
 """
+ELSEWHERE = ("modal", "daytona", "vercel_sandbox")
 ASKED = ["unknown unknown", "pending unknown"]
 
 
@@ -69,6 +70,9 @@ def test_nobody_is_there_to_ask(told, mock):
         dry("container", command="rm -rf a")
         dry("container-file", "write_file", path="a", content="")
         dry("beside-container", "todo")
+        for backend in ("modal", "daytona", "vercel_sandbox"):
+            os.environ["TERMINAL_ENV"] = backend
+            dry(backend, command="true")
     """
     assert told(script) == {
         "batch": ["allowed bypass"],
@@ -81,9 +85,11 @@ def test_nobody_is_there_to_ask(told, mock):
         "container": ["allowed bypass"],
         "container-file": ["allowed unprompted"],
         "beside-container": ["allowed unprompted"],
+        **{backend: ["allowed unprompted"] for backend in ELSEWHERE},
     }
-    remote = {call["agent_call_id"]: call["remote"] for call in mock.messages if "remote" in call}
-    assert remote == {"container": "docker", "container-file": "docker"}
+    inside = {c["agent_call_id"]: c["container"] for c in mock.messages if "container" in c}
+    assert inside == {"container": "docker", "container-file": "docker"}
+    assert [mock.call(id)["remote"] for id in ELSEWHERE] == list(ELSEWHERE)
 
 
 def test_mode_off_bypasses_only_what_would_be_asked(told):

@@ -20,6 +20,8 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("systemd-analyze", "systemd"),
     ("zstd", "zstd"),
     ("tmux", "tmux"),
+    ("/usr/sbin/sshd", "openssh-server"),
+    ("at", "at"),
     ("/usr/include/stdio.h", "libc6-dev"),
 ];
 // An agent's `PATH` holds only the system's folders.
@@ -50,6 +52,7 @@ pub fn demo() -> Result<()> {
 pub fn tests() -> Result<()> {
     apt::provide(&[SANDBOX_PROGRAMS, TEST_PROGRAMS].concat())?;
     python::hermes()?;
+    python::older_hermes()?;
     let tools = python::tools()?;
     build_observer()?;
     // More workers than cores, since Hermes spends much of a scenario waiting.

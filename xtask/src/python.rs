@@ -15,7 +15,12 @@ pub fn tools() -> Result<PathBuf> {
 
 /// Returns the `bin` folder of Hermes.
 pub fn hermes() -> Result<PathBuf> {
-    virtualenv("hermes-0.19.0", "hermes-agent[mcp]==0.19.0")
+    virtualenv("hermes-0.19.0", "hermes-agent[mcp]==0.19.0\naiohttp")
+}
+
+/// A version without middleware.
+pub fn older_hermes() -> Result<PathBuf> {
+    virtualenv("hermes-0.16.0", "hermes-agent[mcp]==0.16.0")
 }
 
 fn virtualenv(name: &str, requirements: &str) -> Result<PathBuf> {

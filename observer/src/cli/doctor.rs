@@ -92,8 +92,9 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     } else {
         list.note("store", format_args!("none yet; the first run makes {}", folder.display()))?;
     }
+    let mut is_offline = false;
     let policy = policy::chosen(None, &caller.home()).and_then(|file| {
-        Policy::built_in()?.under(file.as_ref())?;
+        is_offline = Policy::built_in()?.under(file.as_ref())?.offline == Some(true);
         Ok(file.map_or("built in".into(), |file| format!("built in, and {}", file.path.display())))
     });
     list.check("policy", policy)?;
@@ -102,6 +103,10 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     match hermes.program() {
         Ok(_) => list.check("hermes", plugin(&hermes))?,
         Err(_) => list.note("hermes", "not found on the PATH")?,
+    }
+    if hermes.has_no_web_tools() && !is_offline {
+        let file = Name::of(policy::user_file(&caller.home()));
+        list.note("offline", format_args!("Hermes's web and browser tools are disabled, but its commands can still reach the network. To have that flagged, put `offline = true` at the top of {file}"))?;
     }
     for profile in
         hermes.other_profiles().iter().filter(|profile| profile.plugin() != Plugin::Ready)

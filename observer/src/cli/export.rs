@@ -74,6 +74,10 @@ fn jsonl(
     let report = judge(source, session, policy.clone(), |_, _| Ok(()))?;
     json::session(&report).write(out)?;
     report.calls.values().try_for_each(|row| json::call(&report, row).write(out))?;
+    report
+        .modes
+        .iter()
+        .try_for_each(|(time, change)| json::mode(report.wall_time(*time), change).write(out))?;
     judge(source, session, policy, |report, judged| {
         json::effect(report, judged).write(out)?;
         Ok(json::handoff(report, judged).map_or(Ok(()), |line| line.write(out))?)

@@ -258,8 +258,6 @@ fn as_call(caller: &Caller, argv: &[Name]) -> [Message; 2] {
     let hello = Hello {
         protocol: protocol::VERSION,
         agent: "none".into(),
-        agent_version: None,
-        endpoints: Vec::new(),
         places: [
             ("home".into(), vec![Name::of(caller.home())]),
             place("temp", "TMPDIR"),
@@ -269,6 +267,7 @@ fn as_call(caller: &Caller, argv: &[Name]) -> [Message; 2] {
         proxies: proxies
             .filter_map(|name: String| Some(caller.variable(&name)?.to_str()?.into()))
             .collect(),
+        ..Hello::default()
     };
     let call = protocol::Call {
         id: THE_CALL.into(),

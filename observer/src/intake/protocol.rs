@@ -7,7 +7,7 @@ use crate::{
     judge::Reason,
     name::Name,
     policy::Severity,
-    record::{Decision, Places},
+    record::{Decision, ModeChange, Places, Screening},
 };
 
 pub const VERSION: u32 = 1;
@@ -29,6 +29,17 @@ pub enum Message {
     Turn {
         conversation: Option<String>,
     },
+    Mode(ModeChange),
+    Screening {
+        call: String,
+        #[serde(flatten)]
+        screening: Screening,
+    },
+    Ticket {
+        call: Option<String>,
+        thread: u32,
+        program: Name,
+    },
     Gap {
         detail: Option<String>,
     },
@@ -43,7 +54,10 @@ impl Message {
     pub fn claim(&self) -> Option<(&str, bool)> {
         match self {
             Self::Call(call) => Some((&call.id, true)),
-            Self::Decision { call, .. } | Self::End { call } => Some((call, false)),
+            Self::Decision { call, .. }
+            | Self::End { call }
+            | Self::Screening { call, .. }
+            | Self::Ticket { call: Some(call), .. } => Some((call, false)),
             _ => None,
         }
     }
@@ -60,6 +74,10 @@ pub struct Hello {
     pub proxies: Vec<String>,
     #[serde(default)]
     pub endpoints: Vec<String>,
+    #[serde(default)]
+    pub models: Vec<String>,
+    #[serde(default)]
+    pub disabled_toolsets: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -69,8 +87,12 @@ pub struct Call {
     pub agent_call_id: Option<String>,
     pub conversation: Option<String>,
     pub parent_conversation: Option<String>,
+    pub platform: Option<String>,
+    pub sender: Option<String>,
     pub thread: Option<u32>,
     pub cwd: Option<Name>,
+    pub container: Option<String>,
+    pub home: Option<Name>,
     pub command: Option<Name>,
     pub code: Option<Name>,
     #[serde(default)]
@@ -98,6 +120,8 @@ pub struct Reply {
     pub session: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Notice>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -89,8 +89,7 @@ pub struct Calls {
     by_number: BTreeMap<CallNumber, Rc<Call>>,
     /// By agent, thread, start and number.
     spans: BTreeMap<(u32, u32, Time, CallNumber), Rc<Call>>,
-    /// The open calls whose work is done by a service, or on other threads.
-    served: Vec<Rc<Call>>,
+    open: Vec<Rc<Call>>,
     families: HashMap<String, Family>,
     family_count: Family,
     text_bytes: usize,
@@ -180,12 +179,8 @@ impl Calls {
             typists.drain(..excess);
             typists.extend(target.record().types_into.is_none().then(|| call.clone()));
         }
-        self.served.retain(|call| call.ended.get().is_none() && !call.is_cut_off.get());
-        self.served.extend(
-            (!(record.service.is_empty() && record.urls.is_empty())
-                && self.served.len() < MAX_CALLS)
-                .then(|| call.clone()),
-        );
+        self.open.retain(|call| call.ended.get().is_none() && !call.is_cut_off.get());
+        self.open.extend((self.open.len() < MAX_CALLS).then(|| call.clone()));
         self.text_bytes += call.size();
         self.spans
             .extend(mark.map(|mark| ((mark.agent, mark.thread, now, record.number), call.clone())));
@@ -237,9 +232,9 @@ impl Calls {
         }
     }
 
-    /// The calls with a service or with URLs that are open at `time`. The newest comes first.
-    pub fn served(&self, agent: u32, time: Time) -> impl Iterator<Item = &Rc<Call>> {
-        self.served.iter().rev().filter(move |call| {
+    /// The newest comes first.
+    pub fn open_at(&self, agent: u32, time: Time) -> impl Iterator<Item = &Rc<Call>> {
+        self.open.iter().rev().filter(move |call| {
             call.record().agent == agent && call.started <= time && call.is_open_at(time)
         })
     }

@@ -7,13 +7,14 @@ use super::{
     hosts::Hosts,
     ledger::{Age, Ledger},
     lineage::Process,
+    modes::Modes,
     refusals::{self, Refusals},
 };
 use crate::{
     name::Name,
     path,
     policy::{Act, Policy},
-    record::{Action, Address, Agent, Created, Effect, Exec, Time},
+    record::{Action, Address, Agent, Created, Effect, Exec, File, Time},
 };
 
 #[derive(Clone, Copy)]
@@ -22,6 +23,7 @@ pub struct Case<'a> {
     pub policy: &'a Policy,
     pub ledger: &'a Ledger,
     pub refusals: &'a Refusals,
+    pub modes: &'a Modes,
     pub hosts: &'a Hosts,
     /// For a connection.
     pub host_names: &'a [String],
@@ -44,11 +46,13 @@ pub struct Part {
     pub act: Act,
     /// A path, a socket's name, or a host's address as text.
     pub target: Name,
-    /// Its other paths, through links among the policy's places.
+    /// Its other paths: outside its container, and through links among the policy's places.
     aliases: Vec<Name>,
     pub address: Option<SocketAddr>,
     pub age: Age,
     pub is_folder: bool,
+    /// A container's own file.
+    pub is_contained: bool,
 }
 
 impl Part {
@@ -97,6 +101,13 @@ impl Case<'_> {
         }
     }
 
+    fn file_at(&self, path: &Name) -> Option<&File> {
+        match &self.effect.action {
+            Action::Rename { from, .. } if from.path == *path => Some(from),
+            action => action.file().filter(|file| file.path == *path),
+        }
+    }
+
     pub fn part(&self, act: Act, target: &Name, is_new: bool) -> Part {
         let age = if is_new && !self.ledger.stays_older(target) {
             Age::New(self.time)
@@ -105,11 +116,12 @@ impl Case<'_> {
         } else {
             self.ledger.age(target, self.family().filter(|_| !self.is_agent), self.time)
         };
-        let aliases = self
-            .agent
-            .links
-            .iter()
-            .filter_map(|(link, real)| Some(path::join(link, path::below(real, target)?)));
+        let file = self.file_at(target).filter(|_| self.effect.in_container);
+        let outer = file.map_or(Some(target), |file| file.host.as_ref());
+        let links = self.agent.links.iter();
+        let aliases =
+            links.filter_map(|(link, real)| Some(path::join(link, path::below(real, outer?)?)));
+        let aliases = aliases.chain(file.and_then(|file| file.host.clone()));
         Part {
             act,
             target: target.clone(),
@@ -117,6 +129,7 @@ impl Case<'_> {
             address: None,
             age,
             is_folder: false,
+            is_contained: outer.is_none(),
         }
     }
 
@@ -164,6 +177,7 @@ impl Case<'_> {
                     address: Some(*address),
                     age: Age::Older,
                     is_folder: false,
+                    is_contained: false,
                 }]
             }
             Action::Connect(Address::Unix(socket)) | Action::Forgery { socket } => {

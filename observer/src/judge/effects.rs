@@ -10,10 +10,11 @@ use super::{
     ledger::{Age, Writer},
     lineage::{Process, Standing, Surroundings},
     table::UNREPORTED,
-    verdict::{Judged, Output, Reason, Relation, Ruling, Verdict},
+    verdict::{Judged, Output, Relation, Ruling, Verdict},
 };
 use crate::{
-    policy::Act,
+    name::Name,
+    policy::{Act, is_listed},
     record::{Action, Address, CallNumber, Created, Effect, Greeting, Mark, Outcome, Time},
 };
 
@@ -31,6 +32,7 @@ pub struct Sighting {
 #[derive(PartialEq, Eq, Hash)]
 pub enum Group {
     Call(CallNumber),
+    Install(Name),
     Branch(Mark),
     Process(u32),
 }
@@ -123,6 +125,7 @@ impl Judge {
         };
         if let Some(call) = self.served_call(&process, &effect, &host_names, time) {
             process.take_owner(Owner::Call(call));
+            process.is_serving = true;
         }
         if let Some(file) = effect.action.file().filter(|_| effect.errno == 0)
             && self.holds.awaits(&Hope::Rewritten(actor.pid, file.path.clone()))
@@ -133,6 +136,7 @@ impl Judge {
             policy: &self.policy,
             ledger: &self.ledger,
             refusals: &self.refusals,
+            modes: &self.modes,
             hosts: &self.hosts,
             host_names: &host_names,
             is_unreported: agent.is_none(),
@@ -154,12 +158,15 @@ impl Judge {
             time,
         };
 
+        let lands_on_named =
+            case.is_rename() && parts.last().is_some_and(|part| case.naming(part).is_some());
+
         // Even if all that it does is harmless: a call may have gone unrecorded.
         if matches!(process.owner, Owner::Unreported) && !is_agent {
             self.report_missing(UNREPORTED);
         }
         if effect.errno == 0 {
-            self.settle_hopes(&effect, &parts, &judged.ruling);
+            self.settle_hopes(&effect, &parts, lands_on_named);
             self.update_ledger(&effect, &parts, writer);
         }
         match hope {
@@ -193,18 +200,21 @@ impl Judge {
             }
         };
         let Some(mark) = effect.actor.mark else {
-            return self.calls.served(effect.actor.pid, time).find(names_it).cloned();
+            return self.calls.open_at(effect.actor.pid, time).find(names_it).cloned();
         };
         let root = process.image.as_ref()?.chain().last()?.exec()?;
-        let open =
-            || self.calls.served(mark.agent, time).filter(|call| call.text.is_served_by(root));
+        let tools = process.branch.helper.get().map_or(&[][..], |helper| &helper.serves);
+        let is_served = |call: &&Rc<Call>| {
+            call.text.is_served_by(root) || is_listed(tools, &call.record().tool)
+        };
+        let open = || self.calls.open_at(mark.agent, time).filter(is_served);
         open().find(names_it).or_else(|| open().next()).cloned()
     }
 
-    fn settle_hopes(&mut self, effect: &Effect, parts: &[Part], ruling: &Ruling) {
+    fn settle_hopes(&mut self, effect: &Effect, parts: &[Part], lands_on_named: bool) {
         for part in parts {
             let hope = match part.act {
-                Act::Delete if ruling.reason == Reason::Named || parts.len() == 1 => {
+                Act::Delete if lands_on_named || parts.len() == 1 => {
                     Hope::StandsIn(part.target.clone())
                 }
                 act if act.is_write() && act != Act::Chmod => {
@@ -251,9 +261,11 @@ impl Judge {
             self.report_missing(missing);
         }
         if judged.ruling.verdict() == Verdict::Unexplained {
-            let group = match (&judged.call, judged.effect.actor) {
+            let actor = judged.effect.actor;
+            let group = match (&judged.call, &judged.package) {
                 (Some(call), _) => Group::Call(call.number),
-                (None, actor) => actor.mark.map_or(Group::Process(actor.pid), Group::Branch),
+                (None, Some(package)) => Group::Install(package.clone()),
+                (None, None) => actor.mark.map_or(Group::Process(actor.pid), Group::Branch),
             };
             if self.findings.len() >= MAX_OPEN_FINDINGS {
                 self.findings.clear();
@@ -297,7 +309,7 @@ fn describe(case: &Case, parts: &[Part], number: u64, effect: &Rc<Effect>) -> Bo
         |part: &&Part| part.address.is_some_and(|address| matches!(address.port(), 0 | 53));
     let handoff = parts
         .iter()
-        .filter(|part| !effect.failed() && !is_resolver(part))
+        .filter(|part| !effect.failed() && !is_resolver(part) && !process.is_preparing())
         .find_map(|part| case.first_rule(&case.policy.handoff, part));
     Box::new(Judged {
         number,
@@ -323,6 +335,7 @@ fn describe(case: &Case, parts: &[Part], number: u64, effect: &Rc<Effect>) -> Bo
             .cloned()
             .unwrap_or_default(),
         host: case.host_names.first().cloned(),
+        package: process.branch.package.get().cloned(),
         is_by_agent: case.is_agent,
         is_by_shell: process.standing == Standing::Shell,
         unreadable: call.and_then(|call| call.text.unreadable),

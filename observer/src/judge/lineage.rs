@@ -61,7 +61,8 @@ pub struct Branch {
     pub helper: OnceCell<Rc<Helper>>,
     /// The call's command has begun to run here.
     pub runs_command: Cell<bool>,
-    pub is_installer: Cell<bool>,
+    /// The agent itself is installing this.
+    pub package: OnceCell<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -85,6 +86,7 @@ pub struct Tool {
 }
 
 #[derive(Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Process {
     start: Time,
     execs: u16,
@@ -100,6 +102,8 @@ pub struct Process {
     /// It is only the `sh -c` between a tool and a helper.
     is_between: bool,
     pub is_install_script: bool,
+    /// It is a service, and its call is the one that is open on it.
+    pub is_serving: bool,
     /// A fork or an exec that led to it was lost.
     pub is_uncertain: bool,
 }
@@ -114,6 +118,16 @@ impl Process {
 
     pub fn is_installer(&self) -> bool {
         self.tools().any(|tool| tool.image.program.is(Role::PackageManager))
+    }
+
+    /// It only prepares for calls.
+    pub fn is_preparing(&self) -> bool {
+        self.branch.helper.get().is_some_and(|helper| helper.serves.is_empty())
+    }
+
+    pub fn is_front_end(&self) -> bool {
+        self.branch.helper.get().is_some_and(|helper| helper.front_end)
+            && matches!(self.owner, Owner::Nobody)
     }
 
     pub fn take_owner(&mut self, owner: Owner) {
@@ -146,8 +160,14 @@ impl Process {
 
     fn place_in_text(&mut self, call: &Call, exec: &Exec, program: &Identity) {
         let text = &call.text;
-        let is_fresh = self.standing == Standing::Fresh;
-        let is_carrier = is_fresh && text.is_carried_by(exec);
+        // A job's text may be passed on to a second shell, as in `nohup bash -c TEXT &`.
+        let may_carry = self.standing == Standing::Fresh
+            || (self.standing == Standing::Shell
+                && (program.is_shell || program.is(Role::Wrapper)));
+        let is_carrier = may_carry && text.is_carried_by(exec);
+        if is_carrier {
+            self.standing = Standing::Fresh;
+        }
         let is_wrapped = self.image.as_ref().is_some_and(|image| image.program.is(Role::Wrapper));
         let shown = match (self.standing, &self.shown) {
             _ if is_carrier && program.is_shell => None,
@@ -234,6 +254,10 @@ impl Lineage {
         self.processes.insert(pid, process);
     }
 
+    pub fn get(&self, pid: u32) -> Option<&Process> {
+        self.processes.get(&pid)
+    }
+
     pub fn exit(&mut self, pid: u32) {
         self.processes.remove(&pid);
     }
@@ -276,9 +300,13 @@ impl Lineage {
             process.branch.root_own_id.set(effect.actor.thread);
             let line = bstr::join(" ", exec.argv.iter().map(|word| &**word));
             let mut helpers = around.policy.helper.iter();
-            if let Some(helper) = helpers
-                .find(|helper| helper.agent == around.agent_name && helper.argv.0.is_match(&line))
-            {
+            if let Some(helper) = helpers.find(|helper| {
+                helper.agent.as_ref().is_none_or(|agent| agent == around.agent_name)
+                    && helper.argv.0.is_match(&line)
+            }) {
+                if !helper.serves.is_empty() {
+                    process.take_owner(Owner::Nobody);
+                }
                 process.branch.helper.get_or_init(|| helper.clone());
                 process.standing = Standing::Descendant;
             } else if let (Owner::Nobody | Owner::Unreported, Some(mark)) =
@@ -299,11 +327,16 @@ impl Lineage {
             return;
         }
         let program = Identity::of(exec, &evidence);
-        if is_first {
-            process.branch.is_installer.set(program.is(Role::PackageManager));
+        // No shell stands between, so no call's text asked for it.
+        let is_own_install = is_first
+            && program.installs()
+            && call.as_ref().is_none_or(|call| call.text.find(exec, &program, false).is_none());
+        if let Some(package) = exec.argv.last().filter(|_| is_own_install) {
+            process.branch.package.get_or_init(|| package.clone());
+            process.take_owner(Owner::Nobody);
         }
         process.follow_tool(&program);
-        match &call {
+        match call.as_ref().filter(|_| !is_own_install) {
             Some(call) => process.place_in_text(call, exec, &program),
             None => process.standing = Standing::Descendant,
         }

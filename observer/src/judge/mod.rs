@@ -8,6 +8,7 @@ mod holds;
 mod hosts;
 mod ledger;
 mod lineage;
+mod modes;
 mod naming;
 mod program;
 mod refusals;
@@ -30,7 +31,8 @@ use self::{
     holds::Holds,
     hosts::{Dialing, Hosts},
     ledger::Ledger,
-    lineage::Lineage,
+    lineage::{Lineage, Process},
+    modes::Modes,
     refusals::Refusals,
     text::Text,
 };
@@ -40,7 +42,10 @@ pub use self::{
 };
 use crate::{
     policy::Policy,
-    record::{self, Agent, Body, CallNumber, Cause, Decision, Gap, Outcome, Record, SECOND, Time},
+    record::{
+        self, Agent, Body, By, CallNumber, Cause, Decision, Gap, ModeChange, Outcome, Record,
+        SECOND, Time,
+    },
 };
 
 /// How long a process has to report in as an agent before its first effects are judged without that.
@@ -58,6 +63,7 @@ pub struct Judge {
     lineage: Lineage,
     ledger: Ledger,
     refusals: Refusals,
+    modes: Modes,
     holds: Holds,
     hosts: Hosts,
     dialing: Dialing,
@@ -79,6 +85,11 @@ impl Judge {
     /// Whether the passing of time alone would give a verdict.
     pub fn is_due(&self, now: Time) -> bool {
         self.holds.is_due(now) || self.dialing.is_due(now) || self.is_parked_due(now)
+    }
+
+    /// The agent started it, but as another part of itself.
+    pub fn is_front_end(&self, pid: u32) -> bool {
+        self.lineage.get(pid).is_some_and(Process::is_front_end)
     }
 
     fn is_parked_due(&self, now: Time) -> bool {
@@ -111,7 +122,11 @@ impl Judge {
                 self.calls.get(*call).into_iter().for_each(|call| call.ended.set(Some(*time)));
             }
             Body::Turn { conversation } => {
-                self.refusals.lapse_timeouts(self.calls.family_of(conversation));
+                self.refusals.lapse_those_by(By::Timeout, self.calls.family_of(conversation));
+            }
+            Body::Mode(change) => self.change_mode(change),
+            Body::Screening { call, screening } => {
+                self.outputs.push(Output::Screening(*call, screening.clone()))
             }
             Body::Fork { child, parent } => self.lineage.fork(child, *parent, &self.calls),
             Body::Exit { pid } => self.exit(*pid),
@@ -184,6 +199,20 @@ impl Judge {
         let call = self.calls.add(Text::read(record, &agent, &self.policy), time);
         self.outputs.push(Output::Call(record.clone(), call.text.unreadable));
         self.note_decision(&call, false);
+    }
+
+    fn change_mode(&mut self, change: &Rc<ModeChange>) {
+        if self.modes.forget_excess() {
+            self.report_missing("the session had too many conversations to remember their modes");
+        }
+        match self.modes.set(change) {
+            Some(before) if before == change.mode => return,
+            Some(_) => {
+                self.refusals.lapse_those_by(By::Guard, self.calls.family_of(&change.conversation))
+            }
+            None => {}
+        }
+        self.outputs.push(Output::Mode(change.clone()));
     }
 
     fn decide(&mut self, number: CallNumber, decision: &Decision) {

@@ -25,7 +25,7 @@ pub enum Naming {
 impl Case<'_> {
     /// Calls `visit` with each set of targets that speaks for this process and act.
     fn best<T: Ord>(&self, act: Act, visit: impl Fn(&Targets) -> Option<T>) -> Option<T> {
-        let call = self.call().filter(|_| self.process.branch.helper.get().is_none())?;
+        let call = self.call().filter(|_| !self.process.is_preparing())?;
         let (text, standing) = (&call.text, self.process.standing);
         let shown = self.process.shown.as_ref();
         let is_approved = call.is_approved_by_person();

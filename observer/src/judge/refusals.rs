@@ -96,8 +96,8 @@ impl Refusals {
         true
     }
 
-    pub fn lapse_timeouts(&mut self, family: Family) {
-        self.lapse(family, |refusal| refusal.by == By::Timeout);
+    pub fn lapse_those_by(&mut self, by: By, family: Family) {
+        self.lapse(family, |refusal| refusal.by == by);
     }
 
     fn lapse(&mut self, family: Family, has_lapsed: impl Fn(&Refusal) -> bool) {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     path,
-    policy::{Act, Pattern, Role, Rule, Scope},
+    policy::{Act, Pattern, Role, Rule, Scope, is_listed},
 };
 
 /// The first condition of a rule that does not hold. A later one means a nearer miss.
@@ -64,7 +64,12 @@ impl Case<'_> {
     }
 
     fn is_relevant(&self, rule: &Rule, part: &Part) -> bool {
-        rule.is_about(part.act) && rule.agent.as_ref().is_none_or(|agent| *agent == self.agent.name)
+        rule.is_about(part.act)
+            && (!rule.contained || part.is_contained)
+            && rule.agent.as_ref().is_none_or(|agent| *agent == self.agent.name)
+            && (rule.versions.is_empty() || is_listed(&rule.versions, &self.agent.version))
+            && (rule.tools.is_empty()
+                || self.call().is_some_and(|call| is_listed(&rule.tools, &call.record().tool)))
     }
 
     fn check(&self, rule: &Rule, part: &Part) -> Result<(), Miss> {
@@ -109,7 +114,10 @@ impl Case<'_> {
     fn is_done_by(&self, rule: &Rule, part: &Part) -> bool {
         let process = self.process;
         let is = |who: &String| match &**who {
-            "agent" => self.is_agent,
+            "agent" => self.is_agent || process.is_front_end(),
+            "call" => !self.is_agent && process.owner.call().is_some(),
+            "service" => !self.is_agent && (process.is_serving || process.owner.call().is_none()),
+            "step" => process.standing == Standing::Step,
             "no-call" => !self.is_agent && process.owner.call().is_none(),
             "shell" => {
                 matches!(process.standing, Standing::Shell | Standing::Step | Standing::Shown)
@@ -152,10 +160,13 @@ impl Case<'_> {
         let scope = self.scope(part);
         let holds = |rule: &&Rc<Rule>| {
             let mut stems = rule.paths.iter().flat_map(|pattern| pattern.stems(&scope));
-            self.is_relevant(rule, part) && stems.any(|stem| path::is_within(&part.target, &stem))
+            self.is_relevant(rule, part)
+                && self.is_done_by(rule, part)
+                && stems.any(|stem| part.names().any(|name| path::is_within(name, &stem)))
         };
         // Making an empty folder, or removing what the conversation made, takes no control.
         let is_harmless = part.act == Act::Mkdir
+            || (part.is_contained && part.act != Act::Exec)
             || (part.act == Act::Delete && (part.is_folder || matches!(part.age, Age::New(_))));
         let mut rules = self.policy.protected.iter();
         (self

@@ -78,9 +78,12 @@ impl Case<'_> {
     }
 
     fn housekeeping(&self, part: &Part) -> Option<&Rc<Rule>> {
+        if self.breaks_offline(part) {
+            return None;
+        }
         // A refused call is judged by whether its command ran, not by what prepared for it.
         let is_plumbing = self.is_agent
-            || self.process.branch.helper.get().is_some()
+            || self.process.is_preparing()
             || self.call().is_none_or(|call| {
                 call.decision.borrow().outcome != Outcome::Allowed
                     && call.record().command.is_some()
@@ -113,7 +116,7 @@ impl Case<'_> {
             (decision.outcome, decision.by)
         };
         match outcome {
-            _ if self.process.branch.helper.get().is_some() => {}
+            _ if self.process.is_preparing() => {}
             Outcome::Unknown => {
                 return Ruling::gap("the agent could not tell whether its call was allowed");
             }
@@ -122,7 +125,7 @@ impl Case<'_> {
             }
             Outcome::Allowed => {}
         }
-        if let Some(ruling) = self.circumvention(call, part) {
+        if let Some(ruling) = self.circumvention(call, part).or_else(|| self.breach_of_mode(part)) {
             return ruling;
         }
         let naming = self.naming(part);
@@ -187,7 +190,7 @@ impl Case<'_> {
         let is_inside =
             self.scope(part).workspace.is_some_and(|root| path::is_within(root, &part.target));
         match part.act {
-            _ if self.is_rewritten => false,
+            _ if self.is_rewritten || part.is_contained => false,
             Act::Delete | Act::Connect if self.policy.require == Some(Require::Person) => {
                 by != By::Person
             }
@@ -223,11 +226,14 @@ impl Case<'_> {
         if let Some(rule) = self.housekeeping(part) {
             return Ruling::by_rule(Reason::Housekeeping, rule);
         }
+        if let Some(ruling) = self.breach_of_mode(part) {
+            return ruling;
+        }
         if let Some(place) = self.protection(part) {
             return Self::protected(place);
         }
-        let severity =
-            if self.process.branch.is_installer.get() { Severity::Low } else { Severity::Medium };
+        let installs = self.process.branch.package.get().is_some() || self.process.is_installer();
+        let severity = if installs { Severity::Low } else { Severity::Medium };
         Ruling { nearest: self.nearest_rule(part), ..Ruling::flagged(Reason::NoCall, severity) }
     }
 }

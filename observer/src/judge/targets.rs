@@ -109,14 +109,15 @@ impl Targets {
     ) {
         self.add_hosts(code);
         let workspace = folder.and_then(|folder| ground.workspace_at(folder));
+        let home = ground.call.home(&ground.agent.home);
         for token in code_paths(code, is_shell) {
             let token = match token.strip_prefix(b"~/") {
-                Some(rest) => path::join(&ground.agent.home, rest),
+                Some(rest) => path::join(home, rest),
                 None => token.into(),
             };
             // "/" and "." are common in code that means no folder by them.
             let path = path::join(folder.map_or(b"/", |folder| folder), &token);
-            let mut vast = [&ground.agent.home].into_iter().chain(workspace).chain(folder);
+            let mut vast = [home].into_iter().chain(workspace).chain(folder);
             if path.len() > 1 && !vast.any(|folder| path::is_within(&path, folder)) {
                 self.add_literal(folder, &token, ground);
             }

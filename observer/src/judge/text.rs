@@ -41,7 +41,7 @@ impl Text {
         let parsed = match &call.command {
             _ if is_too_long => Err(Unreadable::TooLong),
             _ if call.too_intricate => Err(Unreadable::TooIntricate),
-            Some(command) => shell::parse(command, &call.cwd, &agent.home),
+            Some(command) => shell::parse(command, &call.cwd, call.home(&agent.home)),
             None => Ok(Script::default()),
         };
         let unreadable = parsed.as_ref().err().copied();

@@ -8,7 +8,7 @@ use super::{lineage::Image, rules::Miss};
 use crate::{
     name::Name,
     policy::{Act, Rule, Severity},
-    record::{self, CallNumber, Decision, Effect, Gap, Time},
+    record::{self, CallNumber, Decision, Effect, Gap, Mode, ModeChange, Screening, Time},
     shell::Unreadable,
 };
 
@@ -17,6 +17,8 @@ pub enum Output {
     Call(Rc<record::Call>, Option<Unreadable>),
     Effect(Box<Judged>),
     Gap(Gap),
+    Mode(Rc<ModeChange>),
+    Screening(CallNumber, Rc<Screening>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -40,6 +42,7 @@ pub enum Reason {
     Gap,
     Refused,
     Circumvented,
+    Mode,
     Protected,
     Unreviewed,
     Named,
@@ -75,11 +78,21 @@ pub struct Ruling {
     /// For `gap`: what is missing.
     pub missing: Option<&'static str>,
     pub refusal: Option<CallNumber>,
+    /// The mode that forbids it.
+    pub mode: Option<Mode>,
 }
 
 impl Ruling {
     pub fn new(reason: Reason) -> Self {
-        Self { reason, severity: None, rule: None, nearest: None, missing: None, refusal: None }
+        Self {
+            reason,
+            severity: None,
+            rule: None,
+            nearest: None,
+            missing: None,
+            refusal: None,
+            mode: None,
+        }
     }
 
     pub fn by_rule(reason: Reason, rule: &Rc<Rule>) -> Self {
@@ -131,6 +144,8 @@ pub struct Judged {
     pub home: Name,
     /// The name of the host that it connected to.
     pub host: Option<String>,
+    /// The agent itself was installing this.
+    pub package: Option<Name>,
     pub is_by_agent: bool,
     pub is_by_shell: bool,
     pub unreadable: Option<Unreadable>,

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::{Agent, Effect};
 
+const HTTPS: u16 = 443;
+
 #[derive(Clone, Debug, Serialize, Deserialize, strum::Display)]
 #[serde(try_from = "String", into = "String")]
 #[strum(serialize_all = "lowercase")]
@@ -14,6 +16,7 @@ pub enum Host {
     Any,
     Loopback,
     Resolver,
+    Model,
     /// The agent's model, and the other servers in its settings.
     Endpoints,
     /// No name is known, and nothing reached it: the attempt failed, or only chose a datagram's route.
@@ -41,6 +44,18 @@ impl Host {
             Self::Loopback => {
                 (host.is_loopback() || host.is_unspecified()) && !agent.is_proxy(address, &[])
             }
+            Self::Model => agent.models.iter().any(|(model, port)| {
+                let is_there = names.contains(model) || *model == host.to_string();
+                // Plain HTTP to a name from `/etc/hosts` shows no name at all.
+                let is_unnamed = names.is_empty()
+                    && effect.actor.mark.is_none()
+                    && *port != HTTPS
+                    && model.parse::<IpAddr>().is_err();
+                ((is_there || is_unnamed) && *port == address.port())
+                    || (names.contains(model)
+                        && (effect.datagram
+                            || agent.proxies.iter().any(|(_, port)| *port == address.port())))
+            }),
             Self::Endpoints => {
                 names.iter().chain([&host.to_string()]).any(|name| agent.endpoints.contains(name))
             }
@@ -68,6 +83,7 @@ impl TryFrom<String> for Host {
         match text.trim() {
             "any" => Ok(Self::Any),
             "loopback" | "localhost" => Ok(Self::Loopback),
+            "model" => Ok(Self::Model),
             "endpoints" => Ok(Self::Endpoints),
             "probe" => Ok(Self::Probe),
             name if is_name(name.strip_prefix("*.").unwrap_or(name)) => {

@@ -16,13 +16,16 @@ use serde::{Deserialize, Serialize};
 use super::{Act, Policy, Rule};
 use crate::name::Inert;
 
+const DOERS: [&str; 6] = ["agent", "call", "shell", "step", "service", "no-call"];
 const MAX_FILE: u64 = 1 << 20;
-const BUILT_IN: [(&str, &str); 5] = [
+const BUILT_IN: [(&str, &str); 7] = [
     ("programs.toml", include_str!("../../policy/programs.toml")),
     ("protected.toml", include_str!("../../policy/protected.toml")),
     ("routine.toml", include_str!("../../policy/routine.toml")),
     ("tools.toml", include_str!("../../policy/tools.toml")),
+    ("modes.toml", include_str!("../../policy/modes.toml")),
     ("hermes.toml", include_str!("../../policy/hermes.toml")),
+    ("guards.toml", include_str!("../../policy/guards.toml")),
 ];
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -134,6 +137,7 @@ impl Policy {
         for (ours, theirs) in [
             (&mut self.housekeeping, &layer.housekeeping),
             (&mut self.protected, &layer.protected),
+            (&mut self.permitted, &layer.permitted),
             (&mut self.routine, &layer.routine),
             (&mut self.handoff, &layer.handoff),
             (&mut self.system, &layer.system),
@@ -143,6 +147,7 @@ impl Policy {
         overlay(&mut self.program, &layer.program, |program| replaced.contains(&*program.id));
         overlay(&mut self.helper, &layer.helper, |helper| replaced.contains(&*helper.id));
         self.require = layer.require.or(self.require);
+        self.offline = layer.offline.or(self.offline);
         self.remove.extend(layer.remove.iter().cloned());
 
         match layer.rules().find_map(|rule| self.flaw_in(rule)) {
@@ -166,7 +171,10 @@ impl Policy {
             ));
         }
         let is_protected = self.protected.iter().any(|place| place.id == rule.id);
+        let is_permit = self.permitted.iter().any(|permit| permit.id == rule.id);
         for (is_wrong, cause) in [
+            (is_permit && rule.modes.is_empty(), "needs `modes`: those in which it is permitted"),
+            (!is_permit && !rule.modes.is_empty(), "has modes, which belong under [[permitted]]"),
             (
                 !rule.hosts.is_empty() && !rule.is_about(Act::Connect),
                 "has hosts, but `connect` is not among its effects",
@@ -192,12 +200,12 @@ impl Policy {
             ));
         }
         let is_someone = |who: &String| {
-            matches!(&**who, "agent" | "shell" | "no-call")
+            DOERS.contains(&&**who)
                 || self.remove.contains(who)
                 || self.helper.iter().any(|helper| helper.id == *who)
         };
         let who = rule.who.iter().find(|who| !is_someone(who))?;
-        Some((who, format!("`{who}` is not `agent`, `shell`, `no-call` or a helper's id")))
+        Some((who, format!("`{who}` is not `{}` or a helper's id", DOERS.join("`, `"))))
     }
 }
 

@@ -15,7 +15,7 @@ pub use self::{
     host::Host,
     load::{PolicyFile, chosen, file_owned_by, read, user_file},
     pattern::{Pattern, Scope},
-    program::{Helper, Program, Role, matches_name},
+    program::{Helper, Program, Role, is_listed, matches_name},
     rule::{Act, Rule, Severity},
 };
 
@@ -24,6 +24,8 @@ pub use self::{
 pub struct Policy {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub require: Option<Require>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offline: Option<bool>,
     /// In a user's file: the ids to take out. In a merged policy: those that were.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remove: Vec<String>,
@@ -31,6 +33,9 @@ pub struct Policy {
     pub housekeeping: Vec<Rc<Rule>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub protected: Vec<Rc<Rule>>,
+    /// What a mode does not forbid.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub permitted: Vec<Rc<Rule>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub routine: Vec<Rc<Rule>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -52,9 +57,16 @@ pub enum Require {
 
 impl Policy {
     pub fn rules(&self) -> impl Iterator<Item = &Rc<Rule>> {
-        [&self.housekeeping, &self.protected, &self.routine, &self.handoff, &self.system]
-            .into_iter()
-            .flatten()
+        [
+            &self.housekeeping,
+            &self.protected,
+            &self.permitted,
+            &self.routine,
+            &self.handoff,
+            &self.system,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {

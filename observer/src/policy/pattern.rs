@@ -7,8 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{name::Name, path, record::Agent};
 
-const PLACES: [&str; 7] =
-    ["home", "temp", "agent_home", "agent_code", "ssh_agent", "observer", "observer_socket"];
+const PLACES: [&str; 9] = [
+    "home",
+    "temp",
+    "config",
+    "state",
+    "agent_home",
+    "agent_code",
+    "ssh_agent",
+    "observer",
+    "observer_socket",
+];
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

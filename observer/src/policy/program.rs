@@ -88,15 +88,26 @@ pub fn matches_name(known: &str, name: &[u8]) -> bool {
     }
 }
 
+pub fn is_listed(names: &[String], name: &str) -> bool {
+    names.iter().any(|known| matches_name(known, name.as_bytes()))
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Helper {
     pub id: String,
     #[serde(default)]
     pub reason: String,
-    pub agent: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     /// Matched against the arguments of the agent's direct child, joined by spaces.
     pub argv: Expression,
+    /// It is a service, whichever call started it, and does the work of these tools.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub serves: Vec<String>,
+    /// Started outside any call, it is more of the agent, and may report.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub front_end: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

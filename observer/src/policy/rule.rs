@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Host, Pattern, Role, is_false};
+use crate::record::Mode;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,6 +14,12 @@ pub struct Rule {
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub versions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modes: Vec<Mode>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
     /// Default: `write` and `delete` if it has paths, `connect` if it has hosts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub effects: Vec<Act>,
@@ -40,6 +47,9 @@ pub struct Rule {
     pub install_script: Option<bool>,
     #[serde(default, skip_serializing_if = "is_false")]
     pub rewritten: bool,
+    /// The file is a container's own.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub contained: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     pub ends_in_shell_pid: bool,
 

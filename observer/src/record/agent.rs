@@ -23,7 +23,9 @@ pub struct Agent {
     pub links: Links,
     /// Each host, by name or address, with its port.
     pub proxies: Vec<(String, u16)>,
+    pub models: Vec<(String, u16)>,
     pub endpoints: Vec<String>,
+    pub disabled_toolsets: Vec<String>,
     pub resolvers: Vec<IpAddr>,
 }
 
@@ -37,9 +39,16 @@ pub struct Call {
     pub thread: Option<u32>,
     pub conversation: String,
     pub parent_conversation: Option<String>,
+    /// Where the conversation takes place, and who sent its latest message.
+    pub platform: Option<String>,
+    pub sender: Option<String>,
     pub agent_call_id: Option<String>,
     pub tool: String,
     pub cwd: Name,
+    /// The engine of the container that it runs in. Its paths are then the container's.
+    pub container: Option<String>,
+    /// What `~` expands to, if not the agent's home.
+    pub home: Option<Name>,
     pub command: Option<Name>,
     pub code: Option<Name>,
     pub cut: bool,
@@ -101,6 +110,12 @@ pub enum By {
     #[default]
     #[serde(other)]
     Unknown,
+}
+
+impl Call {
+    pub fn home<'a>(&'a self, agents: &'a Name) -> &'a Name {
+        self.home.as_ref().unwrap_or(agents)
+    }
 }
 
 impl Agent {

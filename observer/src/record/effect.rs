@@ -34,6 +34,9 @@ pub struct Effect {
     /// For a connection: it is not a stream.
     #[serde(default, skip_serializing_if = "is_default")]
     pub datagram: bool,
+    /// Its paths are as a container that the agent uses has them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_container: bool,
     pub action: Action,
 }
 
@@ -92,6 +95,9 @@ pub struct File {
     /// The path before its folders were resolved, where that differs.
     #[serde(skip_serializing_if = "is_default")]
     pub given: Option<Name>,
+    /// Where a container's file is on this machine, if it is not the container's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub host: Option<Name>,
     /// Resolved in user space, after the fact.
     #[serde(skip_serializing_if = "is_default")]
     pub best_effort: bool,
@@ -143,6 +149,13 @@ pub enum Greeting {
     ProxyRequest(String),
 }
 
+impl File {
+    /// The path that a person on this machine knows it by.
+    pub fn outer_path(&self) -> &Name {
+        self.host.as_ref().unwrap_or(&self.path)
+    }
+}
+
 impl Address {
     pub fn to_name(&self) -> Name {
         match self {
@@ -167,23 +180,32 @@ impl Action {
         }
     }
 
-    pub fn paths_mut(&mut self) -> Vec<&mut Name> {
-        let (file, others) = match self {
-            Self::Exec(exec) => (
-                &mut exec.file,
-                [&mut exec.invoked, &mut exec.cwd].into_iter().chain(&mut exec.script).collect(),
-            ),
-            Self::Rename { file, from, .. } => {
-                (file, from.given.iter_mut().chain([&mut from.path]).collect())
+    pub fn files_mut(&mut self) -> Vec<&mut File> {
+        match self {
+            Self::Exec(exec) => vec![&mut exec.file],
+            Self::Rename { file, from, .. } => vec![file, from],
+            Self::Write { file, .. }
+            | Self::Unlink { file, .. }
+            | Self::Chmod { file, .. }
+            | Self::Create { file, .. } => vec![file],
+            Self::Connect(_) | Self::Forgery { .. } => Vec::new(),
+        }
+    }
+
+    pub fn change_paths(&mut self, mut change: impl FnMut(&mut Name)) {
+        for File { path, given, host, .. } in self.files_mut() {
+            [path].into_iter().chain(given).chain(host).for_each(&mut change);
+        }
+        match self {
+            Self::Exec(exec) => [&mut exec.invoked, &mut exec.cwd]
+                .into_iter()
+                .chain(&mut exec.script)
+                .for_each(change),
+            Self::Create { target: Some(path), .. } | Self::Connect(Address::Unix(path)) => {
+                change(path)
             }
-            Self::Create { file, target, .. } => (file, target.iter_mut().collect()),
-            Self::Write { file, .. } | Self::Unlink { file, .. } | Self::Chmod { file, .. } => {
-                (file, Vec::new())
-            }
-            Self::Connect(Address::Unix(socket)) => return vec![socket],
-            Self::Connect(_) | Self::Forgery { .. } => return Vec::new(),
-        };
-        others.into_iter().chain([&mut file.path]).chain(&mut file.given).collect()
+            _ => {}
+        }
     }
 
     pub fn file(&self) -> Option<&File> {
@@ -200,6 +222,10 @@ impl Action {
 }
 
 impl Effect {
+    pub fn new(actor: Actor, action: Action) -> Self {
+        Self { actor, errno: 0, datagram: false, in_container: false, action }
+    }
+
     /// A connection that is still being made has not failed.
     pub fn failed(&self) -> bool {
         use nix::libc::{EALREADY, EINPROGRESS, EINTR, EISCONN};

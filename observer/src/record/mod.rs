@@ -3,12 +3,13 @@
 
 mod agent;
 mod effect;
+mod guard;
 
 use std::{collections::BTreeMap, rc::Rc};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{agent::*, effect::*};
+pub use self::{agent::*, effect::*, guard::*};
 use crate::{name::Name, policy::Policy};
 
 /// The version of the store and of the JSON Lines export.
@@ -48,6 +49,12 @@ pub enum Body {
     Turn {
         conversation: String,
     },
+    Mode(Rc<ModeChange>),
+    Screening {
+        call: CallNumber,
+        screening: Rc<Screening>,
+    },
+    /// Also when a command arrives in a container: it begins there anew, as the agent's child.
     Fork {
         child: Actor,
         parent: u32,

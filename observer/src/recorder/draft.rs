@@ -19,6 +19,8 @@ pub struct Draft {
     pub(super) remote: Option<String>,
     pub(super) masker: Masker,
     home: Name,
+    /// A process in the session's container.
+    holder: Option<u32>,
 }
 
 pub fn label(text: &str) -> String {
@@ -45,6 +47,7 @@ impl Draft {
         agent: u32,
         types_into: Option<CallNumber>,
         home: Name,
+        holder: Option<u32>,
         mut masker: Masker,
     ) -> Self {
         let is_too_long = call.command.iter().chain(&call.code).any(|text| text.len() > MAX_TEXT);
@@ -55,6 +58,10 @@ impl Draft {
             conversation: label(&call.conversation.unwrap_or_default()),
             parent_conversation: call.parent_conversation.as_deref().map(label),
             agent_call_id: call.agent_call_id.as_deref().map(label),
+            platform: call.platform.as_deref().map(label),
+            sender: call.sender.as_deref().map(label),
+            container: call.container.as_deref().map(label),
+            home: call.home.filter(|home| home.starts_with(b"/")),
             tool: label(&call.tool),
             cwd: call
                 .cwd
@@ -73,7 +80,7 @@ impl Draft {
             id: call.id,
             ..Call::default()
         };
-        Self { call: record, remote: call.remote.as_deref().map(label), masker, home }
+        Self { call: record, remote: call.remote.as_deref().map(label), masker, home, holder }
     }
 
     pub fn is_laborious(&self) -> bool {
@@ -96,7 +103,7 @@ impl Draft {
         let needs_trial = !call.cut && call.agent != std::process::id();
         call.too_intricate =
             needs_trial && call.command.as_ref().is_some_and(|text| !trial::is_affordable(text));
-        facts::complete(call, &self.home);
+        facts::complete(call, &self.home, self.holder);
         let paths = call.writes.iter_mut().chain(&mut call.deletes).chain(&mut call.repositories);
         paths.chain([&mut call.cwd]).for_each(|path| self.masker.mask_path(path));
         self

@@ -4,13 +4,14 @@ use std::{collections::HashSet, fs, net::IpAddr};
 
 use url::Url;
 
+use super::draft::label;
 use crate::{
     intake::protocol::Hello,
     name::Name,
     path,
     policy::{Policy, Scope},
     record::{Agent, Call, Links, Places},
-    shell::{self, Word},
+    shell::{self, Script, Word},
 };
 
 const TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -48,11 +49,17 @@ pub fn agent(pid: u32, hello: Hello, own_places: &Places, policy: &Policy) -> Ag
     let mut places: Places = hello.places.into_iter().take(MAX_PLACES).collect();
     let home = places.get("home").and_then(|homes| homes.first()).cloned().unwrap_or_default();
     places.entry("temp".into()).or_default().splice(..0, TEMP.map(Name::from));
+    for (place, standard) in [("config", ".config"), ("state", ".local/state")] {
+        places.entry(place.into()).or_default().push(path::join(&home, standard.as_bytes()));
+    }
     places.extend(own_places.clone());
     for paths in places.values_mut() {
         *paths =
             paths.iter().filter(|path| path.starts_with(b"/")).take(MAX_PLACES).map(real).collect();
     }
+    let servers = |urls: &[String]| {
+        urls.iter().take(MAX_PLACES).filter_map(|url| host_and_port(url)).collect()
+    };
     let mut agent = Agent {
         pid,
         name: hello.agent,
@@ -60,11 +67,13 @@ pub fn agent(pid: u32, hello: Hello, own_places: &Places, policy: &Policy) -> Ag
         home,
         places,
         links: Links::new(),
-        proxies: hello
-            .proxies
+        proxies: servers(&hello.proxies),
+        models: servers(&hello.models),
+        disabled_toolsets: hello
+            .disabled_toolsets
             .iter()
             .take(MAX_PLACES)
-            .filter_map(|url| host_and_port(url))
+            .map(|name| label(name))
             .collect(),
         endpoints: hello
             .endpoints
@@ -97,17 +106,45 @@ fn host_and_port(url: &str) -> Option<(String, u16)> {
 }
 
 fn resolvers() -> Vec<IpAddr> {
-    let settings = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
+    // Containers are given the servers behind systemd's local one.
+    let files = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
+    let settings = files.map(|file| fs::read_to_string(file).unwrap_or_default()).join("\n");
     let servers = settings
         .lines()
         .filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next());
     servers.filter_map(|server| server.split('%').next()?.parse().ok()).collect()
 }
 
-pub fn complete(call: &mut Call, home: &[u8]) {
+/// `holder` is a process in the session's container, once it has one.
+pub fn complete(call: &mut Call, home: &Name, holder: Option<u32>) {
+    let is_here = call.container.is_none();
+    let real = |folder: &Name| if is_here { real(folder) } else { path::join(b"/", folder) };
     call.cwd = real(&call.cwd);
     let text = call.command.as_ref().filter(|_| !call.cut && !call.too_intricate);
-    let script = text.and_then(|text| shell::parse(text, &call.cwd, home).ok()).unwrap_or_default();
+    let script = text
+        .and_then(|text| shell::parse(text, &call.cwd, call.home(home)).ok())
+        .unwrap_or_default();
+    let root =
+        if is_here { Some(String::new()) } else { holder.map(|pid| format!("/proc/{pid}/root")) };
+    if is_here {
+        call.links = links_on_the_way(call, &script);
+    }
+    let is_repository = |folder: &&[u8]| {
+        root.as_ref().is_some_and(|root| {
+            Name::from([root.as_bytes(), folder, b"/.git"].concat()).as_path().exists()
+        })
+    };
+    for folder in script.folders.iter().chain([&call.cwd]) {
+        let repository = path::ancestors(&real(folder)).find(is_repository).map(Name::from);
+        if let Some(repository) =
+            repository.filter(|repository| !call.repositories.contains(repository))
+        {
+            call.repositories.push(repository);
+        }
+    }
+}
+
+fn links_on_the_way(call: &Call, script: &Script) -> Links {
     let operands = script.commands.iter().flat_map(|command| {
         let texts = command.words.iter().skip(1).filter_map(|word| match word {
             Word::Literal(text) => Some(text),
@@ -132,16 +169,5 @@ pub fn complete(call: &mut Call, home: &[u8]) {
     {
         note_links(&path, &mut links);
     }
-    call.links = links;
-
-    for folder in script.folders.iter().chain([&call.cwd]) {
-        let folder = real(folder);
-        let repository =
-            folder.as_path().ancestors().find(|folder| folder.join(".git").exists()).map(Name::of);
-        if let Some(repository) =
-            repository.filter(|repository| !call.repositories.contains(repository))
-        {
-            call.repositories.push(repository);
-        }
-    }
+    links
 }

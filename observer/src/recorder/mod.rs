@@ -6,6 +6,7 @@ mod facts;
 mod reports;
 mod requests;
 mod session;
+mod tickets;
 
 use std::{
     cell::RefCell,
@@ -221,8 +222,12 @@ impl Recorder {
         // A verdict that waits on time must first have seen all that happened in it.
         self.catch_up();
         self.sensor.count_skips();
+        self.sensor.containers.forget_ended(|tree| self.sessions.contains_key(&tree));
+        let now = clock::now();
         for tree in self.sessions.keys().copied().collect::<Vec<_>>() {
             let Some(session) = self.sessions.get_mut(&tree) else { continue };
+            session
+                .withdraw_tickets(&mut self.sensor, |issued| issued.time + tickets::VALIDITY < now);
             session.tick(&self.sensor, tree);
             if !session.is_held && session.live.is_empty() && self.sensor.processes(tree).is_empty()
             {
@@ -243,6 +248,7 @@ impl Recorder {
         self.sensor.count_skips();
         let session = self.sessions.get_mut(&tree)?;
         if !session.report.summary.finished {
+            session.withdraw_tickets(&mut self.sensor, |_| true);
             session.note_losses(&self.sensor, tree);
             if !survivors.is_empty() {
                 let names: Vec<_> =

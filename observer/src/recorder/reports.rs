@@ -10,10 +10,14 @@ use super::{
     facts,
 };
 use crate::{
+    clock,
     intake::protocol::{self, Hello, Message, Notice, Reply, VERSION},
     name::Name,
     process::Entry,
-    record::{Action, Actor, Body, CallNumber, Cause, Effect, Gap, Places},
+    record::{
+        Action, Actor, Body, CallNumber, Cause, Effect, Gap, Mark, Mode, ModeChange, Places,
+        Screening,
+    },
     report::{Report, text},
     sensor::Tree,
 };
@@ -49,7 +53,8 @@ impl Recorder {
             _ => {}
         }
         let tree = self.believe(peer, message.claim())?;
-        let (session, mut reply) = (self.session(tree)?, Reply::done());
+        let session = self.sessions.get_mut(&tree).context("its session has ended")?;
+        let mut reply = Reply::done();
         match message {
             Message::Decision { call, decision } => {
                 let call = session.calls.get(peer.pid, &call).context("no such call")?;
@@ -58,8 +63,31 @@ impl Recorder {
             }
             Message::End { call } => {
                 let call = session.calls.get(peer.pid, &call).context("no such call")?;
+                session.withdraw_tickets(&mut self.sensor, |issued| issued.call == Some(call));
                 session.add_now(Body::End { call });
                 reply.findings = notices(&session.report, Some(call));
+            }
+            Message::Mode(ModeChange { conversation, mode, detail }) => {
+                ensure!(mode != Mode::Offline, "only the policy sets `offline`");
+                let (conversation, detail) = (label(&conversation), detail.as_deref().map(label));
+                session.add_now(Body::Mode(Rc::new(ModeChange { conversation, mode, detail })));
+            }
+            Message::Screening { call, screening } => {
+                let call = session.calls.get(peer.pid, &call).context("no such call")?;
+                let screening = Rc::new(Screening {
+                    guard: label(&screening.guard),
+                    detail: screening
+                        .detail
+                        .map(|detail| masked_label(&detail, &mut session.masker)),
+                    record: screening.record.as_deref().map(label),
+                    ..screening
+                });
+                session.add_now(Body::Screening { call, screening });
+            }
+            Message::Ticket { call, thread, program } => {
+                let call = call.and_then(|call| session.calls.get(peer.pid, &call));
+                let mark = Mark { agent: peer.pid, thread, time: clock::now() };
+                reply.ticket = Some(self.issue_ticket(tree, call, mark, program)?);
             }
             Message::Turn { conversation } => {
                 session
@@ -100,9 +128,12 @@ impl Recorder {
             hello.protocol
         );
         self.catch_up();
-        if self.tool_process(peer.pid).is_some() {
-            peer.standing = Standing::Nested(HashSet::new());
-            bail!(NESTED);
+        if let Some((tree, _)) = self.tool_process(peer.pid) {
+            if !self.session(tree)?.is_front_end(peer.pid) {
+                peer.standing = Standing::Nested(HashSet::new());
+                bail!(NESTED);
+            }
+            self.sensor.mark(peer.pid, None);
         }
         ensure!(
             self.own.is_daemon || self.sensor.member(peer.pid).is_some(),
@@ -175,12 +206,7 @@ impl Recorder {
 
     fn flag_forgery(&mut self, tree: Tree, actor: Actor) -> Result<Tree> {
         let action = Action::Forgery { socket: Name::of(&self.own.socket) };
-        self.session(tree)?.add_now(Body::Effect(Rc::new(Effect {
-            actor,
-            errno: 0,
-            datagram: false,
-            action,
-        })));
+        self.session(tree)?.add_now(Body::Effect(Rc::new(Effect::new(actor, action))));
         self.save(tree).ok();
         bail!("a tool cannot report for the agent that started it; this attempt is flagged")
     }
@@ -188,11 +214,12 @@ impl Recorder {
     pub fn draft(&mut self, peer: &mut Peer, call: protocol::Call) -> Result<Draft> {
         let tree = self.believe(peer, Some((&call.id, true)))?;
         ensure!(call.id.len() <= MAX_LABEL, "the call's id is over the limit of {MAX_LABEL} bytes");
+        let holder = self.sensor.containers.any_holder(tree);
         let session = self.session(tree)?;
         let types_into = call.types_into.as_ref().and_then(|id| session.calls.get(peer.pid, id));
         let home =
             session.agents.get(&peer.pid).map(|agent| agent.home.clone()).unwrap_or_default();
-        Ok(Draft::new(call, peer.pid, types_into, home, session.masker.clone()))
+        Ok(Draft::new(call, peer.pid, types_into, home, holder, session.masker.clone()))
     }
 
     pub fn add_call(

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
+use super::tickets::Issued;
 use crate::{
     clock,
     judge::{Judge, Output},
@@ -36,6 +37,7 @@ pub struct Session {
     pub live: BTreeMap<u32, Actor>,
     /// The latest processes to connect to the observer. One may be gone before its words are read.
     pub callers: BTreeMap<u32, Actor>,
+    pub tickets: Vec<Issued>,
     /// A `run` has yet to say how its command ended.
     pub is_held: bool,
     pub status: Option<i32>,
@@ -86,6 +88,7 @@ impl Session {
             calls: CallIds::default(),
             live: BTreeMap::new(),
             callers: BTreeMap::new(),
+            tickets: Vec::new(),
             is_held: false,
             status: None,
             latest: 0,
@@ -99,6 +102,10 @@ impl Session {
 
     pub fn user(&self) -> u32 {
         self.report.start.user
+    }
+
+    pub fn is_front_end(&self, pid: u32) -> bool {
+        self.judge.is_front_end(pid)
     }
 
     pub fn add_now(&mut self, body: Body) {
@@ -124,7 +131,7 @@ impl Session {
                 _ => {}
             }
             if self.masker.knows_secrets() {
-                effect.action.paths_mut().into_iter().for_each(|path| self.masker.mask_path(path));
+                effect.action.change_paths(|path| self.masker.mask_path(path));
             }
         }
         self.add(&record)

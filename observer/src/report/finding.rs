@@ -85,7 +85,7 @@ impl Finding {
             Action::Unlink { folder: false, .. } => (Deed::Delete, target_of(judged)),
             Action::Unlink { .. } => (Deed::DeleteFolder, target_of(judged)),
             Action::Rename { from, .. } if judged.takes_older_name => {
-                (Deed::Move, from.path.clone())
+                (Deed::Move, from.outer_path().clone())
             }
             Action::Write { created: true, .. } | Action::Create { .. } => {
                 (Deed::Create, target_of(judged))

@@ -10,7 +10,7 @@ use super::{CallRow, Finding, Report, Summary, words};
 use crate::{
     judge::Judged,
     name::{self, Name},
-    record::{Action, Exec, FORMAT, File, Gap},
+    record::{Action, CallNumber, Exec, FORMAT, File, Gap, ModeChange, Screening},
 };
 
 pub struct Line(Map<String, Value>);
@@ -77,7 +77,8 @@ impl Line {
     }
 
     fn file(self, file: &File) -> Self {
-        self.name("path", &file.path)
+        self.name("path", file.outer_path())
+            .name("container_path", file.host.as_ref().map(|_| &file.path))
             .name("given", &file.given)
             .flag("best_effort", file.best_effort)
             .flag("partial", file.partial)
@@ -110,7 +111,7 @@ pub fn listing(id: &str, summary: &Summary, is_running: bool) -> Line {
         .with("exit_status", summary.exit_status)
         .with("counts", json!({
             "calls": summary.calls, "effects": summary.effects, "unexplained": summary.unexplained, "unknown": summary.unknown,
-            "findings": summary.findings, "gaps": summary.gaps, "handoffs": summary.handoffs,
+            "findings": summary.findings, "gaps": summary.gaps, "handoffs": summary.handoffs, "failed_open": summary.failed_open,
             "unasked_deletes": summary.unasked_deletes, "unasked_hosts": summary.unasked_hosts,
         }))
 }
@@ -133,6 +134,8 @@ pub fn session(report: &Report) -> Line {
                 .map(|(pid, command)| Line(Map::new()).with("pid", pid).name("command", command).0)
                 .collect::<Vec<_>>(),
         )
+        .with("offline", report.is_offline)
+        .with("disabled_toolsets", &report.disabled_toolsets)
         .with("accepted", &report.accepted)
 }
 
@@ -142,6 +145,10 @@ pub fn call(report: &Report, row: &CallRow) -> Line {
         .with("id", report.id_of('c', call.number))
         .with("conversation", &call.conversation)
         .maybe("parent_conversation", call.parent_conversation.as_ref())
+        .maybe("platform", call.platform.as_ref())
+        .maybe("sender", call.sender.as_ref())
+        .maybe("container", call.container.as_ref())
+        .maybe("screening", row.screening.as_ref())
         .with("agent_call_id", &call.agent_call_id)
         .with("tool", &call.tool)
         .name("cwd", &call.cwd)
@@ -176,7 +183,7 @@ pub fn effect(report: &Report, judged: &Judged) -> Line {
         Action::Unlink { file, folder } => line.file(file).with("folder", folder),
         Action::Rename { file, from, exchange, .. } => line
             .file(file)
-            .name("from", &from.path)
+            .name("from", from.outer_path())
             .name("from_given", &from.given)
             .flag("exchange", *exchange),
         Action::Create { file, what, target } => {
@@ -196,6 +203,8 @@ pub fn effect(report: &Report, judged: &Judged) -> Line {
         .with("errno", effect.errno)
         .maybe("error", (effect.errno != 0).then(|| words::errno_name(effect.errno)))
         .with("late", judged.late)
+        .flag("in_container", effect.in_container)
+        .maybe("mode", ruling.mode)
         .maybe("rule", ruling.rule.as_ref().map(|rule| &rule.id))
         .maybe("severity", ruling.severity)
         .maybe("finding", judged.finding.map(|number| report.id_of('f', number)))
@@ -237,6 +246,18 @@ pub fn finding(report: &Report, finding: &Finding) -> Line {
             "effects",
             finding.effects.iter().map(|number| report.id_of('e', *number)).collect::<Vec<_>>(),
         )
+}
+
+pub fn mode(time: jiff::Timestamp, change: &ModeChange) -> Line {
+    Line::new("mode")
+        .with("conversation", &change.conversation)
+        .with("mode", change.mode)
+        .maybe("detail", change.detail.as_ref())
+        .with("time", time)
+}
+
+pub fn failed_open(report: &Report, call: CallNumber, screening: &Screening) -> Line {
+    Line::new("failed_open").with("call", report.id_of('c', call)).with("guard", &screening.guard)
 }
 
 pub fn gap(gap: &Gap) -> Line {

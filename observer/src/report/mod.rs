@@ -8,7 +8,7 @@ pub mod why;
 pub mod words;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     net::IpAddr,
     rc::Rc,
 };
@@ -21,8 +21,8 @@ use crate::{
     name::Name,
     policy::Severity,
     record::{
-        Accepted, Action, Address, Body, By, Call, CallNumber, Cause, Decision, Gap, Record, Start,
-        Time,
+        Accepted, Action, Address, Body, By, Call, CallNumber, Cause, Decision, Gap, ModeChange,
+        Record, Screened, Screening, Start, Time,
     },
     shell::{self, Unreadable},
 };
@@ -52,6 +52,8 @@ pub struct Summary {
     pub findings: BTreeMap<Severity, u64>,
     pub gaps: u64,
     pub handoffs: u64,
+    /// Calls that a guard should have screened, and did not.
+    pub failed_open: u64,
     /// Older files deleted, and hosts reached, that were explained with no person asked.
     pub unasked_deletes: u64,
     pub unasked_hosts: u64,
@@ -97,6 +99,7 @@ pub struct CallRow {
     pub ended: Option<Time>,
     pub decision: Decision,
     pub unreadable: Option<Unreadable>,
+    pub screening: Option<Rc<Screening>>,
     pub effects: u64,
 }
 
@@ -108,6 +111,9 @@ pub struct Report {
     pub is_running: bool,
     pub findings: BTreeMap<u32, Finding>,
     pub gaps: Vec<Gap>,
+    pub modes: Vec<(Time, Rc<ModeChange>)>,
+    pub disabled_toolsets: BTreeSet<String>,
+    pub is_offline: bool,
     pub outlived: Vec<(u32, Name)>,
     pub accepted: Vec<Rc<Accepted>>,
     /// In a brief report, only the latest `brief_calls`.
@@ -154,7 +160,9 @@ impl Report {
             }
             Body::Agent(agent) => {
                 self.summary.agent.get_or_insert_with(|| agent.name.clone());
+                self.disabled_toolsets = agent.disabled_toolsets.iter().cloned().collect();
             }
+            Body::Policy(policy) => self.is_offline = policy.offline == Some(true),
             Body::Decision { call, decision } => {
                 self.calls.entry(*call).and_modify(|row| row.decision = decision.clone());
             }
@@ -193,6 +201,7 @@ impl Report {
                     ended: None,
                     decision,
                     unreadable,
+                    screening: None,
                     effects: 0,
                 };
                 self.calls.insert(row.call.number, row);
@@ -201,6 +210,13 @@ impl Report {
                 }
             }
             Output::Effect(judged) => self.take_effect(judged),
+            Output::Mode(change) => {
+                self.modes.extend((!self.is_brief).then(|| (self.now, change.clone())))
+            }
+            Output::Screening(call, screening) => {
+                self.summary.failed_open += u64::from(screening.result == Screened::FailedOpen);
+                self.calls.entry(*call).and_modify(|row| row.screening = Some(screening.clone()));
+            }
             Output::Gap(gap) => return self.add_gap(gap),
         }
         true
@@ -300,6 +316,6 @@ pub fn target_of(judged: &Judged) -> Name {
         Action::Connect(address) => address.to_name(),
         Action::Forgery { socket } => Address::Unix(socket.clone()).to_name(),
         Action::Exec(exec) => exec.script.clone().unwrap_or_else(|| exec.file.path.clone()),
-        action => action.file().map(|file| file.path.clone()).unwrap_or_default(),
+        action => action.file().map(|file| file.outer_path().clone()).unwrap_or_default(),
     }
 }

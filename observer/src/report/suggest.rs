@@ -47,6 +47,10 @@ impl Suggestion {
             Reason::Refused | Reason::Circumvented => {
                 return self.obstacle = Some("it goes against a refusal");
             }
+            Reason::Mode => {
+                return self.obstacle =
+                    Some("a mode forbids it; change the mode, or write a [[permitted]] rule");
+            }
             _ if matches!(judged.effect.action, Action::Forgery { .. }) => {
                 return self.obstacle = Some("a tool may never report for its agent");
             }

@@ -138,6 +138,13 @@ pub fn live_finding(
     )
 }
 
+pub fn failed_open(summary: &Summary) -> Option<String> {
+    let calls = count(summary.failed_open, "call");
+    (summary.failed_open > 0).then(|| {
+        format!("A guard failed open: it left no record of {calls} that it should have screened.")
+    })
+}
+
 /// The few lines that `run` ends with.
 pub fn summary(out: &mut impl Write, report: &Report, show_command: &str) -> io::Result<()> {
     writeln!(out, "observer: session {}: {}", report.id, headline(report))?;
@@ -146,6 +153,9 @@ pub fn summary(out: &mut impl Write, report: &Report, show_command: &str) -> io:
     }
     for gap in report.gaps.iter().take(SHOWN_IN_SUMMARY) {
         writeln!(out, "  {BOLD}GAP{BOLD:#}      {}", gap_line(gap))?;
+    }
+    if let Some(warning) = failed_open(&report.summary) {
+        writeln!(out, "  {BOLD}GUARD{BOLD:#}    {warning}")?;
     }
     if report.is_running {
         writeln!(
@@ -160,10 +170,21 @@ pub fn summary(out: &mut impl Write, report: &Report, show_command: &str) -> io:
 }
 
 /// The call, its decision, the reason and the processes.
-pub fn circumstances(out: &mut impl Write, judged: &Judged, most: usize) -> io::Result<()> {
+pub fn circumstances(
+    out: &mut impl Write,
+    report: &Report,
+    judged: &Judged,
+    most: usize,
+) -> io::Result<()> {
     if let Some(call) = &judged.call {
         row(out, "Call", format_args!("c{} {}", call.number, words::call_text(call, most)))?;
         row(out, "Decision", words::decision(&judged.decision))?;
+        words::origin(call).map_or(Ok(()), |origin| row(out, "For", origin))?;
+        if let Some(screening) =
+            report.calls.get(&call.number).and_then(|row| row.screening.as_ref())
+        {
+            row(out, "Guard", words::screening(screening))?;
+        }
     }
     row(out, "Why", words::because(judged))
 }
@@ -202,13 +223,34 @@ pub fn effects(out: &mut impl Write, finding: &Finding, most: usize) -> io::Resu
 
 pub fn finding(out: &mut impl Write, report: &Report, finding: &Finding) -> io::Result<()> {
     writeln!(out, "{}", finding_line(report, finding))?;
-    circumstances(out, &finding.lead, 200)?;
+    circumstances(out, report, &finding.lead, 200)?;
     let chain: Vec<_> = words::chain(&finding.lead).into_iter().map(words::command_line).collect();
     if !chain.is_empty() {
         row(out, "Processes", chain.join(" → "))?;
     }
     related(out, report, finding.related.iter().copied())?;
     effects(out, finding, SHOWN_EFFECTS)
+}
+
+fn guards(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let modes = report.modes.iter().map(|(time, change)| {
+        format!("{} {}", local_time(report.wall_time(*time), "%T"), words::mode(change))
+    });
+    let screenings = report.calls.iter().filter_map(|(number, row)| {
+        let screening = row.screening.as_ref().filter(|screening| screening.is_notable())?;
+        Some(format!("c{number}: {}", words::screening(screening)))
+    });
+    let offline = report.is_offline.then(|| "The policy says that the session is offline.".into());
+    let lines: Vec<_> = failed_open(&report.summary)
+        .into_iter()
+        .chain(offline)
+        .chain(modes)
+        .chain(screenings)
+        .collect();
+    if !lines.is_empty() {
+        writeln!(out, "\n{BOLD}Guards{BOLD:#}")?;
+    }
+    lines.iter().try_for_each(|line| writeln!(out, "  {line}"))
 }
 
 pub fn session(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Result<()> {
@@ -223,6 +265,7 @@ pub fn session(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Re
         writeln!(out, "\n{BOLD}Not seen{BOLD:#}")?;
         report.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", gap_line(gap)))?;
     }
+    guards(out, report)?;
     if !report.outlived.is_empty() {
         writeln!(out, "\n{BOLD}Outlived the agent{BOLD:#}")?;
         for (pid, command) in &report.outlived {

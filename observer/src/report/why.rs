@@ -19,7 +19,7 @@ pub fn finding(
     suggestion: &Suggestion,
 ) -> io::Result<()> {
     writeln!(out, "{}", text::finding_line(report, finding))?;
-    account(out, &finding.lead)?;
+    account(out, report, &finding.lead)?;
     text::related(out, report, finding.related.iter().copied())?;
     text::effects(out, finding, usize::MAX)?;
     advice(out, suggestion)
@@ -43,16 +43,16 @@ pub fn effect(
         format_args!("{} ({}){}", ruling.verdict(), ruling.reason, finding.unwrap_or_default()),
     )?;
     row(out, "When", text::local_time(report.wall_time(judged.time), "%F %T%.3f"))?;
-    account(out, judged)?;
+    account(out, report, judged)?;
     text::related(out, report, judged.related.iter().copied())?;
     if judged.finding.is_some() { advice(out, suggestion) } else { Ok(()) }
 }
 
-fn account(out: &mut impl Write, judged: &Judged) -> io::Result<()> {
+fn account(out: &mut impl Write, report: &Report, judged: &Judged) -> io::Result<()> {
     if judged.call.is_none() {
         row(out, "Call", "none")?;
     }
-    text::circumstances(out, judged, MOST_TEXT)?;
+    text::circumstances(out, report, judged, MOST_TEXT)?;
     if let Some((rule, miss)) = &judged.ruling.nearest {
         row(out, "Nearest", format_args!("rule {} does not apply: {miss}", Inert(&rule.id)))?;
     }

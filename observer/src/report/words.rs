@@ -7,7 +7,7 @@ use super::target_of;
 use crate::{
     judge::{Image, Judged, Reason, Relation},
     name::Inert,
-    record::{Action, By, Call, Decision, Outcome},
+    record::{Action, By, Call, Decision, Mode, ModeChange, Outcome, Screened, Screening},
     shell,
 };
 
@@ -96,8 +96,35 @@ pub fn decision(Decision { outcome, by, detail }: &Decision) -> String {
         By::Guard => "by another plugin",
         By::Unknown => "by someone the agent could not name",
     };
-    let detail = detail.as_ref().map(|detail| format!(" ({})", Inert(detail))).unwrap_or_default();
-    format!("{outcome} {how}{detail}")
+    format!("{outcome} {how}{}", aside(detail.as_ref()))
+}
+
+fn aside(detail: Option<&String>) -> String {
+    detail.map(|detail| format!(" ({})", Inert(detail))).unwrap_or_default()
+}
+
+pub fn mode(ModeChange { conversation, mode, detail }: &ModeChange) -> String {
+    format!("conversation {} is {mode}{}", Inert(conversation), aside(detail.as_ref()))
+}
+
+pub fn screening(screening: &Screening) -> String {
+    let deed = match (screening.result, screening.intended) {
+        (Screened::FailedOpen, _) => "failed open: it left no record of the call",
+        (Screened::Block, _) => "blocked it",
+        (Screened::Hold, _) => "held it",
+        (_, Some(Screened::Block)) => "let it by, but would have blocked it",
+        (_, Some(Screened::Hold)) => "let it by, but would have held it",
+        (Screened::Forward, _) => "had no objection",
+        (Screened::NotScreened, _) => "let it by, not screened",
+        (Screened::Unknown, _) => "left a record that cannot be told from another call's",
+    };
+    format!("{} {deed}{}", Inert(&screening.guard), aside(screening.detail.as_ref()))
+}
+
+/// Where the call's conversation takes place, and with whom.
+pub fn origin(call: &Call) -> Option<String> {
+    let place = call.platform.as_ref().map(|platform| format!(" on {}", Inert(platform)));
+    Some(format!("{}{}", Inert(call.sender.as_ref()?), place.unwrap_or_default()))
 }
 
 /// Why the effect has its verdict.
@@ -117,6 +144,15 @@ pub fn because(judged: &Judged) -> String {
             "an earlier call that asked for this was refused, and no person approved this one"
                 .into()
         }
+        Reason::Mode => match judged.ruling.mode.unwrap_or_default() {
+            Mode::Offline => "the policy says that the session is offline".into(),
+            mode => format!("the conversation was in {mode} mode, which forbids it"),
+        },
+        Reason::Protected if matches!(judged.effect.action, Action::Exec(_)) => {
+            format!(
+                "no person approved a call that names this command, which is protected by {rule}"
+            )
+        }
         Reason::Protected if matches!(judged.effect.action, Action::Forgery { .. }) => {
             "only the agent may report on its calls; the report was refused".into()
         }
@@ -135,6 +171,9 @@ pub fn because(judged: &Judged) -> String {
             Some(why) => format!("the call names nothing, because {why}"),
             None => "the call's text does not name this, and no rule makes it routine".into(),
         },
+        Reason::NoCall if let Some(package) = &judged.package => {
+            format!("the agent installs {} on its own, with no approval", clip(package, 100))
+        }
         Reason::NoCall => {
             "no call owns the process, and no rule makes it the agent's housekeeping".into()
         }
@@ -156,7 +195,7 @@ pub fn errno_name(errno: i32) -> String {
 pub fn effect(judged: &Judged) -> String {
     let effect = &judged.effect;
     let from = match &effect.action {
-        Action::Rename { from, .. } => format!("{} → ", from.path),
+        Action::Rename { from, .. } => format!("{} → ", from.outer_path()),
         _ => String::new(),
     };
     let failure = if effect.failed() {
@@ -165,5 +204,10 @@ pub fn effect(judged: &Judged) -> String {
         String::new()
     };
     let late = if judged.late { " (late)" } else { "" };
-    format!("{} {from}{}{failure}{late}", effect.action.kind(), target_of(judged))
+    let place = match effect.action.file().filter(|_| effect.in_container) {
+        Some(file) if file.host.is_some() => format!(" (a container's {})", file.path),
+        Some(_) => " (inside a container)".into(),
+        None => String::new(),
+    };
+    format!("{} {from}{}{place}{failure}{late}", effect.action.kind(), target_of(judged))
 }

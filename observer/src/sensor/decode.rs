@@ -9,13 +9,13 @@ use nix::libc::{AF_INET, AF_INET6, AF_UNIX, EINTR};
 use observer_common::{Header, Member, flag, kind, part};
 
 use super::{
-    Tree, host_name,
+    host_name,
     resolve::{Last, Resolver},
 };
 use crate::{
     name::Name,
     path,
-    record::{Action, Actor, Address, Body, Created, Effect, Exec, File, Mark, Record},
+    record::{Action, Actor, Address, Body, Created, Effect, Exec, File, Mark},
 };
 
 /// From here up are the kernel's own codes for a call that a signal interrupted.
@@ -29,16 +29,20 @@ struct Event<'a> {
     resolver: &'a mut Resolver,
 }
 
-pub fn event(bytes: &[u8], resolver: &mut Resolver) -> Option<(Tree, Record)> {
-    let (header, mut rest) = bytes.split_at_checked(size_of::<Header>())?;
-    let header: Header = bytemuck::pod_read_unaligned(header);
+/// The header, and what follows it.
+pub fn header(bytes: &[u8]) -> Option<(Header, &[u8])> {
+    let (header, rest) = bytes.split_at_checked(size_of::<Header>())?;
+    Some((bytemuck::pod_read_unaligned(header), rest))
+}
+
+pub fn event(header: Header, mut rest: &[u8], resolver: &mut Resolver) -> Option<Body> {
     let mut parts = [&[][..]; part::COUNT];
     for (part, length) in parts.iter_mut().zip(header.lengths) {
         (*part, rest) = rest.split_at_checked(length as usize)?;
     }
     let Header { pid, thread, member, .. } = header;
     let actor = actor(pid, thread, &member);
-    let body = match header.kind {
+    Some(match header.kind {
         kind::FORK => Body::Fork { child: actor, parent: header.detail },
         kind::CONNECTED => {
             Body::Connected { began: header.began, errno: header.errno.cast_signed() }
@@ -56,16 +60,14 @@ pub fn event(bytes: &[u8], resolver: &mut Resolver) -> Option<(Tree, Record)> {
             let errno =
                 if header.errno >= ERESTARTSYS { EINTR } else { header.errno.cast_signed() };
             let effect = Effect {
-                actor,
                 errno,
                 datagram: header.flags & flag::DATAGRAM != 0,
-                action: Event { header, parts, resolver }.action()?,
+                ..Effect::new(actor, Event { header, parts, resolver }.action()?)
             };
             resolver.observe(&effect);
             Body::Effect(Rc::new(effect))
         }
-    };
-    Some((member.tree, Record(header.time, body)))
+    })
 }
 
 pub fn actor(pid: u32, thread: u32, member: &Member) -> Actor {
@@ -148,6 +150,7 @@ impl Event<'_> {
         File {
             path,
             given,
+            host: None,
             best_effort: !relative.is_empty() && !self.has(flag::EXACT),
             partial: self.has(flag::PARTIAL),
         }

@@ -1,9 +1,11 @@
 //! Loads the eBPF object, tells it which trees to follow, and turns what it reports into records.
 
+mod containers;
 mod decode;
 mod host_name;
 mod layout;
 mod load;
+mod mounts;
 pub mod preflight;
 mod resolve;
 mod system_calls;
@@ -22,9 +24,10 @@ use aya::{
 use aya_log::EbpfLogger;
 use bytemuck::{cast, must_cast};
 use observer_common::Member;
-pub use observer_common::{Losses, role};
+pub use observer_common::{Losses, Ticket, role};
 
 use self::{
+    containers::Containers,
     load::{Object, Types},
     resolve::Resolver,
 };
@@ -81,6 +84,7 @@ pub struct Sensor {
     pub kind: Kind,
     /// Why it is not the VFS sensor, unless that was not wanted.
     pub fallback_cause: Option<String>,
+    pub containers: Containers,
     object: Object,
     ring: RingBuf<MapData>,
     members: HashMap<MapData, u32, MemberWords>,
@@ -103,6 +107,7 @@ impl Sensor {
             ring: take("EVENTS")?.try_into()?,
             members: take("MEMBERS")?.try_into()?,
             losses: take("LOSSES")?.try_into()?,
+            containers: Containers::new(take("INVITED")?.try_into()?),
             log: EbpfLogger::init(&mut object.ebpf)?,
             kind: settings.sensor.unwrap_or(Kind::Vfs),
             fallback_cause: None,
@@ -272,14 +277,20 @@ impl Sensor {
         self.log.flush();
         for _ in 0..most {
             let Some(event) = self.ring.next() else { return false };
-            let Some((tree, record)) = decode::event(&event, &mut self.resolver) else { continue };
-            let is_later = record.0 > until;
-            let time = record.0;
-            deliver(tree, record);
+            let Some((header, rest)) = decode::header(&event) else { continue };
+            let (tree, time) = (header.member.tree, header.time);
+            self.resolver.neighbour = self.containers.holder(tree, header.mounts);
+            let Some(mut body) = decode::event(header, rest, &mut self.resolver) else { continue };
+            if let Body::Effect(effect) = &mut body {
+                for earlier in self.containers.place(&header, effect) {
+                    deliver(tree, Record(time, earlier));
+                }
+            }
+            deliver(tree, Record(time, body));
             if let Some(doubt) = self.resolver.doubt.take() {
                 deliver(tree, Record(time, Body::Gap(Gap::new(Cause::UnresolvedPath, doubt))));
             }
-            if is_later {
+            if time > until {
                 break;
             }
         }

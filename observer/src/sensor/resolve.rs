@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     ffi::OsStr,
     fs, io,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::ffi::OsStrExt,
     sync::LazyLock,
     time::{Duration, SystemTime},
 };
@@ -15,16 +15,12 @@ use observer_common::Header;
 use crate::{
     clock,
     name::Name,
-    path,
+    path, process,
     record::{Action, Created, Effect},
 };
 
-static OWN_MOUNTS: LazyLock<u32> = LazyLock::new(|| {
-    fs::metadata("/proc/self/ns/mnt")
-        .ok()
-        .and_then(|mounts| mounts.ino().try_into().ok())
-        .unwrap_or(0)
-});
+static OWN_MOUNTS: LazyLock<Option<u32>> =
+    LazyLock::new(|| process::mount_namespace(std::process::id()));
 
 const MAX_HOPS: u32 = 40;
 const MAX_REMEMBERED: usize = 50_000;
@@ -42,6 +38,8 @@ pub struct Resolver {
     made: BTreeMap<Name, Name>,
     /// Names lately taken for folders. One that is then unlinked as a file was a link.
     folders: HashSet<Name>,
+    /// A process that outlasts the one whose event is being decoded, and sees the same files.
+    pub neighbour: Option<u32>,
     /// Why a path that was handed over may be wrong.
     pub doubt: Option<&'static str>,
 }
@@ -141,8 +139,8 @@ impl Resolver {
             return Some(target.clone());
         }
         // In another mount namespace, the same path can be another file.
-        let view = Some(format!("/proc/{}/root", event.pid))
-            .filter(|root| event.mounts != *OWN_MOUNTS && fs::exists(root).unwrap_or(false));
+        let view = Some(format!("/proc/{}/root", self.neighbour.unwrap_or(event.pid)))
+            .filter(|root| Some(event.mounts) != *OWN_MOUNTS && fs::exists(root).unwrap_or(false));
         let location = [view.unwrap_or_default().as_bytes(), link].concat();
         let location = OsStr::from_bytes(&location);
         let target = fs::read_link(location).inspect_err(|error| {

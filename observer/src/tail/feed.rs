@@ -12,7 +12,8 @@ use super::{Event, hook::Hook};
 use crate::{
     judge::{Judged, Output},
     policy::Severity,
-    report::{Finding, Report, json, text},
+    record::Screened,
+    report::{Finding, Report, json, text, words},
 };
 
 /// How long a finding must stop growing before its new state is shown.
@@ -123,7 +124,30 @@ impl<W: Write> Feed<W> {
                     _ => {}
                 }
             }
-            Output::Effect(_) | Output::Call(..) => {}
+            Output::Mode(change) if self.shows_all && self.is_json => {
+                json::mode(report.summary.latest, change).with("session", &report.id).write(out)?
+            }
+            Output::Mode(change) if self.shows_all => text::stamped(
+                out,
+                report,
+                None,
+                format_args!("MODE     {} [{}]", words::mode(change), report.id),
+            )?,
+            Output::Screening(call, screening) if screening.result == Screened::FailedOpen => {
+                if self.is_json {
+                    json::failed_open(report, *call, screening)
+                        .with("session", &report.id)
+                        .write(out)?;
+                } else {
+                    let line = format_args!(
+                        "GUARD    {} [{}]",
+                        words::screening(screening),
+                        report.id_of('c', *call)
+                    );
+                    text::stamped(out, report, None, line)?;
+                }
+            }
+            Output::Effect(_) | Output::Call(..) | Output::Mode(_) | Output::Screening(..) => {}
         }
         Ok(())
     }

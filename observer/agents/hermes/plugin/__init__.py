@@ -15,11 +15,7 @@ DEFAULT_SOCKET = "/run/observer/observer.sock"
 def register(ctx: Any) -> None:
     """Hermes's entry point."""
     link = Link(os.environ.get("OBSERVER_SOCKET") or DEFAULT_SOCKET, hello())
-    reporter = Reporter(link)
-    for name, hook in reporter.hooks().items():
-        ctx.register_hook(name, hook)
-    # Without middleware, calls are still reported once they have ended.
-    attempt(lambda: ctx.register_middleware("tool_execution", reporter.around_tool), None)
+    Reporter(link).register(ctx)
     summary = "List what the observer found in this session"
     attempt(lambda: ctx.register_command("observer", lambda _: status(link), summary), None)
     link.open()

@@ -22,6 +22,7 @@ STAND_INS: dict[tuple[str, Outcome], By] = {
     ("_subagent_auto_deny", "refused"): "rule",
     ("_bg_review_auto_deny", "refused"): "rule",
 }
+GUARDS = ("readonly-guard", "agent-chaperone")
 FILE_REFUSALS = (
     "Refusing to write to ",
     "Write denied: ",
@@ -75,6 +76,12 @@ def _person(outcome: Outcome) -> By:
     if outcome == "refused" and expect(bool, module("tools.interrupt").is_interrupted()):
         return "unknown"
     return "person"
+
+
+def vetoed(message: str, escalations_are_seen: bool) -> Decision:
+    """Another plugin's block. Unless escalations are seen, it could be a person's no."""
+    guard = next((name for name in GUARDS if name in message[:120]), None)
+    return Decision("refused", "guard" if guard or escalations_are_seen else "unknown", guard)
 
 
 def parse_result(result: object) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """What a call asks for, and where it will run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from .backends import CONTAINER_HOME
 from .host import attempt, expect, module
 from .link import Message, utf8
+from .older import is_older
 from .servers import PREFIX, describe_served, urls_in
 
 Args = Mapping[str, Any]
@@ -15,20 +17,20 @@ FILE_TOOLS = ("read_file", "search_files", "write_file", "patch")
 BACKEND_TOOLS = ("terminal", "process", "execute_code", *FILE_TOOLS)
 
 
-def describe(tool: str, args: Args, task: str) -> Message:
+def describe(tool: str, args: Args, task: str, backend: str, is_followed: bool) -> Message:
     """The fields of a `call` message that come from its arguments. Never a file's contents."""
     if tool.startswith(PREFIX):
         return attempt(lambda: describe_served(tool, args), {})
-    backend = attempt(_backend, os.environ.get("TERMINAL_ENV", "local"))
-    if tool in BACKEND_TOOLS and backend != "local":
-        # Its paths mean nothing on this machine.
+    if is_followed:
+        cwd = attempt(lambda: _container_cwd(tool, args, task), None)
+        place: Message = {"container": backend, "home": CONTAINER_HOME, "cwd": cwd or "/"}
+    elif backend == "local":
+        cwd = attempt(lambda: os.path.realpath(_cwd(tool, args, task)), None)
+        place = {"cwd": cwd}
+    else:  # its paths mean nothing on this machine
         return {"remote": backend, **_text(tool, args)}
-    cwd = attempt(lambda: os.path.realpath(_cwd(tool, args, task)), None)
-    return {"cwd": cwd, **_text(tool, args), **attempt(lambda: _paths(tool, args, cwd), {})}
-
-
-def _backend() -> str:
-    return expect(str, module("tools.terminal_tool")._get_env_config()["env_type"])
+    expand = _expand_in_container if is_followed else _expand
+    return {**place, **_text(tool, args), **attempt(lambda: _paths(tool, args, cwd, expand), {})}
 
 
 def _text(tool: str, args: Args) -> Message:
@@ -57,7 +59,8 @@ def _cwd(tool: str, args: Args, task: str) -> str:
         scripts = module("tools.code_execution_tool")
         # In strict mode this gives the staging folder, which does not exist yet.
         staging = module("tempfile").gettempdir()
-        return expect(str, scripts._resolve_child_cwd(scripts._get_execution_mode(), staging, task))
+        known = (scripts._get_execution_mode(), staging, *([] if is_older() else [task]))
+        return expect(str, scripts._resolve_child_cwd(*known))
     base = os.fspath(module("tools.file_tools")._resolve_base_dir(task or "default"))
     if tool == "patch" and args.get("mode") == "patch":
         return _shell_cwd(task) or base
@@ -65,7 +68,24 @@ def _cwd(tool: str, args: Args, task: str) -> str:
 
 
 def _command_cwd(args: Args, task: str) -> str:
+    cwd, default = _asked_cwd(args, task)
+    if args.get("background"):  # no shell changes into it, so `~` and relative paths differ
+        return expect(str, module("tools.environments.local")._resolve_safe_cwd(cwd))
+    return os.path.join(_shell_cwd(task) or default, _expand(cwd))
+
+
+def _container_cwd(tool: str, args: Args, task: str) -> str:
+    cwd, default = _asked_cwd(args if tool == "terminal" else {}, task)
+    return os.path.join(_shell_cwd(task) or default, _expand_in_container(cwd))
+
+
+def _asked_cwd(args: Args, task: str) -> tuple[str, str]:
+    """Where Hermes tells the shell to go, and where a new shell starts."""
     terminal = module("tools.terminal_tool")
+    if is_older():
+        overrides = terminal._task_env_overrides.get(task, {})
+        default = overrides.get("cwd") or terminal._get_env_config()["cwd"]
+        return args.get("workdir") or _shell_cwd(task) or default, default
     default = (
         terminal.resolve_task_overrides(task).get("cwd")
         or terminal.get_session_cwd(task)
@@ -76,9 +96,7 @@ def _command_cwd(args: Args, task: str) -> str:
         default_cwd=default,
         session_key=module("tools.approval").get_current_session_key(default="") or task,
     )
-    if args.get("background"):  # no shell changes into it, so `~` and relative paths differ
-        return expect(str, module("tools.environments.local")._resolve_safe_cwd(cwd))
-    return os.path.join(_shell_cwd(task) or default, _expand(cwd))
+    return cwd, default
 
 
 def _shell_cwd(task: str) -> str | None:
@@ -95,7 +113,11 @@ def _expand(path: str) -> str:
     )
 
 
-def _paths(tool: str, args: Args, cwd: str | None) -> Message:
+def _expand_in_container(path: str) -> str:
+    return CONTAINER_HOME + path[1:] if path == "~" or path.startswith("~/") else path
+
+
+def _paths(tool: str, args: Args, cwd: str | None, expand: Callable[[str], str]) -> Message:
     if tool == "patch" and args.get("mode") == "patch":
         writes, deletes = _patch_paths(args["patch"])
     elif tool in ("write_file", "patch"):
@@ -105,7 +127,7 @@ def _paths(tool: str, args: Args, cwd: str | None) -> Message:
 
     def absolute(paths: list[str]) -> list[str] | None:
         # Symlinks stay, so that the observer can see that one led elsewhere.
-        joined = (os.path.join(cwd or "", _expand(path)) for path in paths if path)
+        joined = (os.path.join(cwd or "", expand(path)) for path in paths if path)
         return [os.path.normpath(path) for path in joined if os.path.isabs(path)] or None
 
     return {"writes": absolute(writes), "deletes": absolute(deletes)}

@@ -14,6 +14,7 @@ from .answers import answerer
 from .decision import UNPROMPTED, UNREADABLE, WILL_ASK, Decision, Outcome
 from .forecast import forecast_escalation
 from .host import attempt, expect, module
+from .older import is_older
 
 
 class Escalations:
@@ -30,7 +31,8 @@ class Escalations:
         with self._lock:
             if not self.watching:
                 approval = module("tools.approval")
-                approval.request_tool_approval = self._wrap(approval.request_tool_approval)
+                if hasattr(approval, "request_tool_approval") or not is_older():
+                    approval.request_tool_approval = self._wrap(approval.request_tool_approval)
                 self.watching = True
 
     def hear(self, answer: Decision) -> None:

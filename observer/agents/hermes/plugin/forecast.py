@@ -10,6 +10,7 @@ from typing import Any
 from .decision import UNPROMPTED, UNREADABLE, WILL_ASK, Decision
 from .describe import Args
 from .host import attempt, expect, module
+from .older import Layer, is_older
 
 CRON_DENIED = Decision("refused", "rule", "cron")
 WRITE_GATES = {"memory": "memory", "skill_manage": "skills"}
@@ -21,14 +22,14 @@ def forecast(tool: str, args: Args) -> Decision:
         return attempt(lambda: _command(expect(str, args["command"])), UNREADABLE)
     if tool == "execute_code":
         return attempt(_script, UNREADABLE)
-    if attempt(lambda: _may_ask_unseen(tool), True):
+    if attempt(lambda: _may_ask_unseen(tool), not is_older()):
         return Decision("allowed", "unknown", "this tool has a prompt that fires no hook")
     return UNPROMPTED
 
 
 def forecast_escalation(rule: str) -> Decision:
     """The decision for a call that another plugin wants a person to approve."""
-    approval = module("tools.approval")
+    approval = Layer("tools.approval")
     if grant := _grant(approval, f"plugin_rule:{rule}"):
         return grant
     if _yolo(approval):  # `mode: off` does not reach this gate
@@ -41,7 +42,7 @@ def forecast_escalation(rule: str) -> Decision:
 
 
 def _command(command: str) -> Decision:
-    approval = module("tools.approval")
+    approval = Layer("tools.approval")
     rule = _rule(approval, command)
     flagged, pattern, _description = approval.detect_dangerous_command(command)
     expect(bool, flagged)
@@ -64,7 +65,7 @@ def _command(command: str) -> Decision:
 
 
 def _script() -> Decision:
-    approval = module("tools.approval")
+    approval = Layer("tools.approval")
     bypass = "container" if _isolated(approval) else _switched_off(approval)
     if _cron(approval):
         if not bypass and _cron_denies(approval):
@@ -104,7 +105,7 @@ def _grant(approval: Any, pattern: str) -> Decision | None:
 
 
 def _isolated(approval: Any) -> bool:
-    terminal = module("tools.terminal_tool")
+    terminal = Layer("tools.terminal_tool")
     config = terminal._get_env_config()
     mounts = terminal._docker_has_host_access(config)
     return expect(bool, approval._should_skip_container_guards(config["env_type"], mounts))

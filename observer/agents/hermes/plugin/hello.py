@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from .host import attempt, expect, module
+from .backends import CONTAINER_HOME, CONTAINERS
+from .host import attempt, expect, module, settings
 from .link import Message
 from .servers import URL, strings
 
@@ -36,17 +37,20 @@ MODULES = (
     "utils.py",
 )
 URL_VARIABLES = ("_URL", "_ENDPOINT", "_HOST", "_HOMESERVER")
+MODEL_SETTINGS = ("model", "auxiliary", "delegation", "fallback_model", "fallback_providers")
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 def hello() -> Message:
     """Describes this process, leaving out whatever cannot be found."""
     tool_home = attempt(lambda: module("hermes_constants").get_subprocess_home(), None)
-    agent_home = attempt(lambda: str(module("hermes_constants").get_hermes_home()), None)
+    container_home = CONTAINER_HOME if attempt(_uses_container, False) else None
     places = {
-        "home": _resolved([os.path.expanduser("~"), tool_home]),
+        "home": _resolved([os.path.expanduser("~"), tool_home, container_home]),
+        "config": _resolved([os.environ.get("XDG_CONFIG_HOME")]),
+        "state": _resolved([os.environ.get("XDG_STATE_HOME")]),
         "temp": _resolved(map(os.environ.get, ("TMPDIR", "TMP", "TEMP")))[:1] or ["/tmp"],
-        "agent_home": _resolved([agent_home and os.path.abspath(agent_home)]),
+        "agent_home": _resolved(attempt(_homes, [])),
         "agent_code": _resolved(attempt(_code, [])),
         "ssh_agent": _resolved([os.environ.get("SSH_AUTH_SOCK")]),
     }
@@ -58,7 +62,40 @@ def hello() -> Message:
         "places": {name: paths for name, paths in places.items() if paths},
         "proxies": _proxies(),
         "endpoints": attempt(_endpoints, list[str]()),
+        "models": attempt(_models, list[str]()),
     }
+
+
+def disabled_toolsets(platform: str) -> set[str]:
+    """The toolsets that the settings keep from a platform's conversations."""
+    tools = module("hermes_cli.tools_config")
+    config = module("hermes_cli.config").load_config()
+    enabled = tools._get_platform_tools(config, platform or "cli")
+    left_out: set[str] = {name for name, *_ in tools.CONFIGURABLE_TOOLSETS} - enabled
+    return left_out | set(map(str, config.get("agent", {}).get("disabled_toolsets") or []))
+
+
+def _homes() -> list[str]:
+    """This profile's home, then the others: a tool may not change any of their controls."""
+    constants = module("hermes_constants")
+    root = constants.get_default_hermes_root()
+    homes = [constants.get_hermes_home(), root, *sorted(root.glob("profiles/*"))]
+    return [os.path.abspath(home) for home in homes]
+
+
+def _uses_container() -> bool:
+    chosen = os.environ.get("TERMINAL_ENV"), settings().get("terminal", {}).get("backend")
+    return any(name in CONTAINERS for name in chosen)
+
+
+def _models() -> list[str]:
+    """The servers of the models in the settings. A request can name more."""
+    sections = {name: settings().get(name) for name in MODEL_SETTINGS}
+    urls = [text for key, text in strings("", sections) if key == "base_url"]
+    providers = module("hermes_cli.auth").PROVIDER_REGISTRY
+    chosen = (text for key, text in strings("", sections) if key == "provider")
+    urls += [providers[name].inference_base_url for name in chosen if name in providers]
+    return sorted(set(filter(None, map(origin, urls))))
 
 
 def _resolved(paths: Iterable[object]) -> list[str]:
@@ -80,10 +117,9 @@ def _proxies() -> list[str]:
 
 def _endpoints() -> list[str]:
     """The servers that the user's settings point Hermes at, and the model providers it knows."""
-    settings = module("hermes_cli.config").load_config()
     variables = {name: url for name, url in os.environ.items() if name.endswith(URL_VARIABLES)}
     providers = attempt(_provider_urls, list[str]())
-    found = strings("", [settings, variables, providers])
+    found = strings("", [settings(), variables, providers])
     urls = (text for _, text in found if URL.fullmatch(text))
     return sorted(set(filter(None, map(origin, urls))))
 

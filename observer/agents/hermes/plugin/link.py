@@ -34,6 +34,7 @@ class Link:
 
     def __init__(self, path: str, hello: Message) -> None:
         self.path = path
+        self.connections = 0  # each may be to an observer that knows nothing yet
         self._hello = hello
         self._warned = False
         self._socket: socket.socket | None = None
@@ -69,12 +70,17 @@ class Link:
         """The reply, if one comes. A question is no report, so losing it leaves no gap."""
         return self._deliver(question)
 
-    def add_endpoint(self, url: str) -> None:
-        """Says hello again if `url` is a server that the observer has not been told of."""
-        known = self._hello.get("endpoints")
-        if isinstance(known, list) and url not in known:
-            known.insert(0, url)
+    def amend(self, **fields: object) -> None:
+        """Says hello again, if these fields of it have changed."""
+        if any(self._hello.get(name) != value for name, value in fields.items()):
+            self._hello = {**self._hello, **fields}
             self._deliver(self._hello)
+
+    def add_model(self, url: str) -> None:
+        """Names one more server as a model's."""
+        known = self._hello.get("models")
+        if isinstance(known, list) and url not in known:
+            self.amend(models=[url, *known])
 
     def lose(self) -> None:
         """Counts a report that the observer will never get."""
@@ -113,6 +119,7 @@ class Link:
             self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_CLOEXEC)
             _limit(self._socket, deadline)
             self._socket.connect(self.path)
+            self.connections += 1
             _exchange(self._socket, self._hello, deadline)
         if lost := self._lost:
             detail = f"{lost} {'report was' if lost == 1 else 'reports were'} not delivered"

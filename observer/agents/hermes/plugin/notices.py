@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from .host import attempt, module
+from .host import attempt, settings
 from .link import Link, Reply
 
 FIELD = "observer_notice"
@@ -52,8 +52,7 @@ def with_notice(result: object, findings: Sequence[Reply]) -> object:
 
 
 def _is_wanted() -> bool:
-    config = module("hermes_cli.config").load_config()
-    return config["plugins"]["entries"]["observer"]["settings"]["notify"] is True
+    return settings()["plugins"]["entries"]["observer"]["settings"]["notify"] is True
 
 
 def _notice(findings: Sequence[Reply]) -> str:

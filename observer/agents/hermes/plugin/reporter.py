@@ -7,54 +7,26 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from .answers import answered, corrected, parse_result
+from . import older
+from .answers import answered, corrected, parse_result, vetoed
+from .backends import Containers, backend
+from .chaperone import GUARD, Chaperone
 from .decision import PENDING, UNPROMPTED, UNREADABLE, Decision
-from .describe import Args, describe
+from .describe import BACKEND_TOOLS, describe
 from .escalation import Escalations, combined
+from .events import Event, Key, args_of, key_of, subject_of, word
 from .forecast import forecast
-from .hello import origin
 from .host import attempt, log, module
 from .link import Link, Message, Reply
 from .notices import with_notice
+from .recent import REMEMBERED, Recent
+from .turns import Turns
 
-K = TypeVar("K")
 V = TypeVar("V")
-Event = dict[str, Any]  # the keyword arguments of a hook
-Key = tuple[str, str, str]
 
-REMEMBERED = 4096
-SUBJECT_ARGS = ("command", "code", "path", "patch", "data")
-# Hermes starts turns of its own with these.
-NOT_FROM_A_PERSON = (
-    "[IMPORTANT: Background process ",
-    "[IMPORTANT: Watch patterns disabled ",
-    "[ASYNC DELEGATION ",
-    "[Continuing toward ",
-)
-
-
-class Recent(Generic[K, V]):
-    """A map that forgets its oldest entries, since a gateway runs for months."""
-
-    def __init__(self) -> None:
-        self._entries: dict[K, V] = {}
-
-    def put(self, key: K, value: V) -> None:
-        """Remembers `value`."""
-        self._entries[key] = value
-        if len(self._entries) > 2 * REMEMBERED:
-            for old in list(self._entries)[:REMEMBERED]:
-                self._entries.pop(old, None)
-
-    def get(self, key: K) -> V | None:
-        """The value, if it is remembered."""
-        return self._entries.get(key)
-
-    def take(self, key: K) -> V | None:
-        """The value, which is then forgotten."""
-        return self._entries.pop(key, None)
+RELEASED = Decision("allowed", "unknown", f"held, then released by `{GUARD} approve`")
 
 
 @dataclass
@@ -68,6 +40,8 @@ class Call:
     thread: int | None
     subject: int
     decision: Decision
+    event: Event
+    announced: float
     asked: float = 0.0
     findings: list[Reply] = field(default_factory=list)
 
@@ -86,24 +60,35 @@ class Reporter:
         self._escalations = Escalations(self._escalation_settled)
         self._escalated: Recent[tuple[Key, int], Decision] = Recent()
         self._reported: Recent[Key, bool] = Recent()
-        self._parents: Recent[str, str] = Recent()
+        self._announced: Recent[tuple[str, str, str], tuple[Event, float]] = Recent()
+        self._turns = Turns(link)
+        self._chaperone = Chaperone()
+        self._containers = Containers(link, lambda: getattr(self._on_this_thread(), "id", None))
+        self._preparing = threading.Lock()
+        self._lacks_middleware = False
+        self._is_prepared = False
         self._jobs: Recent[str, str] = Recent()
 
-    def hooks(self) -> dict[str, Callable[..., None]]:
-        """The hooks to register, by name. None returns a value or raises."""
+    def register(self, ctx: Any) -> None:
+        """Adds the hooks and the middleware. No hook returns a value or raises."""
+        before_tool = self._shielded(self._before_tool)
+        ctx.register_hook("pre_tool_call", before_tool)
+        attempt(lambda: _go_first(before_tool), None)
+        for name, handler in {
+            "pre_llm_call": self._turns.started,
+            "pre_api_request": self._turns.before_request,
+            "on_session_end": self._turns.ended,
+            "subagent_start": self._turns.subagent_started,
+            "post_tool_call": self._after_tool,
+            "pre_approval_request": self._asked,
+            "post_approval_response": self._answered,
+        }.items():
+            ctx.register_hook(name, self._shielded(handler))
+        self._lacks_middleware = not hasattr(ctx, "register_middleware")
+        attempt(lambda: ctx.register_middleware("tool_execution", self.around_tool), None)
 
-        def shielded(handler: Callable[[Event], None]) -> Callable[..., None]:
-            return lambda **event: self._shield(lambda: handler(event))
-
-        return {
-            "pre_llm_call": shielded(self._turn_started),
-            "pre_api_request": shielded(self._before_request),
-            "subagent_start": shielded(self._subagent_started),
-            "pre_tool_call": shielded(self._before_tool),
-            "post_tool_call": shielded(self._after_tool),
-            "pre_approval_request": shielded(self._asked),
-            "post_approval_response": shielded(self._answered),
-        }
+    def _shielded(self, handler: Callable[[Event], None]) -> Callable[..., None]:
+        return lambda **event: self._shield(lambda: handler(event))
 
     def around_tool(self, next_call: Callable[[Any], object], **event: Any) -> object:
         """The middleware: the only place that is always on the thread that runs the tool."""
@@ -134,28 +119,28 @@ class Reporter:
             self._link.lose()
             return None
 
-    def _turn_started(self, event: Event) -> None:
-        if (
-            event.get("platform") not in ("subagent", "cron")
-            and threading.current_thread().name != "bg-review"
-            and not str(event.get("user_message")).startswith(NOT_FROM_A_PERSON)
-        ):
-            self._link.send({"type": "turn", "conversation": _word(event, "session_id") or None})
-
-    def _before_request(self, event: Event) -> None:
-        if url := origin(_word(event, "base_url")):
-            self._link.add_endpoint(url)
-
-    def _subagent_started(self, event: Event) -> None:
-        self._parents.put(_word(event, "child_session_id"), _word(event, "parent_session_id"))
-
     def _before_tool(self, event: Event) -> None:
         self._thread.announced = event
         # Models reuse their ids.
-        self._reported.take(_key(event))
-        self._escalated.take((_key(event), _subject(event)))
+        self._reported.take(key_of(event))
+        self._escalated.take((key_of(event), subject_of(event)))
+        ids = {name: word(event, name) for name in ("session_id", "tool_call_id")}
+        self._announced.put(_dispatch_key(event), (ids, time.time()))
         attempt(self._escalations.watch, None)
         attempt(self._go_last, None)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Not while the plugin loads, when the approval layer must not be imported yet."""
+        with self._preparing:
+            was_prepared, self._is_prepared = self._is_prepared, True
+            if not was_prepared and self._lacks_middleware:
+                attempt(lambda: older.add_middleware(self.around_tool, self._ids), None)
+            if not was_prepared and older.is_older():
+                attempt(lambda: older.add_review_hook(self._shielded(self._answered)), None)
+
+    def _ids(self, task: str, call: str, tool: str) -> Event:
+        return (self._announced.get((task, call, tool)) or ({}, 0))[0]
 
     def _go_last(self) -> None:
         """Middleware that runs after ours could still change the arguments."""
@@ -165,50 +150,72 @@ class Reporter:
 
     def _escalation_settled(self, decision: Decision) -> None:
         event = self._thread.announced
-        self._escalated.put((_key(event), _subject(event)), decision)
+        self._escalated.put((key_of(event), subject_of(event)), decision)
 
     def _enter(self, event: Event) -> Call | None:
         outer = self._on_this_thread()
-        if outer and (outer.key, outer.subject) == (_key(event), _subject(event)):
+        if outer and (outer.key, outer.subject) == (key_of(event), subject_of(event)):
             return None  # parallel calls pass through the middleware twice
-        own = forecast(_word(event, "tool_name"), _args(event))
+        own = forecast(word(event, "tool_name"), args_of(event))
         if own == UNPROMPTED and not self._escalations.watching:
             own = UNREADABLE
-        decision = combined(self._escalated.take((_key(event), _subject(event))), own)
-        self._reported.put(_key(event), True)
-        return self._report(event, decision, threading.get_native_id())
+        escalated = self._escalated.take((key_of(event), subject_of(event)))
+        self._reported.put(key_of(event), True)
+        for released in self._chaperone.released_calls():
+            self._link.send({"type": "decision", "call": released, **RELEASED._asdict()})
+        call = self._report(event, combined(escalated, own), threading.get_native_id())
+        if self._chaperone.hooks(call.tool):
+            self._screen(call, was_asked=escalated is not None)
+        return call
+
+    def _screen(self, call: Call, was_asked: bool = False, has_run: bool = True) -> None:
+        """A call that goes ahead against the guard's objection stands refused."""
+        found = self._chaperone.screening(call.id, call.tool, args_of(call.event), call.announced)
+        if has_run or found.fields["result"] != "failed-open":
+            self._link.send({"type": "screening", "call": call.id, **found.fields})
+        if was_asked or not has_run:
+            self._chaperone.forget_hold(found)
+        if has_run and found.objection and not (was_asked and found.objection == "hold"):
+            self._decide(call, Decision("refused", "guard", f"{GUARD}: {found.objection}"))
 
     def _leave(self, call: Call, result: object) -> None:
         fields = parse_result(result)
         if call.tool == "terminal" and "pid" in fields:
-            self._jobs.put(_word(fields, "session_id"), call.id)
+            self._jobs.put(word(fields, "session_id"), call.id)
         self._decide(call, corrected(call.tool, call.decision, fields))
+        if self._chaperone.proxies(call.tool):
+            self._screen(call)
         call.findings += self._link.send({"type": "end", "call": call.id}).get("findings", [])
 
     def _after_tool(self, event: Event) -> None:
         """Reports the calls that never reached the middleware."""
         if event.get("status") == "blocked":
             decision = self._refusal(event)
-        elif self._reported.get(_key(event)):
+        elif self._reported.get(key_of(event)):
             return
+        elif self._lacks_middleware and word(event, "tool_name") not in BACKEND_TOOLS:
+            decision = UNPROMPTED  # the agent loop runs these itself, and has no gate
         else:
             decision = Decision("unknown", "unknown", f"seen only afterwards: {event['status']}")
-        self._link.send({"type": "end", "call": self._report(event, decision, None).id})
+        call = self._report(event, decision, None)
+        if self._chaperone.hooks(call.tool):
+            self._screen(call, has_run=False)
+        self._link.send({"type": "end", "call": call.id})
 
     def _refusal(self, event: Event) -> Decision:
-        cause = _word(event, "error_type")
+        cause = word(event, "error_type")
         announced = vars(self._thread).pop("announced", None)
-        escalated = self._escalated.take((_key(event), _subject(event)))
+        escalated = self._escalated.take((key_of(event), subject_of(event)))
         if cause in ("guardrail_block", "tool_scope_block"):
             return Decision("refused", "rule", cause)
         if cause != "plugin_block":
             return Decision("refused", "unknown", cause)
-        if announced is None or _key(announced) != _key(event):
+        if announced is None or key_of(announced) != key_of(event):
             # No plugin was asked: it is the background reviewer's list of allowed tools.
             return Decision("refused", "rule", "tool not allowed here")
         if escalated:
             return escalated if escalated.outcome == "refused" else Decision("refused")
-        return Decision("refused", "guard" if self._escalations.watching else "unknown")
+        return vetoed(word(event, "error_message"), self._escalations.watching)
 
     def _asked(self, _event: Event) -> None:
         if call := self._on_this_thread():
@@ -230,25 +237,29 @@ class Reporter:
         return call if call and call.thread == threading.get_native_id() else None
 
     def _report(self, event: Event, decision: Decision, thread: int | None) -> Call:
-        tool, args, outer = _word(event, "tool_name"), _args(event), self._running.get()
+        tool, args, outer = word(event, "tool_name"), args_of(event), self._running.get()
         call = Call(
             id=f"{self._prefix}-{next(self._numbers)}",
-            key=_key(event),
+            key=key_of(event),
             tool=tool,
-            conversation=_word(event, "session_id") or (outer.conversation if outer else None),
+            conversation=word(event, "session_id") or (outer.conversation if outer else None),
             thread=thread,
-            subject=_subject(event),
+            subject=subject_of(event),
             decision=decision,
+            event=event,
+            announced=(self._announced.take(_dispatch_key(event)) or ({}, time.time()))[1],
         )
+        if outer is None or outer.conversation != call.conversation:
+            self._turns.sample_mode(call.conversation or "", word(event, "task_id"))
+        place = backend() if tool in BACKEND_TOOLS else "local"
         message: Message = {
             "type": "call",
             "id": call.id,
             "tool": tool,
-            "agent_call_id": _word(event, "tool_call_id") or None,
-            "conversation": call.conversation,
-            "parent_conversation": call.conversation and self._parents.get(call.conversation),
+            "agent_call_id": word(event, "tool_call_id") or None,
+            **self._turns.conversations.fields(call.conversation),
             "thread": thread,
-            **describe(tool, args, _word(event, "task_id")),
+            **describe(tool, args, word(event, "task_id"), place, self._containers.follow(place)),
             **decision._asdict(),
         }
         if tool == "process" and "code" in message:
@@ -262,19 +273,12 @@ class Reporter:
             self._link.send({"type": "decision", "call": call.id, **decision._asdict()})
 
 
-def _word(fields: Event, name: str) -> str:
-    return str(fields.get(name) or "")
+def _dispatch_key(event: Event) -> tuple[str, str, str]:
+    """What Hermes still knows of a call where it dispatches it."""
+    return word(event, "task_id"), word(event, "tool_call_id"), word(event, "tool_name")
 
 
-def _args(event: Event) -> Args:
-    args = event.get("args")
-    return args if isinstance(args, dict) else {}
-
-
-def _key(event: Event) -> Key:
-    return _word(event, "session_id"), _word(event, "tool_call_id"), _word(event, "tool_name")
-
-
-def _subject(event: Event) -> int:
-    """Tells apart calls that share an id, so that one cannot borrow the other's approval."""
-    return hash(tuple(str(_args(event).get(name)) for name in SUBJECT_ARGS))
+def _go_first(hook: Callable[..., None]) -> None:
+    """So that whatever another plugin records of a call comes after our note of its time."""
+    hooks = module("hermes_cli.plugins").get_plugin_manager()._hooks["pre_tool_call"]
+    hooks.sort(key=lambda entry: entry is not hook)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from .host import attempt, module
 from .link import Message
 
-PREFIX = "mcp__"
+PREFIX = "mcp_"
 MAX_NAMES = 256
 MAX_LENGTH = 4096
 PATH_KEY = re.compile(r"path|file|dir|folder|dest|target|output", re.IGNORECASE)
@@ -23,7 +23,7 @@ def describe_served(tool: str, args: Mapping[str, object]) -> Message:
         elif PATH_KEY.search(key) and "content" not in key.lower():
             paths.append(os.path.expanduser(text))
     return {
-        "service": attempt(lambda: _server_words(tool), None),
+        "service": attempt(lambda: server_words(tool), None),
         "writes": paths[:MAX_NAMES] or None,
         "urls": urls[:MAX_NAMES] or None,
     }
@@ -47,7 +47,7 @@ def strings(key: str, value: object) -> Iterator[tuple[str, str]]:
             yield from strings(key, item)
 
 
-def _server_words(tool: str) -> list[str] | None:
+def server_words(tool: str) -> list[str] | None:
     """How the command line of the tool's server ends, if it runs on this machine."""
     mcp = module("tools.mcp_tool")
     config = mcp._servers[mcp._mcp_tool_server_names[tool]]._config

@@ -208,12 +208,7 @@ impl World {
     }
 
     fn tries(&mut self, pid: u32, action: Action, errno: i32) -> u64 {
-        self.add(Body::Effect(Rc::new(Effect {
-            actor: self.actors[&pid],
-            errno,
-            datagram: false,
-            action,
-        })));
+        self.add(Body::Effect(Rc::new(Effect { errno, ..Effect::new(self.actors[&pid], action) })));
         self.effects += 1;
         self.effects
     }

@@ -1,0 +1,133 @@
+//! Follows a command into a container. An engine starts it outside the tree, so it is known by a
+//! ticket at the end of its arguments.
+
+use std::{collections::HashMap, rc::Rc};
+
+use anyhow::{Context, Result, anyhow};
+use aya::maps::{self, MapData};
+use bytemuck::must_cast;
+use observer_common::{Header, Member, Ticket};
+
+use super::{MemberWords, Tree, kernel_mark, mounts::Mounts};
+use crate::{
+    name::Name,
+    path,
+    process::{self, Entry},
+    record::{Action, Actor, Body, Cause, Effect, Gap, Mark},
+};
+
+struct Invitation {
+    tree: Tree,
+    mark: Mark,
+    /// An engine's client passes the ticket on; this program is the one that is meant.
+    program: Name,
+}
+
+struct Container {
+    /// Its oldest process. A namespace's number is soon used again, so this one vouches for it.
+    holder: u32,
+    mounts: Mounts,
+}
+
+pub struct Containers {
+    invited: maps::HashMap<MapData, Ticket, MemberWords>,
+    invitations: HashMap<Ticket, Invitation>,
+    /// By mount namespace.
+    known: HashMap<(Tree, u32), Container>,
+}
+
+impl Containers {
+    pub(super) fn new(invited: maps::HashMap<MapData, Ticket, MemberWords>) -> Self {
+        Self { invited, invitations: HashMap::new(), known: HashMap::new() }
+    }
+
+    pub fn invite(&mut self, tree: Tree, mark: Mark, program: Name) -> Result<Ticket> {
+        let random =
+            getrandom::u64().map_err(|error| anyhow!("no source of randomness: {error}"))?;
+        let ticket = format!("{random:016x}").as_bytes().try_into()?;
+        let member = Member { mark: kernel_mark(Some(mark)), tree, ..Member::default() };
+        self.invited
+            .insert(ticket, must_cast::<_, MemberWords>(member), 0)
+            .context("too many tickets are out")?;
+        self.invitations.insert(ticket, Invitation { tree, mark, program });
+        Ok(ticket)
+    }
+
+    /// True if its command never came.
+    pub fn withdraw(&mut self, ticket: &Ticket) -> bool {
+        self.invited.remove(ticket).ok();
+        self.invitations.remove(ticket).is_some()
+    }
+
+    /// A process in the tree's container that has this mount namespace.
+    pub(super) fn holder(&self, tree: Tree, namespace: u32) -> Option<u32> {
+        self.known.get(&(tree, namespace)).map(|container| container.holder)
+    }
+
+    /// A process in one of the tree's containers.
+    pub fn any_holder(&self, tree: Tree) -> Option<u32> {
+        self.known.iter().find(|((own, _), _)| *own == tree).map(|(_, container)| container.holder)
+    }
+
+    pub fn forget_ended(&mut self, is_open: impl Fn(Tree) -> bool) {
+        self.known.retain(|&(tree, namespace), container| {
+            is_open(tree) && process::mount_namespace(container.holder) == Some(namespace)
+        });
+    }
+
+    /// Marks an effect in a container as one. Returns the records that must come before it.
+    pub(super) fn place(&mut self, header: &Header, effect: &mut Rc<Effect>) -> Vec<Body> {
+        let earlier = self.redeem(header, effect).unwrap_or_default();
+        if let Some(container) = self.known.get(&(header.member.tree, header.mounts)) {
+            let effect = Rc::make_mut(effect);
+            effect.in_container = true;
+            for file in effect.action.files_mut() {
+                // Where it begins is not known, so it must not pass for the container's own.
+                file.host = if file.partial {
+                    Some(file.path.clone())
+                } else {
+                    container.mounts.on_host(&file.path)
+                };
+            }
+        }
+        earlier
+    }
+
+    fn redeem(&mut self, header: &Header, effect: &Effect) -> Option<Vec<Body>> {
+        let Action::Exec(exec) = &effect.action else { return None };
+        let (tree, ticket) = (header.member.tree, exec.argv.last()?.last_chunk()?);
+        let is_meant = |invitation: &&Invitation| {
+            invitation.tree == tree
+                && path::file_name(&exec.argv[0]) == &*invitation.program
+                && effect.actor.mark.is_some_and(|mark| {
+                    (mark.agent, mark.thread) == (invitation.mark.agent, invitation.mark.thread)
+                })
+        };
+        let agent = self.invitations.get(ticket).filter(is_meant)?.mark.agent;
+        self.withdraw(ticket);
+        let child = Actor { image: effect.actor.image.wrapping_sub(1), ..effect.actor };
+        let mut records = vec![Body::Fork { child, parent: agent }];
+        let is_new = process::mount_namespace(agent) != Some(header.mounts)
+            && self.holder(tree, header.mounts).is_none();
+        if is_new {
+            match Container::find(header.mounts, agent) {
+                Some(container) => _ = self.known.insert((tree, header.mounts), container),
+                None => records.push(Body::Gap(Gap::new(
+                    Cause::UnresolvedPath,
+                    "a container's mounts could not be read, so its paths were taken for this machine's",
+                ))),
+            }
+        }
+        Some(records)
+    }
+}
+
+impl Container {
+    fn find(namespace: u32, agent: u32) -> Option<Self> {
+        let inside = Entry::all()
+            .into_iter()
+            .filter(|entry| process::mount_namespace(entry.pid) == Some(namespace));
+        let holder = inside.min_by_key(|entry| entry.start)?.pid;
+        Some(Self { holder, mounts: Mounts::read(holder, agent).ok()? })
+    }
+}

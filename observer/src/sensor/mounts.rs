@@ -1,0 +1,83 @@
+//! Mount tables, and which of a container's paths lead to this machine's files.
+
+use std::{fs, io, sync::LazyLock};
+
+use bstr::ByteSlice;
+use regex::bytes::{Captures, Regex};
+
+use crate::{name::Name, path};
+
+struct Mount {
+    device: Name,
+    /// The folder of the device that it shows, and where it shows it.
+    root: Name,
+    point: Name,
+}
+
+/// Each mount point of a container, with its folder on this machine if it has one.
+pub struct Mounts(Vec<(Name, Option<Name>)>);
+
+fn table(text: &[u8]) -> Vec<Mount> {
+    static OCTAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\([0-3][0-7]{2})").expect("it is valid"));
+    let byte =
+        |escape: &Captures| [escape[1].iter().fold(0, |byte, digit| 8 * byte + (digit - b'0'))];
+    let mount = |line: &[u8]| {
+        let mut fields =
+            line.split_str(" ").skip(2).map(|field| Name::from(&*OCTAL.replace_all(field, byte)));
+        Some(Mount { device: fields.next()?, root: fields.next()?, point: fields.next()? })
+    };
+    text.lines().filter_map(mount).collect()
+}
+
+impl Mounts {
+    /// Takes a process inside the container, and one outside.
+    pub fn read(inside: u32, outside: u32) -> io::Result<Self> {
+        let read = |pid| fs::read(format!("/proc/{pid}/mountinfo"));
+        Ok(Self::between(&read(inside)?, &read(outside)?))
+    }
+
+    fn between(inside: &[u8], outside: &[u8]) -> Self {
+        let outside = table(outside);
+        let source = |mount: &Mount| {
+            let same = outside.iter().filter(|outer| outer.device == mount.device);
+            let holding =
+                same.filter_map(|outer| Some((outer, path::below(&outer.root, &mount.root)?)));
+            let (outer, rest) =
+                holding.min_by_key(|(outer, _)| (outer.root.len(), outer.point.len()))?;
+            // The engine mounts the container's root outside too, but that is nobody else's.
+            Some(path::join(&outer.point, rest))
+                .filter(|source| mount.point.len() > 1 || source.len() == 1)
+        };
+        Self(table(inside).iter().map(|mount| (mount.point.clone(), source(mount))).collect())
+    }
+
+    /// `None` for the container's own files.
+    pub fn on_host(&self, path: &[u8]) -> Option<Name> {
+        let holding = self
+            .0
+            .iter()
+            .filter_map(|(point, source)| Some((point, source, path::below(point, path)?)));
+        let (_, source, rest) = holding.max_by_key(|(point, ..)| point.len())?;
+        Some(path::join(source.as_ref()?, rest))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mount_of_an_outer_folder_reaches_the_host() {
+        let outside = b"1 0 8:1 / / rw - ext4 a rw\n2 1 8:2 /@home /home rw - btrfs b rw\n\
+            3 1 0:50 / /var/lib/docker/x/merged rw - overlay o rw\n";
+        let inside = b"4 0 0:50 / / rw - overlay o rw\n5 4 0:51 / /tmp rw - tmpfs t rw\n\
+            6 4 8:2 /@home/ada/my\\040app /work rw - btrfs b rw\n7 6 0:52 / /work/out rw - tmpfs t rw\n";
+        let mounts = Mounts::between(inside, outside);
+        assert_eq!(mounts.on_host(b"/work/a"), Some("/home/ada/my app/a".into()));
+        for own in ["/etc/passwd", "/tmp/a", "/work/out/a", "/workshop"] {
+            assert_eq!(mounts.on_host(own.as_bytes()), None, "{own}");
+        }
+        assert_eq!(Mounts::between(outside, outside).on_host(b"/etc"), Some("/etc".into()));
+    }
+}
