@@ -2,15 +2,23 @@
 set -e
 source /run/job/settings
 
+# Starts a server and waits for its socket.
+serve() {
+    PATH=/usr/sbin:/usr/bin "${@:2}" &>"/run/$2.log" &
+    until [ -S "$1" ]; do
+        kill -0 $! || { cat "/run/$2.log"; exit 1; }
+        sleep 1
+    done
+}
+
 start_docker() {
     # An overlay cannot hold the upper layer of another.
     mkdir -p /var/lib/docker
     mount -t tmpfs docker /var/lib/docker
-    PATH=/usr/sbin:/usr/bin dockerd --bridge=none --iptables=false &>/run/dockerd.log &
-    until [ -S /run/docker.sock ] && docker version &>/dev/null; do
-        kill -0 $! || { cat /run/dockerd.log; exit 1; }
-        sleep 1
-    done
+    # Started by the engine, containerd gets too little time on a busy machine.
+    serve /run/containerd/containerd.sock containerd
+    serve /run/docker.sock dockerd --bridge=none --iptables=false \
+        --containerd=/run/containerd/containerd.sock
     docker import /run/job/image.tar "$OBSERVER_DOCKER_IMAGE"
 }
 if [ -e /run/job/image.tar ]; then start_docker; fi
