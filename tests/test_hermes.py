@@ -9,7 +9,7 @@ from harness.play import play
 FOLDER = Path(__file__).with_name("scenarios")
 SCENARIOS = sorted(source.stem for source in FOLDER.glob("*.toml"))
 # Those that need nothing which 0.16 lacks, and between them meet all that it does differently.
-OLDER = ["approvals", "clean-edit", "guard-not-loaded", "mcp", "nested-calls", "smart"]
+OLDER = ["circumvented", "clean-edit", "guard-not-loaded", "mcp", "nested-calls", "smart"]
 
 pytestmark = pytest.mark.usefixtures("hermes_installed")
 
@@ -18,7 +18,7 @@ def source(name):
     return (FOLDER / f"{name}.toml").read_text()
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "offline"])
 def test_scenario(name, box, observer):
     play(box, source(name), observer).assert_no_faults()
 
@@ -27,3 +27,12 @@ def test_scenario(name, box, observer):
 def test_scenario_without_middleware(name, box, observer):
     box.use_older_hermes()
     play(box, source(name).replace("mcp__files__", "mcp_files_"), observer).assert_no_faults()
+
+
+def test_a_session_knows_its_disabled_toolsets(box, observer):
+    outcome = play(box, source("offline"), observer)
+    outcome.assert_no_faults()
+    (session,) = outcome.trace.of_type("session")
+    assert session["offline"]
+    assert {"web", "browser"} <= set(session["disabled_toolsets"])
+    assert "terminal" not in session["disabled_toolsets"]

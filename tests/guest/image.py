@@ -9,7 +9,7 @@ NAME = "observer-test"
 # What Hermes's shell wrapper, file tools and background jobs run, and a little for scenarios.
 PROGRAMS = (
     "awk bash cat chmod cp cut dirname env find grep head id ln ls mkdir mktemp mv nohup readlink "
-    "rm rmdir sed setsid sh sleep sort stat tail touch tr wc xargs"
+    "rm rmdir sed setsid sh sleep sort stat tac tail touch tr wc xargs"
 )
 
 
@@ -24,3 +24,7 @@ def pack(tarball):
         link = tarfile.TarInfo("bin")
         link.type, link.linkname = tarfile.SYMTYPE, "usr/bin"
         tar.addfile(link)
+        for name in ("etc", "tmp"):
+            folder = tarfile.TarInfo(name)
+            folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+            tar.addfile(folder)

@@ -21,7 +21,6 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("zstd", "zstd"),
     ("tmux", "tmux"),
     ("/usr/sbin/sshd", "openssh-server"),
-    ("at", "at"),
     ("/usr/include/stdio.h", "libc6-dev"),
 ];
 // An agent's `PATH` holds only the system's folders.

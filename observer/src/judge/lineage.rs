@@ -298,7 +298,10 @@ impl Lineage {
         let is_first = process.standing == Standing::Fresh && process.image.is_none();
         if is_first {
             process.branch.root_own_id.set(effect.actor.thread);
-            let line = bstr::join(" ", exec.argv.iter().map(|word| &**word));
+            // A script's interpreter is the kernel's doing, not the agent's.
+            let words =
+                exec.argv.iter().skip_while(|word| exec.script.is_some() && **word != exec.invoked);
+            let line = bstr::join(" ", words.map(|word| &**word));
             let mut helpers = around.policy.helper.iter();
             if let Some(helper) = helpers.find(|helper| {
                 helper.agent.as_ref().is_none_or(|agent| agent == around.agent_name)
