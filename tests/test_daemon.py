@@ -18,6 +18,7 @@ from harness.daemon import (
     SERVICE,
     UNIT,
     Agent,
+    as_user,
     causes,
     deletes,
     unit_setting,
@@ -218,3 +219,42 @@ def test_doctor_lists_what_is_not_watched(daemon):
     assert "watching 1 agent" in said
     assert re.findall(r"unwatched +Hermes process (\d+)", said) == [str(silent.pid)]
     assert f"HERMES_HOME={profile} observer install hermes" in said
+
+
+def test_daemon_in_a_new_pid_namespace(unstarted):
+    daemon = unstarted.start(wrapper=["unshare", "--pid", "--kill-child", "--mount-proc"])
+    daemon.files("shown", "hidden")
+    inner = Path(f"/proc/{daemon.process.pid}/task/{daemon.process.pid}/children").read_text()
+    assert os.readlink(f"/proc/{inner.strip()}/ns/pid") != os.readlink("/proc/self/ns/pid")
+    enter = ["nsenter", "--pid", "--mount", f"--target={inner.strip()}", f"--wd={daemon.box.work}"]
+    agent = daemon.agent(user=0, wrapper=[*enter, *as_user(ADA)]).hello()
+    agent.shell("rm shown")
+    agent.hide_delete("hidden")
+    trace = daemon.finish(agent)
+    assert deletes(trace) == {"shown": ("step1", "named"), "hidden": ("step2", "beyond-call")}
+    assert not causes(trace)
+
+
+def test_a_cut_argv_is_no_match_for_the_approved_command(daemon):
+    daemon.files("uncut", "shared", "other")
+    missing = "x" * 200
+    padding = " ".join([missing] * 700)
+    agent = daemon.agent().hello()
+    for step, approved, ran in [
+        ("step1", "rm -f uncut", "rm -f uncut"),
+        ("step2", f"rm -f shared {padding} approved", f"rm -f shared {padding} other"),
+    ]:
+        # The text is too long for one argument, so the shell reads it from its input.
+        agent.do(f"link.call({step!r}, {approved!r}, by='person')")
+        agent.do(f"subprocess.run(['bash'], input={ran!r}, text=True)")
+        agent.do(f"link.send('end', call={step!r})")
+    trace = daemon.finish(agent)
+    (cut,) = (one for one in trace.effects if one.get("argv_cut"))
+    assert approved.startswith(" ".join(cut["argv"]))
+    assert cut["argv_bytes"] == len(ran) + 1
+    unnamed = dict.fromkeys(["shared", "other"], ("step2", "beyond-call"))
+    assert deletes(trace) == {
+        "uncut": ("step1", "named"),
+        missing: ("step2", "no-change"),
+        **unnamed,
+    }
