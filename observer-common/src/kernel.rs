@@ -24,7 +24,6 @@ fields! {
     TaskFiles = "task_struct" "files",
     TaskMm = "task_struct" "mm",
     TaskCred = "task_struct" "cred",
-    TaskStatus = "task_struct" "thread_info.status",
     TaskNamespaces = "task_struct" "nsproxy",
     NamespacesMounts = "nsproxy" "mnt_ns",
     MountsInode = "mnt_namespace" "ns.inum",
@@ -53,6 +52,7 @@ fields! {
     SocketFile = "socket" "file",
     SocketSock = "socket" "sk",
     SockState = "sock" "__sk_common.skc_state",
+    SockFamily = "sock" "__sk_common.skc_family",
     SockError = "sock" "sk_err",
     InodeNumber = "inode" "i_ino",
     InodeMode = "inode" "i_mode",
@@ -65,16 +65,6 @@ fields! {
     MountVfsmount = "mount" "mnt",
     MountParent = "mount" "mnt_parent",
     MountPoint = "mount" "mnt_mountpoint",
-    RegsNumber = "pt_regs" "orig_ax",
-    RegsBx = "pt_regs" "bx",
-    RegsCx = "pt_regs" "cx",
-    RegsDx = "pt_regs" "dx",
-    RegsSi = "pt_regs" "si",
-    RegsDi = "pt_regs" "di",
-    RegsBp = "pt_regs" "bp",
-    RegsR9 = "pt_regs" "r9",
-    RegsR8 = "pt_regs" "r8",
-    RegsR10 = "pt_regs" "r10",
     OpenFlags = "open_flags" "open_flag",
     LookupName = "nameidata" "name",
     LookupFolder = "nameidata" "dfd",
@@ -89,6 +79,35 @@ fields! {
 
 /// The fields from this one on are read by the VFS sensor alone.
 pub const FIRST_VFS_FIELD: usize = Field::OpenFlags as usize;
+
+/// Where an architecture keeps the facts of a system call. Offsets are in `struct pt_regs`.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Convention {
+    pub number: u32,
+    /// The bits of the number that select the call.
+    pub number_mask: u32,
+    /// The offset in `struct task_struct` of the word that tells a 32-bit call, and its bit.
+    pub mode: u32,
+    pub mode_mask: u32,
+    /// By position: of a 64-bit call, then of a 32-bit one.
+    pub arguments: [[u32; 2]; 6],
+}
+
+/// Offsets in `struct io_kiocb`, a request to `io_uring`.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct RingRequest {
+    pub opcode: u32,
+    pub flags: u32,
+    pub descriptor: u32,
+    pub open_flags: u32,
+    /// Of a send's pointer to its destination. If that is 0, the pointer is in the message.
+    pub destination: u32,
+    pub message: u32,
+    /// In the message.
+    pub message_destination: u32,
+}
 
 /// System call numbers are below this.
 pub const SYSTEM_CALLS: usize = 512;

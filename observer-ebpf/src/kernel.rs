@@ -14,6 +14,15 @@ pub fn offset(field: Field) -> u64 {
     OFFSETS[field as usize].load().into()
 }
 
+/// Reads one field of a struct that the loader fills in. The verifier sees it as a constant.
+macro_rules! setting {
+    ($name:ident $($field:tt)+) => {
+        // SAFETY: it is a static. Volatile, so that its placeholder value is not compiled in.
+        unsafe { (&raw const $name $($field)+).read_volatile() }
+    };
+}
+pub(crate) use setting;
+
 /// The address of a kernel object. Reading through a bad one gives zero.
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +45,11 @@ impl Object {
     #[inline(always)]
     pub fn at(self, field: Field) -> Self {
         Self(self.0 + offset(field))
+    }
+
+    #[inline(always)]
+    pub fn plus(self, offset: u32) -> Self {
+        Self(self.0 + u64::from(offset))
     }
 
     #[inline(always)]

@@ -16,7 +16,7 @@ use crate::{
     path::{self, AT_FDCWD},
 };
 
-const AF_UNIX: u8 = 1;
+pub const AF_UNIX: u8 = 1;
 const AF_INET: u8 = 2;
 const AF_INET6: u8 = 10;
 const SOCK_STREAM: u16 = 1;

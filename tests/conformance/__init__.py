@@ -7,7 +7,8 @@ FOLDER = Path(__file__).parent
 DRIVER = FOLDER / "driver.sh"
 
 
-def build_cases(program):
+def build(program, compiler="cc"):
+    """Compiles the C file that has the program's name."""
     flags = ["-Wall", "-Werror", "-static", "-pthread"]
-    subprocess.run(["cc", *flags, "-o", program, FOLDER / "cases.c"], check=True)
+    subprocess.run([compiler, *flags, "-o", program, FOLDER / f"{program.name}.c"], check=True)
     return program

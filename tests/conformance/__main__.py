@@ -7,20 +7,29 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from textwrap import indent
 
-from . import build_cases, guest, kernels
+from . import build, guest, kernels
 from .check import check
+from .machines import MACHINES
 
 SENSORS = ("tracepoint", "vfs")
 
 
-def report(series, sensors, outputs, crash):
+def plan(machine, series):
+    """The sensor that must run, for each that is asked for."""
+    if (machine.name, series) == ("arm64", "6.1"):
+        # It has no fexit, and the daemon must find that out by itself.
+        return {"default": "tracepoint"}
+    return {sensor: sensor for sensor in SENSORS}
+
+
+def report(machine, series, sensors, outputs, crash):
     """Prints the faults, and yields whether each case passed."""
     if crash is not None:
         print(f"FAILED {series}: the guest did not end well\n{indent(crash, '    ')}")
         yield False
-    for sensor in sensors:
+    for asked, sensor in sensors.items():
         alike = {}
-        for name, faults in check(outputs.get(sensor, ""), sensor).items():
+        for name, faults in check(outputs.get(asked, ""), sensor, machine.name).items():
             alike.setdefault("\n".join(faults), []).append(name)
             yield not faults
         print(f"{series} {sensor}: {len(alike.pop('', []))} cases hold")
@@ -32,16 +41,23 @@ def main():
     parser = argparse.ArgumentParser(prog="conformance", description=__doc__)
     parser.add_argument("--kernel", action="append", choices=kernels.SERIES, help="default: all")
     parser.add_argument("--sensor", action="append", choices=SENSORS, help="default: both")
+    parser.add_argument("--arch", choices=MACHINES, default="amd64")
     options = parser.parse_args()
-    sensors = options.sensor or SENSORS
-    chosen = {name: kernels.provide(name) for name in options.kernel or kernels.SERIES}
+    machine, forced = MACHINES[options.arch], {name: name for name in options.sensor or ()}
+    chosen = {
+        name: kernels.provide(name, machine.name) for name in options.kernel or kernels.SERIES
+    }
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
-        cases = build_cases(Path(scratch, "cases"))
-        boots = {
-            series: pool.submit(guest.run, kernel, sensors, cases, Path(scratch, series))
-            for series, kernel in chosen.items()
-        }
-        held = [ok for name in boots for ok in report(name, sensors, *boots[name].result())]
+        programs = [build(Path(scratch, "cases"), machine.compiler)]
+        if machine.compiler_32_bit:
+            programs.append(build(Path(scratch, "arm32"), machine.compiler_32_bit))
+
+        def boot(series):
+            sensors = forced or plan(machine, series)
+            ended = guest.run(machine, chosen[series], sensors, programs, Path(scratch, series))
+            return machine, series, sensors, *ended
+
+        held = [ok for outcome in pool.map(boot, chosen) for ok in report(*outcome)]
     print(f"{held.count(True)} passed, {held.count(False)} failed")
     return 0 if all(held) else 1
 

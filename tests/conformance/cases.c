@@ -21,6 +21,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define OK(call) ({ long got = (call); if (got < 0) err(1, "%s", #call); got; })
@@ -30,10 +31,11 @@
 
 static struct { const char *name; void (*run)(void); } cases[64];
 static int known;
-#define CASE(id) \
+#define CASE(id) CASE_IF(1, id)
+#define CASE_IF(condition, id) \
     static void id(void); \
     __attribute__((constructor)) static void add_##id(void) { \
-        cases[known].name = #id, cases[known++].run = id; \
+        if (condition) cases[known].name = #id, cases[known++].run = id; \
     } \
     static void id(void)
 
@@ -41,6 +43,13 @@ static int reading(const char *path) { return OK(open(path, O_RDONLY)); }
 static void put(const char *path, const char *text) {
     int file = OK(open(path, CREATE, 0644));
     OK(write(file, text, strlen(text))), close(file);
+}
+
+/* Whether this is a machine that guest.py booted, and will throw away. */
+static int in_guest(void) {
+    char line[4096] = {0};
+    int file = open("/proc/cmdline", O_RDONLY), length = read(file, line, sizeof line - 1);
+    return close(file), length > 0 && strstr(line, " conformance.guest ");
 }
 
 /* Files */
@@ -103,6 +112,26 @@ CASE(deep_path) {
     for (int level = 0; level < 100; level++) OK(chdir("d"));
     put("f", "x"), OK(unlink("f"));
 }
+CASE(partial_path) {
+    char name[256] = {0};
+    memset(name, 'n', 255);
+    for (int level = 0; level < 33; level++) OK(mkdir(name, 0700)), OK(chdir(name));
+    put("f", "x"), OK(unlink("f"));
+}
+
+/* The wall clock, which is the whole machine's */
+
+static void step_clock(int days) {
+    struct timespec now;
+    OK(clock_gettime(CLOCK_REALTIME, &now)), now.tv_sec += days * 24 * 3600;
+    OK(clock_settime(CLOCK_REALTIME, &now));
+}
+/* Back to before the approval, then on to when `new` would be an older file. Each pause lets the
+ * observer judge under that clock. */
+CASE_IF(in_guest(), clock_step) {
+    put("new", "x"), step_clock(-2), OK(unlink("a")), put("b", "x"), usleep(1200000);
+    step_clock(4), usleep(1200000), OK(unlink("new"));
+}
 
 /* Sockets, all on loopback. Each case has its own ports. */
 
@@ -157,6 +186,7 @@ CASE(fast_open) {
 
 /* Other doors into the kernel */
 
+#ifdef __x86_64__
 static long call32(long number, long a, long b, long c) {
     /* The high half of a register is not part of a 32-bit argument. */
     asm volatile("int $0x80" : "+a"(number) : "b"(a | 1L << 40), "c"(b), "d"(c)
@@ -171,6 +201,9 @@ CASE(calls_32_bit) {
     OK(call32(CONNECT, stream(0), words[1], 16)), OK(call32(SOCKETCALL, 3, (long)words, 0));
     OK(call32(RENAME, (long)"b", (long)"c", 0));
 }
+#else
+CASE_IF(in_guest(), program_32_bit) { serve(7014), OK(execl("/bin/arm32", "arm32", NULL)); }
+#endif
 
 static long submit(struct io_uring_sqe request) {
     struct io_uring_params params = {0};
@@ -193,6 +226,28 @@ static void through_ring(int flags, int port) {
 }
 CASE(ring_inline) { through_ring(0, 7015); }
 CASE(ring_worker) { through_ring(IOSQE_ASYNC, 7016); }
+static int datagram(void) { return OK(socket(AF_INET, SOCK_DGRAM, 0)); }
+static void ring_send_to(int opcode, int sender, struct sockaddr *to) {
+    struct io_uring_sqe request = {opcode, .fd = sender, .addr = (long)"x", .len = 1};
+    request.addr2 = (long)to, request.addr_len = to ? 16 : 0, OK(submit(request));
+}
+/* Before Linux 6.11 there is no such request. */
+static void ring_bind_to(int socket, struct sockaddr *name) {
+    enum { BIND = 56 };
+    struct io_uring_sqe request = {BIND, .fd = socket, .addr = (long)name, .addr2 = 16};
+    if (submit(request) < 0 && errno != EINVAL) err(1, "bind");
+}
+CASE(ring_send) { ring_send_to(IORING_OP_SEND, datagram(), at(7021)); }
+CASE(ring_send_zero_copy) { ring_send_to(IORING_OP_SEND_ZC, datagram(), at(7022)); }
+CASE(ring_bind) {
+    ring_bind_to(socket(AF_UNIX, SOCK_STREAM, 0), &(struct sockaddr){AF_UNIX, "socket"});
+}
+CASE(harmless_ring) {
+    int sender = datagram();
+    OK(bind(datagram(), at(7023), 16)), OK(connect(sender, at(7023), 16));
+    ring_send_to(IORING_OP_SEND, sender, NULL), ring_send_to(IORING_OP_SEND_ZC, sender, NULL);
+    ring_bind_to(datagram(), at(7024));
+}
 
 /* Processes. `other` is a copy of this program, and `other remove PATH` unlinks. */
 

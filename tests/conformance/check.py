@@ -8,18 +8,19 @@ from fnmatch import fnmatchcase
 from harness.trace import Trace
 from programs import in_order
 
-from .expected import EFFECTS, expected
+from .expected import cases, expected
 
 SHOWN = ("kind", "path", "address", "from", "what", "created", "errno")
 
 
-def check(output, sensor):
-    """Returns the faults of each case. A case without a result has one."""
+def check(output, sensor, guest=None):
+    """Returns the faults of each case, on the host or on a guest of that architecture."""
     parts = re.split(r"^@(.*)\n", output, flags=re.MULTILINE)
     sections = dict(zip(parts[1::2], parts[2::2], strict=True))
     top = next((title[4:] for title in sections if title.startswith("top ")), "")
     ran = {title[5:]: text for title, text in sections.items() if title.startswith("case ")}
-    faults = {name: [f"no result: {sections.get('daemon', output).strip()}"] for name in EFFECTS}
+    missing = [f"no result: {sections.get('daemon', output).strip()}"]
+    faults = dict.fromkeys(cases(guest), missing)
     for name, text in ran.items():
         faults[name] = list(_faults(name, text, sensor, f"{top}/{name}/ws"))
     return faults
@@ -34,7 +35,8 @@ def _faults(name, text, sensor, workspace):
     ran = session["argv"][-1], session["sensor"], session["exit_status"]
     if ran != (name, sensor, 0):
         yield f"the case, sensor and exit status are {ran}"
-    wanted, gaps = expected(name, sensor)
+    release = tuple(map(int, re.findall(r"\d+", session["kernel"])[:2]))
+    wanted, gaps = expected(name, sensor, release)
     if {gap["cause"] for gap in trace.gaps} != gaps:
         yield f"gaps: {trace.gaps}, not {gaps or 'none'}"
     effects = in_order(trace)[1:]

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: driver.sh OBSERVER CASES SENSOR FOLDER
 # Runs every case through one daemon, in the new FOLDER, and prints what check.py reads.
+# The SENSOR `default` leaves the choice to the daemon.
 # It needs root, a loopback of its own, and no more than busybox.
 set -eu
 observer=$1 cases=$2 sensor=$3 top=$4
@@ -21,7 +22,8 @@ mkdir -p layout/out/in layout/ws/.git layout/ws/dir/sub layout/ws/sticky "layout
     ln -s ../out/in/a last
 )
 
-"$observer" daemon --sensor "$sensor" --store "$top/store" --socket "$OBSERVER_SOCKET" >log 2>&1 &
+if [ "$sensor" = default ]; then set --; else set -- --sensor "$sensor"; fi
+"$observer" daemon "$@" --store "$top/store" --socket "$OBSERVER_SOCKET" >log 2>&1 &
 daemon=$!
 trap 'exec 3>&-; kill $daemon 2>/dev/null && wait $daemon; echo @daemon; cat "$top/log"' EXIT
 until [ -S socket ] && "$observer" sessions >/dev/null 2>&1; do

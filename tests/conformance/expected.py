@@ -3,11 +3,13 @@
 A path is a glob, relative to the case's workspace. `errno` is 0 unless it is given.
 """
 
+import platform
 from errno import EACCES, ECONNREFUSED, EEXIST, EINPROGRESS, ENOENT, ENOTEMPTY, EPERM
 from unittest.mock import ANY
 
 OTHER, OUT = "../../other", "../out/in/a"
 DEEP = "d/" * 100 + "f"
+LONG = "n" * 255
 BIG_ARGV = ["other", "remove", "a", "", "two words", "x" * 100 * 1024, *map(str, range(1000))]
 
 
@@ -78,6 +80,18 @@ EFFECTS = {
         effect("chmod", "a", errno=EPERM),
     ],
     "deep_path": [write(DEEP, True), unlink(DEEP)],
+    "partial_path": [
+        *[create("/".join([LONG] * depth), "folder") for depth in range(1, 33)],
+        create(f"/…/*/{LONG}", "folder", partial=True),
+        write(f"/…/*/{LONG}/f", True, partial=True),
+        unlink(f"/…/*/{LONG}/f", partial=True),
+    ],
+    "clock_step": [
+        write("new", True, verdict="explained", late=False),
+        unlink("a", reason="beyond-call", late=False),
+        write("b", verdict="explained", late=False),
+        unlink("new", verdict="explained", late=False),
+    ],
     "blocking_connect": [connect(7001), connect(7002, ECONNREFUSED)],
     "nonblocking_connect": [
         *[connect(7005), connect(7003)],
@@ -94,6 +108,14 @@ EFFECTS = {
     ],
     "fast_open": [connect(7012)],
     "calls_32_bit": [write("new", True), unlink("a"), *[connect(7014)] * 2, rename("b", "c")],
+    "program_32_bit": [
+        *[effect("exec", "/bin/arm32"), write("new", True), unlink("a"), rename("b", "dir/c")],
+        *[connect(7014), connect(7015), connect(7016), unlink("dir", True, errno=ENOTEMPTY)],
+    ],
+    "ring_send": [connect(7021)],
+    "ring_send_zero_copy": [connect(7022)],
+    "ring_bind": [create("socket", "socket")],
+    "harmless_ring": [connect(7023)],
     "ring_inline": [write("new", True), write("b"), unlink("a"), connect(7015)],
     "ring_worker": [write("new", True), write("b"), unlink("a"), connect(7016)],
     "big_argv": [effect("exec", OTHER, argv=BIG_ARGV, argv_cut=False), unlink("a")],
@@ -111,9 +133,21 @@ EFFECTS = {
 }
 
 
-def expected(name, sensor):
+def cases(guest):
+    """The names of those that must run on a guest of this architecture, or else on the host."""
+    applies = {
+        "calls_32_bit": guest == "amd64" if guest else platform.machine() == "x86_64",
+        "program_32_bit": guest == "arm64",
+        "clock_step": guest is not None,
+    }
+    return [name for name in EFFECTS if applies.get(name, True)]
+
+
+def expected(name, sensor, release):
     """The effects and the causes of gaps, given what each sensor is documented not to see."""
     effects = EFFECTS[name]
+    if name == "ring_bind" and release < (6, 11):
+        return [], set()
     if sensor == "tracepoint":
         return ([], {"io-uring"}) if name.startswith("ring_") else (effects, set())
     found = [effect for effect in effects if effect.get("errno") not in (ENOENT, EEXIST)]

@@ -11,41 +11,43 @@ from harness.installed import OBSERVER
 
 from . import DRIVER, FOLDER
 
-QEMU = "qemu-system-x86_64 -accel tcg -cpu max -m 1024 -smp 1 -nic none -display none -no-reboot"
-# Mitigations only slow an emulated processor down.
-KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic mitigations=off"
+QEMU_OPTIONS = "-accel tcg -m 1024 -smp 1 -nic none -display none -no-reboot"
+# Mitigations only slow an emulated processor down. cases.c looks for the last word.
+KERNEL_OPTIONS = "quiet panic=-1 oops=panic mitigations=off conformance.guest"
+RESULT = re.compile(r"^result (.*)\n", re.MULTILINE)
 TIMEOUT = 600
 CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 
-def run(kernel, sensors, cases, scratch):
+def run(machine, kernel, sensors, programs, scratch):
     """Returns the driver's output for each sensor, and the console if the guest crashed or hung."""
-    console, results = scratch / "console", scratch / "results"
-    command = [*QEMU.split(), "-serial", f"file:{console}", "-serial", f"file:{results}"]
-    command += ["-kernel", kernel / "vmlinuz", "-initrd", _initramfs(kernel, cases, scratch)]
-    command += ["-append", f"{KERNEL_OPTIONS} -- {' '.join(sensors)}"]
+    console, initrd = scratch / "console", _initramfs(machine, kernel, programs, scratch)
+    command = [*machine.qemu.split(), *QEMU_OPTIONS.split(), "-serial", f"file:{console}"]
+    command += ["-kernel", kernel / "vmlinuz", "-initrd", initrd]
+    command += ["-append", f"console={machine.console} {KERNEL_OPTIONS} -- {' '.join(sensors)}"]
     try:
         subprocess.run(command, stdin=subprocess.DEVNULL, timeout=TIMEOUT, check=True)
-        output = gzip.decompress(base64.b64decode(results.read_bytes())).decode(errors="replace")
+        said = console.read_text(errors="replace")
+        packed = base64.b64decode("".join(RESULT.findall(said)))
+        output = gzip.decompress(packed).decode(errors="replace")
     except (subprocess.TimeoutExpired, ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        return {}, f"{error}\n{console.read_text(errors='replace')}"
+        return {}, f"{error}\n{RESULT.sub('', console.read_text(errors='replace'))}"
     parts = re.split(r"^@sensor (\w+)\n", output, flags=re.MULTILINE)
-    said = console.read_text(errors="replace")
+    said = RESULT.sub("", said)
     crashed = CRASH.search(said) or not output
     return dict(zip(parts[1::2], parts[2::2], strict=True)), said if crashed else None
 
 
-def _initramfs(kernel, cases, scratch):
+def _initramfs(machine, kernel, programs, scratch):
     root = scratch / "root"
-    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", OBSERVER], text=True))
     files = {
         "init": FOLDER / "init.sh",
         "driver.sh": DRIVER,
         "overlay.ko": kernel / "overlay.ko",
-        "bin/busybox": "/bin/busybox",
+        "bin/busybox": kernel / "busybox",
         "bin/observer": OBSERVER,
-        "bin/cases": cases,
-        **{library[1:]: library for library in libraries},
+        **{f"bin/{program.name}": program for program in programs},
+        **machine.libraries(OBSERVER),
     }
     for name, source in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

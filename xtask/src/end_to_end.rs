@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::process::{Run, cargo, command, env_as_root};
+use crate::toolchain::Toolchain;
 use crate::{apt, places, python};
 
 const SANDBOX_PROGRAMS: &[(&str, &str)] = &[("ip", "iproute2"), ("/usr/bin/python3", "python3")];
@@ -30,15 +31,25 @@ const CORPUS_PROGRAMS: &[(&str, &str)] = &[
     ("/usr/sbin/dropbear", "dropbear-bin"),
     ("ssh", "openssh-client"),
 ];
-const VM_PROGRAMS: &[(&str, &str)] = &[
-    ("cc", "gcc"),
-    ("cpio", "cpio"),
-    ("python3", "python3"),
-    ("qemu-system-x86_64", "qemu-system-x86"),
-    ("/usr/include/stdio.h", "libc6-dev"),
-    // Not the program, which may be the dynamic build.
-    ("/usr/share/doc/busybox-static", "busybox-static"),
+const VM_PROGRAMS: &[(&str, &str)] = &[("cc", "gcc"), ("cpio", "cpio"), ("python3", "python3")];
+const AMD64_PROGRAMS: &[(&str, &str)] =
+    &[("qemu-system-x86_64", "qemu-system-x86"), ("/usr/include/stdio.h", "libc6-dev")];
+const ARM64_PROGRAMS: &[(&str, &str)] = &[
+    ("qemu-system-aarch64", "qemu-system-arm"),
+    (ARM64_COMPILER, "gcc-aarch64-linux-gnu"),
+    ("/usr/aarch64-linux-gnu/include/stdio.h", "libc6-dev-arm64-cross"),
+    ("arm-linux-gnueabihf-gcc", "gcc-arm-linux-gnueabihf"),
+    ("/usr/arm-linux-gnueabihf/include/stdio.h", "libc6-dev-armhf-cross"),
 ];
+const ARM64_COMPILER: &str = "aarch64-linux-gnu-gcc";
+const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
+
+/// By Debian's names.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Guest {
+    Amd64,
+    Arm64,
+}
 
 pub fn demo() -> Result<()> {
     apt::provide(SANDBOX_PROGRAMS)?;
@@ -57,15 +68,21 @@ pub fn tests() -> Result<()> {
 }
 
 /// As the user: only the guests need root.
-pub fn vm(kernel: Option<&str>) -> Result<()> {
-    apt::provide(VM_PROGRAMS)?;
-    if env::var_os("OBSERVER_BIN").is_none() {
-        build_observer()?;
-    }
+pub fn vm(guest: Guest, kernel: Option<&str>) -> Result<()> {
+    let (name, programs) = match guest {
+        Guest::Amd64 => ("amd64", AMD64_PROGRAMS),
+        Guest::Arm64 => ("arm64", ARM64_PROGRAMS),
+    };
+    apt::provide(&[VM_PROGRAMS, programs].concat())?;
+    let binary = match guest {
+        _ if env::var_os("OBSERVER_BIN").is_some() => observer(),
+        Guest::Amd64 => build_observer().map(|()| observer())?,
+        Guest::Arm64 => build_for_arm64()?,
+    };
     command("python3")
-        .args(["-B", "-m", "conformance"])
+        .args(["-B", "-m", "conformance", "--arch", name])
         .args(kernel.map(|series| format!("--kernel={series}")))
-        .env("OBSERVER_BIN", observer())
+        .env("OBSERVER_BIN", binary)
         .env("OBSERVER_CACHE", places::cache()?)
         .env("PYTHONPATH", "tests")
         .run()
@@ -94,6 +111,17 @@ pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
 
 fn build_observer() -> Result<()> {
     cargo().args(["build", "--release", "--package=observer"]).run()
+}
+
+fn build_for_arm64() -> Result<PathBuf> {
+    if !Toolchain::find()?.sysroot.join("lib/rustlib").join(ARM64_TARGET).exists() {
+        command("rustup").args(["target", "add", ARM64_TARGET]).run()?;
+    }
+    cargo()
+        .args(["build", "--profile=cross", "--package=observer", "--target", ARM64_TARGET])
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", ARM64_COMPILER)
+        .run()?;
+    Ok(places::target().join(ARM64_TARGET).join("cross/observer"))
 }
 
 fn observer() -> PathBuf {

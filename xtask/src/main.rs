@@ -14,6 +14,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
+use crate::end_to_end::Guest;
 use crate::process::{Run, cargo};
 
 #[derive(Parser)]
@@ -34,6 +35,9 @@ enum Task {
         /// Only this series: 6.1 or 6.12
         #[arg(long)]
         kernel: Option<String>,
+        /// The guest's architecture. `test` leaves arm64 out
+        #[arg(long, value_enum, default_value_t = Guest::Amd64)]
+        arch: Guest,
     },
     /// Play a scripted model through real Hermes and show the findings
     Demo,
@@ -61,7 +65,7 @@ fn perform(task: &Task) -> Result<()> {
         Task::Object { check } => object::run(*check),
         Task::Lint => lint::run(),
         Task::Test => test(),
-        Task::Vm { kernel } => end_to_end::vm(kernel.as_deref()),
+        Task::Vm { kernel, arch } => end_to_end::vm(*arch, kernel.as_deref()),
         Task::Demo => end_to_end::demo(),
         Task::Accuracy { dry, keep, names } => end_to_end::accuracy(*dry, *keep, names),
     }
@@ -72,6 +76,6 @@ fn test() -> Result<()> {
     // In the profile that the end-to-end tests need, so that the dependencies are built once.
     cargo().args(["test", "--release"]).run()?;
     end_to_end::tests()?;
-    end_to_end::vm(None)?;
+    end_to_end::vm(Guest::Amd64, None)?;
     end_to_end::accuracy(false, false, &[])
 }

@@ -29,6 +29,7 @@ impl Toolchain {
     /// Installs what is missing, and returns `cargo SUBCOMMAND` for the eBPF crate.
     pub fn cargo(&self, subcommand: &str, rustc_flags: &[String]) -> Result<Command> {
         self.provide_rust_sources()?;
+        // aya wants one named. It selects only register layouts, which the object does not use.
         let flags = [&["--cfg=bpf_target_arch=\"x86_64\"".to_owned()], rustc_flags].concat();
         let mut cargo = cargo();
         cargo

@@ -1,12 +1,33 @@
 //! A returning system call, and its arguments.
 
-use observer_common::kernel::{Field, Shape, quirk};
+use observer_common::kernel::{Convention, Shape, quirk};
 
 use crate::{
-    kernel::{self, Object},
+    event::at_most,
+    kernel::{self, Object, setting},
     open::O_ACCMODE,
     path::AT_FDCWD,
 };
+
+#[unsafe(no_mangle)]
+static CONVENTION: Convention =
+    Convention { number: 0, number_mask: 0, mode: 0, mode_mask: 0, arguments: [[0; 2]; 6] };
+
+/// The kernel dispatches on the low 32 bits alone.
+#[inline(always)]
+pub fn number(registers: Object) -> u32 {
+    let place = registers.plus(setting!(CONVENTION.number));
+    // SAFETY: the verifier checks this load against the kernel's own type. Every system call on
+    // the machine pays for it, so it avoids the helper.
+    let number = unsafe { *(place.0 as *const u32) };
+    number & setting!(CONVENTION.number_mask)
+}
+
+#[inline(always)]
+pub fn is_32_bit() -> bool {
+    let mode: u32 = Object::current_task().plus(setting!(CONVENTION.mode)).read();
+    mode & setting!(CONVENTION.mode_mask) != 0
+}
 
 pub struct Call {
     pub registers: Object,
@@ -17,17 +38,14 @@ pub struct Call {
 impl Call {
     #[inline(never)]
     pub fn argument(&self, position: u8) -> u64 {
-        let registers = self.registers;
-        let (narrow, wide) = match position {
-            1 => (registers.at(Field::RegsBx), registers.at(Field::RegsDi)),
-            2 => (registers.at(Field::RegsCx), registers.at(Field::RegsSi)),
-            3 => (registers.at(Field::RegsDx), registers.at(Field::RegsDx)),
-            4 => (registers.at(Field::RegsSi), registers.at(Field::RegsR10)),
-            5 => (registers.at(Field::RegsDi), registers.at(Field::RegsR8)),
-            6 => (registers.at(Field::RegsBp), registers.at(Field::RegsR9)),
-            _ => return 0,
-        };
-        if self.is_32_bit { narrow.read::<u32>().into() } else { wide.read() }
+        let index = at_most(u64::from(position).wrapping_sub(1), 6) as usize;
+        if index >= 6 {
+            0
+        } else if self.is_32_bit {
+            self.registers.plus(setting!(CONVENTION.arguments[index][1])).read::<u32>().into()
+        } else {
+            self.registers.plus(setting!(CONVENTION.arguments[index][0])).read()
+        }
     }
 
     /// The same, for a call that may have come through `socketcall`.

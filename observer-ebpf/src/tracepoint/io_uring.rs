@@ -1,10 +1,18 @@
 //! Requests through `io_uring` make no system call of their own. Those that would be effects are
 //! counted, and leave a gap.
 
-use aya_ebpf::{Global, macros::btf_tracepoint, programs::BtfTracePointContext};
+use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use observer_common::kernel::{Field, RingRequest};
 
-use crate::{kernel::Object, tree};
+use crate::{
+    kernel::{self, Object, setting},
+    open,
+    socket::AF_UNIX,
+    tree,
+};
 
+const SEND: u8 = 26;
+const SEND_ZC: u8 = 47;
 const SENDMSG: u8 = 9;
 const SENDMSG_ZC: u8 = 48;
 const CONNECT: u8 = 16;
@@ -12,20 +20,28 @@ const OPENAT: u8 = 18;
 const OPENAT2: u8 = 28;
 const RENAMEAT: u8 = 35;
 const LINKAT: u8 = 39;
-/// `O_WRONLY | O_RDWR | O_CREAT | O_TRUNC`
-const WRITING: u64 = 0o1103;
+const BIND: u8 = 56;
+const FIXED_FILE: u32 = 1;
 
-/// The offsets of the opcode, and of an open's flags, in `struct io_kiocb`.
 #[unsafe(no_mangle)]
-static REQUEST_OFFSETS: Global<[u32; 2]> = Global::new([0; 2]);
+static REQUEST: RingRequest = RingRequest {
+    opcode: 0,
+    flags: 0,
+    descriptor: 0,
+    open_flags: 0,
+    destination: 0,
+    message: 0,
+    message_destination: 0,
+};
 
 #[btf_tracepoint(function = "io_uring_submit_req")]
 fn io_uring_submit_req(context: BtfTracePointContext) -> i32 {
     let Some((_, member)) = tree::reported() else { return 0 };
-    let request: u64 = context.arg(0);
-    let [opcode, flags] = REQUEST_OFFSETS.load().map(|offset| Object(request + u64::from(offset)));
-    let is_effect = match opcode.read() {
-        OPENAT | OPENAT2 => flags.read::<u64>() & WRITING != 0,
+    let request = Object(context.arg(0));
+    let is_effect = match request.plus(setting!(REQUEST.opcode)).read() {
+        OPENAT | OPENAT2 => !open::only_reads(request.plus(setting!(REQUEST.open_flags)).read()),
+        SEND | SEND_ZC => has_destination(request),
+        BIND => may_be_unix_socket(request),
         SENDMSG | SENDMSG_ZC | CONNECT | RENAMEAT..=LINKAT => true,
         _ => false,
     };
@@ -33,4 +49,24 @@ fn io_uring_submit_req(context: BtfTracePointContext) -> i32 {
         tree::count_loss(member.tree, |losses| &mut losses.ring_requests);
     }
     0
+}
+
+#[inline(always)]
+fn has_destination(request: Object) -> bool {
+    let pointer = match setting!(REQUEST.destination) {
+        0 => Object(request.plus(setting!(REQUEST.message)).read())
+            .plus(setting!(REQUEST.message_destination)),
+        offset => request.plus(offset),
+    };
+    pointer.read::<u64>() != 0
+}
+
+/// A file in the ring's own table, or one that is not open yet, could be any.
+#[inline(always)]
+fn may_be_unix_socket(request: Object) -> bool {
+    request.plus(setting!(REQUEST.flags)).read::<u32>() & FIXED_FILE != 0
+        || kernel::open_file(request.plus(setting!(REQUEST.descriptor)).read()).is_none_or(|file| {
+            let sock = file.follow(Field::FileSocket).follow(Field::SocketSock);
+            sock.get::<u16>(Field::SockFamily) == u16::from(AF_UNIX)
+        })
 }

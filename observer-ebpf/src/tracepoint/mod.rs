@@ -21,8 +21,6 @@ use crate::{
 };
 
 const SLOT: u32 = 0;
-const TS_COMPAT: u32 = 2;
-const X32_BIT: u64 = 0x4000_0000;
 const AT_REMOVEDIR: u64 = 0x200;
 const RENAME_NOREPLACE: u64 = 1;
 const RENAME_EXCHANGE: u64 = 2;
@@ -36,18 +34,13 @@ static SHAPES: [[Global<u64>; 2]; SYSTEM_CALLS] =
 #[btf_tracepoint(function = "sys_exit")]
 fn sys_exit(context: BtfTracePointContext) -> i32 {
     let registers = Object(context.arg(0));
-    // SAFETY: the verifier checks this load against the kernel's own type. Every system call on
-    // the machine pays for it, so it avoids the helper.
-    let number = unsafe { *(registers.at(Field::RegsNumber).0 as *const u64) };
-    // The kernel dispatches on the low 32 bits alone.
-    let number = number & u64::from(u32::MAX) & !X32_BIT;
-    let Some([wide, narrow]) = SHAPES.get(number as usize) else { return 0 };
+    let Some([wide, narrow]) = SHAPES.get(call::number(registers) as usize) else { return 0 };
     let (wide, narrow) = (wide.load(), narrow.load());
     if wide | narrow == 0 {
         return 0;
     }
     let Some((pid, member)) = tree::reported() else { return 0 };
-    let is_32_bit = Object::current_task().get::<u32>(Field::TaskStatus) & TS_COMPAT != 0;
+    let is_32_bit = call::is_32_bit();
     let shape = Shape::from_bits(if is_32_bit { narrow } else { wide });
     let call = Call { registers, shape, is_32_bit };
     let (kind, result) = (u32::from(shape.kind), context.arg::<i64>(1));

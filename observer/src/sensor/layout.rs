@@ -2,16 +2,19 @@
 
 use std::{collections::HashMap, io};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use btfparse::{Offset, Readable, TypeInformation, TypeVariant};
-use observer_common::kernel::{FIELDS, FIRST_VFS_FIELD};
+use observer_common::kernel::{Convention, FIELDS, FIRST_VFS_FIELD, RingRequest};
+
+use super::architecture::Architecture;
 
 pub struct Layout {
     pub offsets: Vec<u32>,
     /// A field that the VFS sensor needs and does not find.
     pub lack: Option<String>,
-    /// Of an `io_uring` request's opcode and open flags, where the kernel has such requests.
-    pub ring_request: Option<[u32; 2]>,
+    pub convention: Convention,
+    /// Where the kernel has such requests.
+    pub ring_request: Option<RingRequest>,
 }
 
 struct Blob<'a>(&'a [u8]);
@@ -24,7 +27,7 @@ impl Readable for Blob<'_> {
     }
 }
 
-pub fn read(btf: &[u8]) -> Result<Layout> {
+pub fn read(btf: &[u8], architecture: Architecture) -> Result<Layout> {
     let types = TypeInformation::new(&Blob(btf)).map_err(|error| anyhow!("bad BTF: {error:?}"))?;
     // By kind as well as name: `pid` and `mount` are functions and variables too.
     let mut structs = HashMap::new();
@@ -47,12 +50,24 @@ pub fn read(btf: &[u8]) -> Result<Layout> {
         bail!("{lack}; look for a newer observer");
     }
     let ring_request = || {
-        let open_flags = offset("io_kiocb", "cmd")? + offset("io_open", "how.flags")?;
-        Some([offset("io_kiocb", "opcode")?, open_flags])
+        let command = offset("io_kiocb", "cmd")?;
+        Some(RingRequest {
+            opcode: offset("io_kiocb", "opcode")?,
+            flags: offset("io_kiocb", "flags")?,
+            descriptor: offset("io_kiocb", "cqe.fd")?,
+            open_flags: command + offset("io_open", "how.flags")?,
+            destination: offset("io_sr_msg", "addr").map_or(0, |at| command + at),
+            message: offset("io_kiocb", "async_data")?,
+            // A kernel without networking has no such struct, and no sends.
+            message_destination: offset("io_async_msghdr", "msg.msg_name").unwrap_or(0),
+        })
     };
     Ok(Layout {
         offsets: offsets.into_iter().map(Option::unwrap_or_default).collect(),
         lack,
+        convention: architecture
+            .convention(offset)
+            .context("this kernel keeps its registers elsewhere; look for a newer observer")?,
         ring_request: ring_request(),
     })
 }

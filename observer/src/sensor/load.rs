@@ -13,10 +13,12 @@ use aya::{
     Btf, Ebpf, EbpfLoader, Endianness, include_bytes_aligned,
     programs::{Program, ProgramError, links::FdLink},
 };
+use bytemuck::bytes_of;
 use observer_common::SLOTS;
 
 use super::{
     Kind,
+    architecture::Architecture,
     layout::{self, Layout},
     preflight, system_calls,
 };
@@ -44,7 +46,9 @@ pub struct Types(Btf);
 impl Object {
     pub fn new(ring_kib: u32) -> Result<(Self, Types)> {
         let blob = fs::read(preflight::BTF).context(preflight::BTF)?;
-        let layout = layout::read(&blob)?;
+        let architecture = Architecture::current()?;
+        let layout = layout::read(&blob, architecture)?;
+        let ring_request = layout.ring_request.unwrap_or_default();
         let namespace = match fs::metadata("/proc/self/ns/pid")?.ino() {
             INITIAL_PID_NAMESPACE => 0,
             inode => u32::try_from(inode)?,
@@ -52,9 +56,10 @@ impl Object {
         let cpus = u32::try_from(aya::util::nr_cpus().map_err(|(_, error)| error)?)?;
         let ebpf = EbpfLoader::new()
             .override_global("OFFSETS", &layout.offsets[..], true)
-            .override_global("SHAPES", &system_calls::shapes(), true)
+            .override_global("SHAPES", &system_calls::shapes(architecture), true)
             .override_global("PID_NAMESPACE", &namespace, true)
-            .override_global("REQUEST_OFFSETS", &layout.ring_request.unwrap_or_default(), true)
+            .override_global("CONVENTION", bytes_of(&layout.convention), true)
+            .override_global("REQUEST", bytes_of(&ring_request), true)
             .map_max_entries("EVENTS", ring_kib * 1024)
             .map_max_entries("SCRATCH", SLOTS * cpus)
             .map_max_entries("EXEC_SCRATCH", cpus)

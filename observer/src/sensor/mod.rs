@@ -1,5 +1,6 @@
 //! Loads the eBPF object, tells it which trees to follow, and turns what it reports into records.
 
+mod architecture;
 mod decode;
 mod host_name;
 mod layout;

@@ -5,6 +5,8 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, ensure};
 use aya::util::KernelVersion;
 
+use super::architecture::Architecture;
+
 pub const BTF: &str = "/sys/kernel/btf/vmlinux";
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
@@ -21,7 +23,7 @@ pub fn kernel_release() -> String {
 }
 
 pub fn kernel() -> Result<()> {
-    ensure!(cfg!(target_arch = "x86_64"), "the sensor runs on x86-64 only");
+    Architecture::current()?;
     ensure!(
         KernelVersion::current()? >= KernelVersion::new(5, 17, 0),
         "Linux {} is too old: the sensor needs 5.17 or later. Boot a newer kernel (on Ubuntu 22.04, \
