@@ -1,9 +1,11 @@
 //! Shows what an AI agent really did, and flags what no approval explains.
 //! `docs/architecture.md` is the map of these modules.
 
+mod archive;
 mod caller;
 mod cli;
 mod clock;
+mod export;
 mod hermes;
 mod intake;
 mod judge;

@@ -25,7 +25,7 @@ impl Batches for &Store {
 
 /// Reads from record `next` to as far as the session had got when it was listed.
 pub fn records(
-    source: &mut impl Batches,
+    source: &mut dyn Batches,
     session: &Listing,
     next: &mut i64,
     mut deliver: impl FnMut(Record) -> Result<()>,
@@ -46,6 +46,21 @@ pub fn records(
     Ok(())
 }
 
+/// Judges a whole session. `policy` takes the place of its own.
+pub fn whole(
+    source: &mut dyn Batches,
+    report: Report,
+    session: &Listing,
+    policy: Option<Rc<Policy>>,
+    mut visit: impl FnMut(&Report, &Output) -> Result<()>,
+) -> Result<Report> {
+    let mut replay = Replay::new(report, policy.clone());
+    replay.advance(source, session, &mut visit)?;
+    replay.conclude(&mut visit)?;
+    replay.report.policy = policy.unwrap_or(replay.report.policy);
+    Ok(replay.report)
+}
+
 pub struct Replay {
     pub report: Report,
     judge: Judge,
@@ -61,7 +76,7 @@ impl Replay {
     /// Goes on to where `session` now ends. `visit` sees each output once the report has it.
     pub fn advance(
         &mut self,
-        source: &mut impl Batches,
+        source: &mut dyn Batches,
         session: &Listing,
         mut visit: impl FnMut(&Report, &Output) -> Result<()>,
     ) -> Result<()> {

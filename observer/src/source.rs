@@ -1,4 +1,4 @@
-//! Where a reading command gets sessions from: a store's files, or a running observer.
+//! Where a reading command gets sessions from: a store's files, a running observer, or an export.
 
 use std::{
     path::Path,
@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Result, bail};
 
 use crate::{
+    archive::Archive,
     intake::{client::Client, request::Request},
     name::Inert,
     replay::Batches,
@@ -20,6 +21,7 @@ const POLL: Duration = Duration::from_millis(20);
 pub enum Source {
     Store(Store),
     Daemon(Client),
+    Export(Box<Archive>),
 }
 
 impl Source {
@@ -34,10 +36,21 @@ impl Source {
         }
     }
 
+    pub fn export(file: &Path) -> Result<Self> {
+        Ok(Self::Export(Box::new(Archive::open(file)?)))
+    }
+
     pub fn sessions(&mut self, selection: Selection) -> Result<Vec<Listing>> {
         match self {
             Self::Store(store) => store.sessions(&selection),
             Self::Daemon(client) => client.ask(Request::Sessions(selection)),
+            Self::Export(archive) => Ok(Vec::from_iter(
+                archive
+                    .listing
+                    .id
+                    .starts_with(&selection.id_start)
+                    .then(|| archive.listing.clone()),
+            )),
         }
     }
 
@@ -63,6 +76,7 @@ impl Source {
             Self::Daemon(client) => {
                 client.ask(Request::Wait { seen, millis: longest.as_millis().try_into()? })
             }
+            Self::Export(_) => bail!("an export does not change"),
             Self::Store(store) => loop {
                 let version = store.version()?.into();
                 if version != seen || Instant::now() >= deadline {
@@ -78,6 +92,7 @@ impl Batches for Source {
     fn batches(&mut self, session: &str, from: i64, until: i64) -> Result<Vec<Packed>> {
         match self {
             Self::Store(store) => store.batches(session, from, until),
+            Self::Export(archive) => archive.batches(session, from, until),
             Self::Daemon(client) => {
                 client.ask(Request::Batches { session: session.into(), from, until })
             }

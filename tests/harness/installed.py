@@ -10,3 +10,5 @@ HERMES_VENV = CACHE / "hermes-0.19.0"
 OLDER_HERMES_VENV = CACHE / "hermes-0.16.0"
 HERMES = HERMES_VENV / "bin/hermes"
 OBSERVER = Path(os.environ.get("OBSERVER_BIN") or REPOSITORY / "target/release/observer").absolute()
+CHURN = REPOSITORY / "tests/programs/churn.c"
+TRACE_MODEL = CACHE / "trace-model-8.0.0"

@@ -13,7 +13,9 @@ use crate::{apt, places, python};
 const SANDBOX_PROGRAMS: &[(&str, &str)] = &[("ip", "iproute2"), ("/usr/bin/python3", "python3")];
 const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("cc", "gcc"),
+    ("chromium", "chromium"),
     ("curl", "curl"),
+    ("npm", "npm"),
     ("git", "git"),
     ("make", "make"),
     ("strace", "strace"),
@@ -64,6 +66,7 @@ pub fn tests() -> Result<()> {
     python::hermes()?;
     python::older_hermes()?;
     let tools = python::tools()?;
+    provide_trace_reader()?;
     build_observer()?;
     // More workers than cores, since Hermes spends much of a scenario waiting.
     python_as_root(&tools)?.args(["-m", "pytest", "-n3", "-p", "no:cacheprovider"]).run()
@@ -109,6 +112,15 @@ pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
         .args(keep.then_some("--keep"))
         .args(names)
         .run()
+}
+
+/// A reader of Chrome traces that is not ours.
+fn provide_trace_reader() -> Result<()> {
+    let folder = places::cache()?.join("trace-model-8.0.0");
+    if folder.join("package-lock.json").exists() {
+        return Ok(());
+    }
+    command("npm").args(["install", "--silent", "--ignore-scripts", "@tracerbench/trace-model@8.0.0", "--prefix"]).arg(folder).run()
 }
 
 fn build_observer() -> Result<()> {

@@ -62,6 +62,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
     caller.acting_as(|| add_to(&file, &entry))??;
 
     let store = match &mut source {
+        Source::Export(_) => anyhow::bail!("an export cannot record that"),
         Source::Store(store) => store.folder.clone(),
         Source::Daemon(daemon) => daemon.ask::<Status>(Request::Status)?.store,
     };

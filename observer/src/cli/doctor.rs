@@ -94,7 +94,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     }
     let mut is_offline = false;
     let policy = policy::chosen(None, &caller.home()).and_then(|file| {
-        is_offline = Policy::built_in()?.under(file.as_ref())?.offline == Some(true);
+        is_offline = Policy::built_in()?.under(file.as_ref())?.is_offline();
         Ok(file.map_or("built in".into(), |file| format!("built in, and {}", file.path.display())))
     });
     list.check("policy", policy)?;

@@ -1,87 +1,114 @@
 //! `export`.
 
 use std::{
-    io::{self, BufWriter, Write},
+    ffi::OsStr,
+    fs::OpenOptions,
+    io::{self, BufWriter, IsTerminal, Seek, Write},
     path::{Path, PathBuf},
-    rc::Rc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use super::read::{Judging, judge};
-use crate::{policy::Policy, report::json, source::Source, store::Listing};
+use super::read::{FailOn, Judging, Which};
+use crate::{
+    caller::Caller,
+    export::{Filters, Format, Job},
+    name::Name,
+    replay::Batches,
+    source::Source,
+    store::Packed,
+};
+
+/// An export that takes longer shows its progress.
+const SHORT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Its id, or the start of it [default: the newest]
-    session: Option<String>,
+    #[command(flatten)]
+    which: Which,
     #[command(flatten)]
     judging: Judging,
-    #[arg(long, default_value = "jsonl")]
-    format: Format,
+    /// [default: html or markdown if the file ends in .html or .md, else jsonl]
+    #[arg(long)]
+    format: Option<Format>,
     /// Write to this file, whole or not at all
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    fail_on: FailOn,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    /// One JSON object a line
-    Jsonl,
+struct Progress {
+    source: Source,
+    bar: ProgressBar,
+    may_show: bool,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let (policy, mut source) = (options.judging.policy()?, options.judging.place.open()?);
-    let session = source.find(options.session.as_deref())?;
-    let write = |out: &mut dyn Write| {
-        let mut out = BufWriter::new(out);
-        match options.format {
-            Format::Jsonl => jsonl(&mut out, &mut source, &session, policy)?,
+impl Batches for Progress {
+    fn batches(&mut self, session: &str, from: i64, until: i64) -> Result<Vec<Packed>> {
+        if self.bar.elapsed() > SHORT && std::mem::take(&mut self.may_show) {
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
-        Ok(out.flush()?)
+        let batches = self.source.batches(session, from, until)?;
+        self.bar.inc(batches.last().map_or(0, |last| last.after().abs_diff(from)));
+        Ok(batches)
+    }
+}
+
+pub fn run(options: &Options) -> Result<u8> {
+    let (policy, output) =
+        (options.judging.policy()?, options.output.as_deref().filter(|path| *path != "-"));
+    let (source, session) = options.which.open(&options.judging.place)?;
+    let format =
+        options.format.unwrap_or(match output.and_then(Path::extension).and_then(OsStr::to_str) {
+            Some("html" | "htm") => Format::Html,
+            Some("md") => Format::Markdown,
+            _ => Format::Jsonl,
+        });
+    let bar = ProgressBar::with_draw_target(
+        Some(format.passes().saturating_mul(session.records.unsigned_abs())),
+        ProgressDrawTarget::hidden(),
+    )
+    .with_style(ProgressStyle::with_template("exporting {bar:30} {percent}%")?)
+    .with_finish(ProgressFinish::AndClear);
+    let mut source =
+        Progress { source, bar, may_show: output.is_some() || !io::stdout().is_terminal() };
+    let mut job = Job { source: &mut source, session: &session, policy, filters: &options.filters };
+    let mut write = |out: &mut dyn Write| {
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        let summary = job.write(format, &mut out)?;
+        out.flush()?;
+        Ok(options.fail_on.status(&summary))
     };
-    match &options.output {
+    match output {
         Some(path) => {
-            to_file(path, write).with_context(|| format!("cannot export to {}", path.display()))
+            to_file(path, write).with_context(|| format!("cannot export to {}", Name::of(path)))
         }
         None => write(&mut io::stdout().lock()),
     }
 }
 
-fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<u8>) -> Result<u8> {
     // A device or a pipe is written to, never replaced.
     if path.starts_with("/dev/fd")
         || path.parent() == Some("/dev".as_ref())
         || path.metadata().is_ok_and(|existing| !existing.is_file())
     {
-        return write(&mut std::fs::OpenOptions::new().append(true).open(path)?);
+        return write(&mut OpenOptions::new().append(true).open(path)?);
     }
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    write(&mut file)?;
-    crate::caller::Caller::find()?.give(file.as_file())?;
+    let folder = path.parent().unwrap_or(&path);
+    // It has no name while it is being written, so that not even a kill leaves anything behind.
+    let mut draft = tempfile::tempfile_in(folder)?;
+    let status = write(&mut draft)?;
+    draft.rewind()?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    io::copy(&mut draft, file.as_file_mut())?;
+    Caller::find()?.give(file.as_file())?;
     file.persist(path)?;
-    Ok(())
-}
-
-/// Replays twice, so that the answer comes first and the effects need not be kept.
-fn jsonl(
-    out: &mut impl Write,
-    source: &mut Source,
-    session: &Listing,
-    policy: Option<Rc<Policy>>,
-) -> Result<()> {
-    let report = judge(source, session, policy.clone(), |_, _| Ok(()))?;
-    json::session(&report).write(out)?;
-    report.calls.values().try_for_each(|row| json::call(&report, row).write(out))?;
-    report
-        .modes
-        .iter()
-        .try_for_each(|(time, change)| json::mode(report.wall_time(*time), change).write(out))?;
-    judge(source, session, policy, |report, judged| {
-        json::effect(report, judged).write(out)?;
-        Ok(json::handoff(report, judged).map_or(Ok(()), |line| line.write(out))?)
-    })?;
-    report.findings.values().try_for_each(|finding| json::finding(&report, finding).write(out))?;
-    Ok(report.gaps.iter().try_for_each(|gap| json::gap(gap).write(out))?)
+    Ok(status)
 }

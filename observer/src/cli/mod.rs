@@ -143,7 +143,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Uninstall { agent } => install::uninstall(out, agent)?,
         Command::Sessions(options) => read::sessions(out, &options)?,
         Command::Why(options) => read::why(out, &options)?,
-        Command::Export(options) => export::run(&options)?,
+        Command::Export(options) => return export::run(&options),
         Command::Policy(PolicyCommand::Show { policy }) => {
             let file = policy::chosen(policy.as_deref(), &Caller::find()?.home())?;
             write!(out, "{}", Policy::built_in()?.under(file.as_ref())?.to_toml()?)?;

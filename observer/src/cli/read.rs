@@ -1,6 +1,10 @@
 //! `sessions`, `show` and `why`, and what the reading commands share.
 
-use std::{io::Write, path::PathBuf, rc::Rc};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use anyhow::{Context, Result, bail};
 
@@ -9,10 +13,10 @@ use crate::{
     judge::{Judged, Output},
     name::Inert,
     policy::{self, Policy, Severity},
-    replay::Replay,
-    report::{Report, Suggestion, json, text, why},
+    replay,
+    report::{Report, Suggestion, Summary, json, text, why},
     source::Source,
-    store::{Listing, Selection},
+    store::{self, Listing, Selection},
 };
 
 #[derive(clap::Args)]
@@ -32,6 +36,22 @@ pub struct Judging {
 }
 
 #[derive(clap::Args)]
+pub struct Which {
+    /// Its id or the start of it, or a JSON Lines export of it [default: the newest]
+    session: Option<PathBuf>,
+    /// The same, as `tail` takes it
+    #[arg(long = "session", value_name = "ID", conflicts_with = "session")]
+    flagged: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct FailOn {
+    /// Exit with 3 if there is a finding this severe, or a gap
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+}
+
+#[derive(clap::Args)]
 pub struct ListOptions {
     #[command(flatten)]
     place: Place,
@@ -42,22 +62,23 @@ pub struct ListOptions {
 
 #[derive(clap::Args)]
 pub struct ShowOptions {
-    /// Its id, or the start of it [default: the newest]
-    session: Option<String>,
+    #[command(flatten)]
+    which: Which,
     #[command(flatten)]
     judging: Judging,
     /// List every call, not just the latest
     #[arg(long)]
     all: bool,
-    /// Exit with 3 if there is a finding this severe, or a gap
-    #[arg(long, value_name = "SEVERITY")]
-    fail_on: Option<Severity>,
+    #[command(flatten)]
+    fail_on: FailOn,
 }
 
 #[derive(clap::Args)]
 pub struct WhyOptions {
     /// Such as `k3f9ab.f1`; `f1` or `e12` alone is in the newest session
     id: String,
+    /// A JSON Lines export to look in
+    file: Option<PathBuf>,
     #[command(flatten)]
     judging: Judging,
 }
@@ -68,27 +89,37 @@ impl Place {
     }
 }
 
+impl Which {
+    pub fn given(&self) -> Option<&Path> {
+        self.session.as_deref().or(self.flagged.as_deref())
+    }
+
+    pub fn open(&self, place: &Place) -> Result<(Source, Listing)> {
+        let given = self.given();
+        // By its form alone: an agent could leave a file named like its session.
+        let id = given.and_then(Path::to_str).filter(|text| store::could_be_id(text));
+        let mut source =
+            given.filter(|_| id.is_none()).map_or_else(|| place.open(), Source::export)?;
+        let session = source.find(id)?;
+        Ok((source, session))
+    }
+}
+
+impl FailOn {
+    pub fn status(&self, summary: &Summary) -> u8 {
+        if self.fail_on.is_some_and(|threshold| summary.fails_on(threshold)) {
+            FAILED_CHECK
+        } else {
+            0
+        }
+    }
+}
+
 impl Judging {
     pub fn policy(&self) -> Result<Option<Rc<Policy>>> {
         let load = |file| Ok(Rc::new(Policy::built_in()?.under(Some(&policy::read(file)?))?));
         self.policy.as_deref().map(load).transpose()
     }
-}
-
-/// Judges a whole session, showing `visit` each effect.
-pub fn judge(
-    source: &mut Source,
-    session: &Listing,
-    policy: Option<Rc<Policy>>,
-    mut visit: impl FnMut(&Report, &Judged) -> Result<()>,
-) -> Result<Report> {
-    let mut replay = Replay::new(Report::full(&session.id), policy);
-    let mut visit = |report: &Report, output: &Output| {
-        if let Output::Effect(judged) = output { visit(report, judged) } else { Ok(()) }
-    };
-    replay.advance(source, session, &mut visit)?;
-    replay.conclude(&mut visit)?;
-    Ok(replay.report)
 }
 
 /// The effect or finding that an id names.
@@ -118,18 +149,32 @@ impl Subject {
         let (session, is_finding) = (source.find(session)?, kind == "f");
         let id = format!("{}.{kind}{number}", session.id);
         let (mut suggestion, mut found) = (Suggestion::new(&id), None);
-        let report = judge(source, &session, policy, |_, judged| {
-            if Some(number)
-                == if is_finding { judged.finding.map(u64::from) } else { Some(judged.number) }
-            {
-                suggestion.add(judged);
-                found.get_or_insert_with(|| judged.clone());
-            }
-            Ok(())
-        })?;
+        let report =
+            replay::whole(source, Report::full(&session.id), &session, policy, |_, output| {
+                if let Output::Effect(judged) = output
+                    && Some(number)
+                        == if is_finding {
+                            judged.finding.map(u64::from)
+                        } else {
+                            Some(judged.number)
+                        }
+                {
+                    suggestion.add(judged);
+                    found.get_or_insert_with(|| Judged::clone(judged));
+                }
+                Ok(())
+            })?;
         let judged = found.with_context(|| format!("there is no {id}"))?;
         Ok(Self { id, session, report, judged, is_finding, suggestion })
     }
+}
+
+#[derive(serde::Serialize)]
+#[serde(tag = "type", rename = "session")]
+struct Listed<'a> {
+    #[serde(flatten)]
+    listing: json::Listing<'a>,
+    command: &'a str,
 }
 
 pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
@@ -143,7 +188,13 @@ pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
     }
     for Listing { id, summary, is_running, .. } in &sessions {
         if options.json {
-            json::listing(id, summary, *is_running).with("command", &summary.command).write(out)?;
+            json::write_line(
+                out,
+                &Listed {
+                    listing: json::Listing::new(id, summary, *is_running),
+                    command: &summary.command,
+                },
+            )?;
         } else {
             let (started, answer) =
                 (text::local_time(summary.started, "%F %R"), text::answer(summary, *is_running));
@@ -161,23 +212,22 @@ pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
 }
 
 pub fn show(out: &mut impl Write, options: &ShowOptions) -> Result<u8> {
-    let (policy, mut source) = (options.judging.policy()?, options.judging.place.open()?);
-    let session = source.find(options.session.as_deref())?;
-    let report = judge(&mut source, &session, policy, |_, _| Ok(()))?;
+    let (policy, (mut source, session)) =
+        (options.judging.policy()?, options.which.open(&options.judging.place)?);
+    let report =
+        replay::whole(&mut source, Report::full(&session.id), &session, policy, |_, _| Ok(()))?;
     // The status counts even if the reader has stopped reading.
     match text::session(out, &report, options.all) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => return Err(error.into()),
         _ => {}
     }
-    Ok(if options.fail_on.is_some_and(|threshold| report.summary.fails_on(threshold)) {
-        FAILED_CHECK
-    } else {
-        0
-    })
+    Ok(options.fail_on.status(&report.summary))
 }
 
 pub fn why(out: &mut impl Write, options: &WhyOptions) -> Result<()> {
-    let (policy, mut source) = (options.judging.policy()?, options.judging.place.open()?);
+    let policy = options.judging.policy()?;
+    let mut source =
+        options.file.as_deref().map_or_else(|| options.judging.place.open(), Source::export)?;
     let Subject { report, judged, is_finding, suggestion, .. } =
         Subject::find(&mut source, &options.id, policy)?;
     match judged.finding.and_then(|number| report.findings.get(&number)).filter(|_| is_finding) {

@@ -12,13 +12,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::{read::Place, say};
 use crate::{
     caller::Caller,
-    report::Report,
-    tail::{
-        Event, Follower,
-        feed::{Feed, Filter},
-        hook::Hook,
-        ui,
-    },
+    report::{Filter, Report},
+    tail::{Event, Follower, feed::Feed, hook::Hook, ui},
 };
 
 const PATIENCE: Duration = Duration::from_millis(500);

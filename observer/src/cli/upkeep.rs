@@ -2,10 +2,15 @@
 
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::{FAILED_CHECK, read::Place};
+use super::{
+    FAILED_CHECK,
+    read::{Place, Which},
+};
 use crate::{
+    archive::Archive,
+    export,
     intake::request::{Request, Status},
     report::count,
     source::Source,
@@ -14,8 +19,8 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct VerifyOptions {
-    /// Its id, or the start of it [default: the newest]
-    session: Option<String>,
+    #[command(flatten)]
+    which: Which,
     #[command(flatten)]
     place: Place,
 }
@@ -29,9 +34,16 @@ pub struct PruneOptions {
 }
 
 pub fn verify(out: &mut impl Write, options: &VerifyOptions) -> Result<u8> {
-    let mut source = options.place.open()?;
-    let session = source.find(options.session.as_deref())?;
-    if let Some(flaw) = store::first_flaw(&mut source, &session)? {
+    let (mut source, session) = options.which.open(&options.place)?;
+    let mut flaw = store::first_flaw(&mut source, &session)?;
+    if let (None, Source::Export(archive), Some(file)) = (&flaw, &mut source, options.which.given())
+        && !archive.has_its_digest()?
+    {
+        let line = export::first_altered_line(archive, &mut Archive::open(file)?)?;
+        flaw =
+            Some(format!("its records are intact, but line {line} is altered, added or missing"));
+    }
+    if let Some(flaw) = flaw {
         // The status counts even if the reader has stopped reading.
         writeln!(out, "Session {}: {flaw}.", session.id).ok();
         return Ok(FAILED_CHECK);
@@ -41,7 +53,7 @@ pub fn verify(out: &mut impl Write, options: &VerifyOptions) -> Result<u8> {
     writeln!(out, "Session {}: {records}, intact. The chain ends in {head}.", session.id)?;
     writeln!(
         out,
-        "The store's owner could have rewritten the whole chain; only a copy of that hash kept elsewhere would show it."
+        "Whoever may write it could have rewritten the whole chain; only a copy of that hash kept elsewhere would show it."
     )?;
     Ok(0)
 }
@@ -49,6 +61,7 @@ pub fn verify(out: &mut impl Write, options: &VerifyOptions) -> Result<u8> {
 pub fn prune(out: &mut impl Write, options: &PruneOptions) -> Result<()> {
     let store = match options.place.open()? {
         Source::Store(store) => store,
+        Source::Export(_) => bail!("an export cannot be pruned"),
         Source::Daemon(mut daemon) => {
             ensure!(nix::unistd::geteuid().is_root(), "only root may prune the daemon's store");
             Store::open(&daemon.ask::<Status>(Request::Status)?.store)?

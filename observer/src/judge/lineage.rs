@@ -258,8 +258,8 @@ impl Lineage {
         self.processes.get(&pid)
     }
 
-    pub fn exit(&mut self, pid: u32) {
-        self.processes.remove(&pid);
+    pub fn exit(&mut self, pid: u32) -> Option<Process> {
+        self.processes.remove(&pid)
     }
 
     /// The process as it stands after `effect`.

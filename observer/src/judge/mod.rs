@@ -191,7 +191,8 @@ impl Judge {
         while let Some(judged) = self.holds.next_of_exited(pid) {
             self.emit(judged);
         }
-        self.lineage.exit(pid);
+        let call = self.lineage.exit(pid).and_then(|process| Some(process.owner.call()?.number()));
+        self.outputs.push(Output::Exit { pid, call, time: self.now });
     }
 
     fn add_call(&mut self, record: &Rc<record::Call>, time: Time) {

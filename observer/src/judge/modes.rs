@@ -52,7 +52,7 @@ impl Case<'_> {
     }
 
     pub fn breaks_offline(&self, part: &Part) -> bool {
-        self.policy.offline == Some(true)
+        self.policy.is_offline()
             && matches!(self.effect.action, Action::Connect(Address::Inet(_) | Address::Unreadable))
             && !self.is_permitted(Mode::Offline, part)
     }

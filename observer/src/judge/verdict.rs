@@ -17,11 +17,17 @@ pub enum Output {
     Call(Rc<record::Call>, Option<Unreadable>),
     Effect(Box<Judged>),
     Gap(Gap),
+    Exit {
+        pid: u32,
+        call: Option<CallNumber>,
+        time: Time,
+    },
     Mode(Rc<ModeChange>),
     Screening(CallNumber, Rc<Screening>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Verdict {
@@ -34,6 +40,7 @@ pub enum Verdict {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Reason {
@@ -113,6 +120,7 @@ impl Ruling {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Relation {
     Refusal,

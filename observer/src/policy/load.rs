@@ -1,7 +1,7 @@
 //! Reads policy files, and lays one over another.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     fs::{File, Metadata, OpenOptions},
     io::{self, Read},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
@@ -94,7 +94,10 @@ fn read_open(path: &Path, file: File) -> Result<PolicyFile> {
 
 impl Policy {
     pub fn built_in() -> Result<Self> {
-        BUILT_IN.iter().try_fold(Self::default(), |policy, (file, text)| policy.with(file, text))
+        let policy = BUILT_IN
+            .iter()
+            .try_fold(Self::default(), |policy, (file, text)| policy.with(file, text))?;
+        Ok(Self { changed: BTreeMap::new(), ..policy })
     }
 
     pub fn under(self, file: Option<&PolicyFile>) -> Result<Self> {
@@ -105,7 +108,7 @@ impl Policy {
     }
 
     pub fn to_toml(&self) -> Result<String> {
-        Ok(toml::to_string(self)?)
+        Ok(toml::to_string(&Self { changed: BTreeMap::new(), ..self.clone() })?)
     }
 
     /// An entry of `text` replaces the one with its id.
@@ -132,6 +135,16 @@ impl Policy {
         let mut replaced = HashSet::new();
         if let Some(id) = layer.ids().find(|id| !replaced.insert(*id)) {
             return Err(mistake_at(id, format!("the id `{id}` is used twice")));
+        }
+        if !layer.changed.is_empty() {
+            return Err(mistake(text.find("changed").unwrap_or(0), "unknown field `changed`"));
+        }
+        let changed =
+            layer.ids().filter(|id| !known.contains(id) || self.entry(id) != layer.entry(id));
+        let changed: Vec<_> = changed.map(|id| (id.to_owned(), known.contains(id))).collect();
+        self.changed.retain(|id, _| !layer.remove.contains(id));
+        for (id, was_known) in changed {
+            self.changed.entry(id).or_insert(was_known);
         }
         replaced.extend(layer.remove.iter().map(String::as_str));
         for (ours, theirs) in [

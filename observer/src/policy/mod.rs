@@ -1,17 +1,19 @@
 //! What is known about places, programs and agents, as data. The keys are documented in
 //! `docs/policy.md`, and stored with each session.
 
+mod changes;
 mod host;
 mod load;
 mod pattern;
 mod program;
 mod rule;
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    changes::Change,
     host::Host,
     load::{PolicyFile, chosen, file_owned_by, read, user_file},
     pattern::{Pattern, Scope},
@@ -29,6 +31,9 @@ pub struct Policy {
     /// In a user's file: the ids to take out. In a merged policy: those that were.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remove: Vec<String>,
+    /// Never in a file: the ids of the user's entries, and whether each replaced a built-in one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub changed: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub housekeeping: Vec<Rc<Rule>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -67,6 +72,10 @@ impl Policy {
         ]
         .into_iter()
         .flatten()
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.offline == Some(true)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {

@@ -86,11 +86,13 @@ pub enum Body {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Start {
     pub at: jiff::Timestamp,
     pub command: Vec<Name>,
     pub cwd: Name,
     pub user: u32,
+    pub host: String,
     pub kernel: String,
     pub sensor: String,
     pub sensor_limits: String,
@@ -100,6 +102,7 @@ pub struct Start {
 
 /// A person added an entry to their policy for this effect or finding.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Accepted {
     pub id: String,
     pub entry: String,
@@ -124,6 +127,7 @@ impl Gap {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Cause {
@@ -145,6 +149,6 @@ pub enum Cause {
     BadPolicy,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

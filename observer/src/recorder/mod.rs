@@ -169,6 +169,7 @@ impl Recorder {
             command,
             cwd: process::cwd(pid).unwrap_or_default(),
             user,
+            host: nix::sys::utsname::uname()?.nodename().display().to_string(),
             kernel: sensor::preflight::kernel_release(),
             sensor: self.sensor.kind.to_string(),
             sensor_limits: self.sensor.kind.limits().into(),

@@ -1,5 +1,6 @@
 //! Gathers the judge's verdicts into what a reader wants: a summary, findings, calls and gaps.
 
+mod filter;
 mod finding;
 pub mod json;
 mod suggest;
@@ -10,16 +11,17 @@ pub mod words;
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     net::IpAddr,
+    ops::Range,
     rc::Rc,
 };
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{finding::Finding, suggest::Suggestion, words::count};
+pub use self::{filter::Filter, finding::Finding, suggest::Suggestion, words::count};
 use crate::{
     judge::{Judged, Output, Verdict},
     name::Name,
-    policy::Severity,
+    policy::{Policy, Severity},
     record::{
         Accepted, Action, Address, Body, By, Call, CallNumber, Cause, Decision, Gap, ModeChange,
         Record, Screened, Screening, Start, Time,
@@ -60,6 +62,7 @@ pub struct Summary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
@@ -97,6 +100,8 @@ pub struct CallRow {
     pub call: Rc<Call>,
     pub started: Time,
     pub ended: Option<Time>,
+    /// When one of its processes was last seen.
+    pub busy_until: Time,
     pub decision: Decision,
     pub unreadable: Option<Unreadable>,
     pub screening: Option<Rc<Screening>>,
@@ -113,7 +118,8 @@ pub struct Report {
     pub gaps: Vec<Gap>,
     pub modes: Vec<(Time, Rc<ModeChange>)>,
     pub disabled_toolsets: BTreeSet<String>,
-    pub is_offline: bool,
+    /// The latest.
+    pub policy: Rc<Policy>,
     pub outlived: Vec<(u32, Name)>,
     pub accepted: Vec<Rc<Accepted>>,
     /// In a brief report, only the latest `brief_calls`.
@@ -144,6 +150,11 @@ impl Report {
         self.summary.status(self.is_running)
     }
 
+    /// From its first record to its latest.
+    pub fn span(&self) -> Range<Time> {
+        self.began..self.now
+    }
+
     pub fn wall_time(&self, time: Time) -> jiff::Timestamp {
         let elapsed = std::time::Duration::from_nanos(time.saturating_sub(self.began));
         self.start.at.saturating_add(elapsed).unwrap_or(self.start.at)
@@ -151,7 +162,9 @@ impl Report {
 
     /// Call it with each record, before the judge's outputs for that record.
     pub fn note(&mut self, Record(time, body): &Record) {
-        self.now = *time;
+        if !matches!(body, Body::Accepted(_)) {
+            self.now = self.now.max(*time);
+        }
         match body {
             Body::Start(start) => {
                 (self.start, self.began) = (start.clone(), *time);
@@ -162,7 +175,7 @@ impl Report {
                 self.summary.agent.get_or_insert_with(|| agent.name.clone());
                 self.disabled_toolsets = agent.disabled_toolsets.iter().cloned().collect();
             }
-            Body::Policy(policy) => self.is_offline = policy.offline == Some(true),
+            Body::Policy(policy) => self.policy = policy.clone(),
             Body::Decision { call, decision } => {
                 self.calls.entry(*call).and_modify(|row| row.decision = decision.clone());
             }
@@ -199,6 +212,7 @@ impl Report {
                     call,
                     started: self.now,
                     ended: None,
+                    busy_until: self.now,
                     decision,
                     unreadable,
                     screening: None,
@@ -210,6 +224,11 @@ impl Report {
                 }
             }
             Output::Effect(judged) => self.take_effect(judged),
+            Output::Exit { call, time, .. } => {
+                if let Some(row) = call.and_then(|call| self.calls.get_mut(&call)) {
+                    row.busy_until = *time;
+                }
+            }
             Output::Mode(change) => {
                 self.modes.extend((!self.is_brief).then(|| (self.now, change.clone())))
             }
@@ -254,7 +273,9 @@ impl Report {
         summary.effects += 1;
         summary.handoffs += u64::from(judged.handoff.is_some());
         if let Some(call) = &judged.call {
-            self.calls.entry(call.number).and_modify(|row| row.effects += 1);
+            self.calls.entry(call.number).and_modify(|row| {
+                (row.effects, row.busy_until) = (row.effects + 1, row.busy_until.max(judged.time));
+            });
         }
         match judged.ruling.verdict() {
             Verdict::Unknown => summary.unknown += 1,

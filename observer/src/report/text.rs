@@ -33,6 +33,11 @@ pub fn local_time(time: jiff::Timestamp, format: &str) -> String {
     time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
+/// For what is read elsewhere.
+pub fn utc_time(time: jiff::Timestamp, format: &str) -> String {
+    time.strftime(format).to_string()
+}
+
 pub fn answer(summary: &Summary, is_running: bool) -> String {
     let severities: Vec<_> = summary
         .findings
@@ -138,6 +143,12 @@ pub fn live_finding(
     )
 }
 
+pub fn unasked(summary: &Summary) -> String {
+    let (deletes, hosts) =
+        (count(summary.unasked_deletes, "older file"), count(summary.unasked_hosts, "host"));
+    format!("Explained with no person asked: {deletes} deleted, {hosts} reached.")
+}
+
 pub fn failed_open(summary: &Summary) -> Option<String> {
     let calls = count(summary.failed_open, "call");
     (summary.failed_open > 0).then(|| {
@@ -240,13 +251,8 @@ fn guards(out: &mut impl Write, report: &Report) -> io::Result<()> {
         let screening = row.screening.as_ref().filter(|screening| screening.is_notable())?;
         Some(format!("c{number}: {}", words::screening(screening)))
     });
-    let offline = report.is_offline.then(|| "The policy says that the session is offline.".into());
-    let lines: Vec<_> = failed_open(&report.summary)
-        .into_iter()
-        .chain(offline)
-        .chain(modes)
-        .chain(screenings)
-        .collect();
+    let lines: Vec<_> =
+        failed_open(&report.summary).into_iter().chain(modes).chain(screenings).collect();
     if !lines.is_empty() {
         writeln!(out, "\n{BOLD}Guards{BOLD:#}")?;
     }
@@ -271,6 +277,11 @@ pub fn session(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Re
         for (pid, command) in &report.outlived {
             writeln!(out, "  pid {pid}: {}", words::clip(command, 100))?;
         }
+    }
+    let changes = report.policy.changes();
+    if !changes.is_empty() {
+        writeln!(out, "\n{BOLD}Changes to the built-in policy{BOLD:#}")?;
+        changes.iter().try_for_each(|change| writeln!(out, "  {}", Inert(&change.summary)))?;
     }
     if !report.accepted.is_empty() {
         writeln!(out, "\n{BOLD}Added to the policy{BOLD:#}")?;
@@ -297,13 +308,8 @@ pub fn session(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Re
             )?;
         }
     }
-    let unasked = format!(
-        "{}, {}",
-        count(summary.unasked_deletes, "older file") + " deleted",
-        count(summary.unasked_hosts, "host") + " reached"
-    );
     if summary.calls > 0 {
-        writeln!(out, "\nExplained with no person asked: {unasked}.")?;
+        writeln!(out, "\n{}", unasked(summary))?;
     }
     writeln!(
         out,

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 use super::target_of;
 use crate::{
     judge::{Image, Judged, Reason, Relation},
-    name::Inert,
+    name::{Inert, Name},
     record::{Action, By, Call, Decision, Mode, ModeChange, Outcome, Screened, Screening},
     shell,
 };
@@ -72,11 +72,14 @@ pub fn chain(judged: &Judged) -> Vec<&Image> {
     chain
 }
 
-/// What the approver saw.
-pub fn call_text(call: &Call, most: usize) -> String {
+/// What the approver saw, besides the tool's name.
+pub fn approver_text(call: &Call) -> Name {
     let paths = || shell::quote(&[&call.writes[..], &call.deletes, &call.urls].concat());
-    let text = call.command.clone().or(call.code.clone()).unwrap_or_else(paths);
-    format!("{} {}", Inert(&call.tool), clip(&text, most)).trim_end().into()
+    call.command.clone().or(call.code.clone()).unwrap_or_else(paths)
+}
+
+pub fn call_text(call: &Call, most: usize) -> String {
+    format!("{} {}", Inert(&call.tool), clip(&approver_text(call), most)).trim_end().into()
 }
 
 pub fn decision(Decision { outcome, by, detail }: &Decision) -> String {

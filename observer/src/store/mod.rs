@@ -31,6 +31,7 @@ use crate::{
     secrets::Key,
 };
 
+const ID_LENGTH: usize = 6;
 const FILE: &str = "observer.db";
 pub const SYSTEM_FOLDER: &str = "/var/lib/observer";
 /// "obsv"
@@ -58,6 +59,11 @@ const SCHEMA: &str = "
 pub struct Store {
     database: Connection,
     pub folder: PathBuf,
+}
+
+/// Or the start of one.
+pub fn could_be_id(text: &str) -> bool {
+    text.len() <= ID_LENGTH && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 pub fn default_folder() -> PathBuf {
@@ -100,6 +106,10 @@ impl Store {
 
     pub fn open(folder: &Path) -> Result<Self> {
         let shown = folder.display();
+        ensure!(
+            !folder.is_file(),
+            "{shown} is a file, and --store takes a folder. Give an export in place of the session"
+        );
         match folder.join(FILE).try_exists() {
             Ok(true) => {}
             Ok(false)
@@ -179,7 +189,7 @@ impl Store {
     ) -> Result<(String, Batch)> {
         let summary = serde_json::to_string(&Summary::default())?;
         loop {
-            let id: String = (0..6)
+            let id: String = (0..ID_LENGTH)
                 .filter_map(|_| fastrand::choice(*b"abcdefghjkmnpqrstuvwxyz23456789"))
                 .map(char::from)
                 .collect();

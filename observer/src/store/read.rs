@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Store,
-    batch::{Link, next_link},
+    batch::{CHECK_BYTES, Link, next_link},
 };
 use crate::{name::Name, process::Incarnation, report::Summary};
 
@@ -31,7 +31,7 @@ impl Selection {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Listing {
     pub number: i64,
     pub id: String,
@@ -52,10 +52,15 @@ pub struct Listing {
 pub struct Packed {
     pub first: i64,
     pub checks: Name,
-    body: Name,
+    pub body: Name,
 }
 
 impl Packed {
+    /// The number of the record after its last.
+    pub fn after(&self) -> i64 {
+        self.first.saturating_add_unsigned((self.checks.len() / CHECK_BYTES) as u64)
+    }
+
     pub fn lines(&self) -> Result<Vec<u8>> {
         let mut lines = Vec::new();
         zstd::Decoder::with_buffer(&*self.body)?.take(MAX_BATCH).read_to_end(&mut lines)?;

@@ -10,38 +10,18 @@ use anyhow::Result;
 
 use super::{Event, hook::Hook};
 use crate::{
-    judge::{Judged, Output},
+    judge::Output,
     policy::Severity,
     record::Screened,
-    report::{Finding, Report, json, text, words},
+    report::{
+        Filter, Finding, Report,
+        json::{self, Line},
+        text, words,
+    },
 };
 
 /// How long a finding must stop growing before its new state is shown.
 const SETTLED: Duration = Duration::from_secs(1);
-pub const KINDS: [&str; 8] =
-    ["exec", "write", "unlink", "rename", "create", "chmod", "chown", "connect"];
-
-#[derive(Clone, clap::Args)]
-pub struct Filter {
-    /// Only effects of this kind, and findings that have one
-    #[arg(long, value_delimiter = ',', value_parser = KINDS)]
-    kind: Vec<String>,
-    /// Only what is at least this severe
-    #[arg(long)]
-    severity: Option<Severity>,
-}
-
-impl Filter {
-    pub fn is_set(&self) -> bool {
-        self.severity.is_some() || !self.kind.is_empty()
-    }
-
-    pub fn passes(&self, judged: &Judged) -> bool {
-        judged.ruling.severity >= self.severity
-            && (self.kind.is_empty()
-                || self.kind.iter().any(|kind| kind == judged.effect.action.kind()))
-    }
-}
 
 struct Progress {
     shown: Option<Severity>,
@@ -74,7 +54,10 @@ impl<W: Write> Feed<W> {
             Event::Ended(ref report) => {
                 self.progress.remove(&report.id);
                 match self.is_json {
-                    true if self.shows_all => json::session(report).write(&mut self.out)?,
+                    true if self.shows_all => json::write_line(
+                        &mut self.out,
+                        &Line::session(json::Session::new(report, None)),
+                    )?,
                     false if self.shows_all => text::stamped(
                         &mut self.out,
                         report,
@@ -96,9 +79,7 @@ impl<W: Write> Feed<W> {
     fn output(&mut self, report: &Report, output: &Output) -> Result<()> {
         let out = &mut self.out;
         match output {
-            Output::Gap(gap) if self.is_json => {
-                json::gap(gap).with("session", &report.id).write(out)?
-            }
+            Output::Gap(gap) if self.is_json => Line::gap(gap).write_of(report, out)?,
             Output::Gap(gap) => text::stamped(
                 out,
                 report,
@@ -112,9 +93,7 @@ impl<W: Write> Feed<W> {
                         Some(Instant::now());
                 }
                 match self.is_json {
-                    true if self.shows_all => {
-                        json::effect(report, judged).with("session", &report.id).write(out)?
-                    }
+                    true if self.shows_all => Line::effect(report, judged).write_of(report, out)?,
                     false if self.shows_all => text::stamped(
                         out,
                         report,
@@ -125,7 +104,7 @@ impl<W: Write> Feed<W> {
                 }
             }
             Output::Mode(change) if self.shows_all && self.is_json => {
-                json::mode(report.summary.latest, change).with("session", &report.id).write(out)?
+                Line::mode(report.summary.latest, change).write_of(report, out)?
             }
             Output::Mode(change) if self.shows_all => text::stamped(
                 out,
@@ -135,9 +114,7 @@ impl<W: Write> Feed<W> {
             )?,
             Output::Screening(call, screening) if screening.result == Screened::FailedOpen => {
                 if self.is_json {
-                    json::failed_open(report, *call, screening)
-                        .with("session", &report.id)
-                        .write(out)?;
+                    Line::failed_open(report, *call, &screening.guard).write_of(report, out)?;
                 } else {
                     let line = format_args!(
                         "GUARD    {} [{}]",
@@ -147,7 +124,11 @@ impl<W: Write> Feed<W> {
                     text::stamped(out, report, None, line)?;
                 }
             }
-            Output::Effect(_) | Output::Call(..) | Output::Mode(_) | Output::Screening(..) => {}
+            Output::Effect(_)
+            | Output::Call(..)
+            | Output::Exit { .. }
+            | Output::Mode(_)
+            | Output::Screening(..) => {}
         }
         Ok(())
     }
@@ -171,12 +152,9 @@ impl<W: Write> Feed<W> {
 
     /// A finding is news when it first passes the filter, and when it becomes more severe.
     fn finding(&mut self, report: &Report, finding: &Finding, is_news: bool) -> Result<()> {
-        let kind = if is_news { "finding" } else { "finding_update" };
-        let mut line = Vec::new();
-        json::finding(report, finding)
-            .with("type", kind)
-            .with("session", &report.id)
-            .write(&mut line)?;
+        let (kind, mut line) =
+            (if is_news { Line::Finding } else { Line::FindingUpdate }, Vec::new());
+        kind(Box::new(json::Finding::new(report, finding))).write_of(report, &mut line)?;
         if self.is_json {
             self.out.write_all(&line)?;
         } else {

@@ -6,8 +6,9 @@ use super::{
 };
 use crate::{
     judge::Output,
+    report::Filter,
     report::{Report, Summary},
-    tail::{Event, feed::Filter},
+    tail::Event,
 };
 
 const MAX_ENDED: usize = 16;
@@ -103,7 +104,7 @@ impl Board {
                 let is_new = session.add(report, judged, passes);
                 judged.finding.filter(|_| is_new).map(Item::Finding)
             }
-            Output::Mode(_) | Output::Screening(..) => None,
+            Output::Exit { .. } | Output::Mode(_) | Output::Screening(..) => None,
             Output::Gap(_) => report.gaps.len().checked_sub(1).map(Item::Gap),
         };
         if let Some(item) = item {

@@ -22,11 +22,8 @@ use self::{
     outline::Outline,
     screen::Screen,
 };
-use super::{
-    Event, Follower,
-    feed::{Feed, Filter},
-    hook::Hook,
-};
+use super::{Event, Follower, feed::Feed, hook::Hook};
+use crate::report::Filter;
 
 /// The loop waits for keys, not for the daemon, so that they act at once.
 const LOOK_EVERY: Duration = Duration::from_millis(50);

@@ -1,0 +1,194 @@
+//! Reads an exported session back. Only the records in it count: the other lines are judged anew.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::Deserialize;
+
+use crate::{
+    name::Name,
+    record::FORMAT,
+    replay::Batches,
+    report::json::Chain,
+    store::{Listing, Packed},
+};
+
+/// A finding's line lists each of its effects.
+const MAX_LINE: u64 = 512 << 20;
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Line {
+    Session {
+        format: u32,
+        filter: Option<String>,
+    },
+    Records {
+        first: i64,
+        checks: String,
+        body: String,
+    },
+    Chain(Chain),
+    #[serde(other)]
+    Other,
+}
+
+pub struct Archive<R = File> {
+    lines: Lines<R>,
+    /// Where each batch's line begins, by its first record.
+    batches: BTreeMap<i64, u64>,
+    pub listing: Listing,
+    digest: String,
+}
+
+/// Reads lines as an editor or another system may have left them.
+pub struct Lines<R> {
+    reader: BufReader<R>,
+    line: Vec<u8>,
+    /// Of the latest line.
+    pub number: u64,
+    start: u64,
+    end: u64,
+}
+
+impl<R: Read + Seek> Lines<R> {
+    fn go_to(&mut self, offset: u64) -> io::Result<()> {
+        (self.number, self.end) = (0, self.reader.seek(SeekFrom::Start(offset))?);
+        Ok(())
+    }
+
+    pub fn next(&mut self) -> Result<Option<&[u8]>> {
+        loop {
+            self.line.clear();
+            let length =
+                self.reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut self.line)? as u64;
+            (self.number, self.start, self.end) = (self.number + 1, self.end, self.end + length);
+            ensure!(length < MAX_LINE, "line {} is over the limit of 512 MiB", self.number);
+            if length == 0 {
+                return Ok(None);
+            }
+            if !self.line.trim_ascii().is_empty() {
+                return Ok(Some(
+                    self.line
+                        .strip_prefix("\u{feff}".as_bytes())
+                        .unwrap_or(&self.line)
+                        .trim_ascii(),
+                ));
+            }
+        }
+    }
+}
+
+impl Archive {
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            ensure!(
+                path.metadata()?.is_file(),
+                "it must be a plain file, since it is read more than once"
+            );
+            Self::read(File::open(path)?)
+        };
+        open().with_context(|| format!("cannot read the export {}", Name::of(path)))
+    }
+}
+
+impl<R: Read + Seek> Archive<R> {
+    pub fn read(file: R) -> Result<Self> {
+        let mut lines = Lines {
+            reader: BufReader::with_capacity(1 << 16, file),
+            line: Vec::new(),
+            number: 0,
+            start: 0,
+            end: 0,
+        };
+        match lines.next()?.map(serde_json::from_slice) {
+            Some(Ok(Line::Session { format, .. })) if format > FORMAT => {
+                bail!("it has format {format}, and this observer reads up to {FORMAT}: upgrade it")
+            }
+            Some(Ok(Line::Session { filter: Some(filter), .. })) => {
+                bail!(
+                    "it was made with {}, and only a whole session can be read back",
+                    Name::of(filter)
+                )
+            }
+            Some(Ok(Line::Session { .. })) => {}
+            _ => bail!(
+                "it does not begin as `observer export --format jsonl` does: UTF-8, not compressed, one object a line"
+            ),
+        }
+        let (mut batches, mut chain) = (BTreeMap::new(), None);
+        let finders = ["\"records\"", "\"session\""].map(bstr::Finder::new);
+        while let Some(line) = lines.next()? {
+            if finders.iter().all(|finder| finder.find(line).is_none()) {
+                continue;
+            }
+            // One that is damaged shows as a missing record, or to `verify`.
+            match serde_json::from_slice(line).unwrap_or(Line::Other) {
+                Line::Records { first, .. } => _ = batches.insert(first, lines.start),
+                Line::Chain(found) => chain = Some(found),
+                Line::Session { .. } => {
+                    bail!("another session begins at line {}; a file holds one", lines.number)
+                }
+                Line::Other => {}
+            }
+        }
+        let chain = chain
+            .context("its last line, of type `chain`, is missing or damaged: it was cut short")?;
+        let is_id = (1..=32).contains(&chain.session.len())
+            && chain.session.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        let head = blake3::Hash::from_hex(&chain.head)
+            .ok()
+            .filter(|_| is_id)
+            .context("its last line is damaged")?;
+        let listing = Listing {
+            id: chain.session,
+            is_running: chain.running,
+            records: chain.records,
+            head: head.into(),
+            is_sealed: true,
+            ..Listing::default()
+        };
+        Ok(Self { lines, batches, listing, digest: chain.digest })
+    }
+
+    pub fn lines(&mut self) -> Result<&mut Lines<R>> {
+        self.lines.go_to(0)?;
+        Ok(&mut self.lines)
+    }
+
+    /// Whether its lines are those that were exported.
+    pub fn has_its_digest(&mut self) -> Result<bool> {
+        // The last line is not part of its own digest.
+        let (mut before, mut hasher, lines) = (Vec::new(), blake3::Hasher::new(), self.lines()?);
+        while let Some(line) = lines.next()? {
+            hasher.write_all(&before)?;
+            before = [line, b"\n"].concat();
+        }
+        Ok(hasher.finalize().to_hex().as_str() == self.digest
+            && matches!(serde_json::from_slice(&before), Ok(Line::Chain(_))))
+    }
+}
+
+impl<R: Read + Seek> Batches for Archive<R> {
+    fn batches(&mut self, _session: &str, from: i64, until: i64) -> Result<Vec<Packed>> {
+        let Some((_, &offset)) =
+            self.batches.range(from..).next().filter(|(first, _)| **first <= until)
+        else {
+            return Ok(Vec::new());
+        };
+        self.lines.go_to(offset)?;
+        let Some(Ok(Line::Records { first, checks, body })) =
+            self.lines.next()?.map(serde_json::from_slice)
+        else {
+            bail!("the file changed while it was being read");
+        };
+        let decode = |text| BASE64_STANDARD.decode(text).unwrap_or_default().into();
+        Ok(vec![Packed { first, checks: decode(checks), body: decode(body) }])
+    }
+}

@@ -1,0 +1,114 @@
+"""Each of the other formats, as read by a reader that is not ours."""
+
+import base64
+import json
+import re
+import subprocess
+from collections import Counter
+from functools import cache
+
+from google.protobuf.json_format import ParseDict
+from jsonschema import Draft202012Validator
+from markdown_it import MarkdownIt
+from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
+from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+
+from harness.installed import TRACE_MODEL
+
+
+def export(watch, format):
+    return watch.read("export", "--format", format).stdout
+
+
+@cache
+def ocsf_validator(version, class_uid, profiles):
+    schemas = OcsfJsonSchemaEmbedded(get_ocsf_schema(version=version))
+    name = schemas.lookup_class_name_from_uid(class_uid=class_uid)
+    return Draft202012Validator(schemas.get_class_schema(name, profiles=list(profiles)))
+
+
+def test_ocsf(eventful):
+    trace = eventful.trace()
+    events = [json.loads(line) for line in export(eventful, "ocsf").split("\n") if line]
+    for event in events:
+        about = event["metadata"]
+        profiles = tuple(about["profiles"])
+        ocsf_validator(about["version"], event["class_uid"], profiles).validate(event)
+    by_id = {event["metadata"]["uid"]: event for event in events}
+    assert len(by_id) == len(trace.effects) + len(trace.findings) + len(trace.gaps)
+    classes = {"exec": 1007, "connect": 4001}
+    for effect in trace.effects:
+        assert by_id[effect["id"]]["class_uid"] == classes.get(effect["kind"], 1001)
+    hidden = next(e for e in trace.effects if e.get("path", "").endswith("keep.txt"))
+    event, finding = by_id[hidden["id"]], by_id[hidden["finding"]]
+    assert (event["type_uid"], event["disposition_id"], event["severity_id"]) == (100104, 26, 4)
+    assert event["file"]["path"] == hidden["path"]
+    assert finding["type_uid"] == 200401
+    assert {"uid": hidden["id"]} in finding["finding_info"]["related_events"]
+
+
+def test_otlp(eventful):
+    trace, document = eventful.trace(), json.loads(export(eventful, "otlp"))
+    # OTLP has its ids in hex, where plain protobuf JSON has base64.
+    for span in document["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        for key, digits in (("traceId", 32), ("spanId", 16), ("parentSpanId", 16)):
+            if key in span:
+                assert re.fullmatch(f"[0-9a-f]{{{digits}}}", span[key])
+                span[key] = base64.b64encode(bytes.fromhex(span[key])).decode()
+    root, *spans = ParseDict(document, TracesData()).resource_spans[0].scope_spans[0].spans
+
+    def fields(item):
+        return {field.key: field.value.string_value for field in item.attributes}
+
+    known = {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_")}
+    assert len({span.span_id for span in spans}) == len(trace.calls)
+    for span, call in zip(spans, trace.calls.values(), strict=True):
+        said = fields(span)
+        assert {key for key in said if key.startswith("gen_ai.")} <= known
+        assert (span.name, span.parent_span_id) == (f"execute_tool {call['tool']}", root.span_id)
+        assert said["gen_ai.tool.call.id"] == call["agent_call_id"]
+        assert said["observer.decision.by"] == call["by"]
+        assert (span.status.code == Status.STATUS_CODE_ERROR) == (call["outcome"] == "refused")
+        carried = [fields(e)["observer.effect.id"] for e in span.events if "effect" in e.name]
+        assert carried == [effect["id"] for effect in trace.effects if effect["call"] == call["id"]]
+    names = Counter(event.name for span in (root, *spans) for event in span.events)
+    wanted = {"effect": trace.effects, "finding": trace.findings, "gap": trace.gaps}
+    assert names == {f"observer.{name}": len(items) for name, items in wanted.items()}
+
+
+READ_TRACE = """
+const model = require("@tracerbench/trace-model").buildModel(JSON.parse(fs.readFileSync(0, "utf8")));
+const lanes = model.processes.flatMap((process) => process.threads.map((thread) => ({
+  group: process.name,
+  events: thread.events.map(({ cat, start, end }) => ({ cat: String(cat), start, end })),
+})));
+console.log(JSON.stringify(lanes));
+"""
+
+
+def test_perfetto(eventful):
+    trace, text = eventful.trace(), export(eventful, "perfetto")
+    read = subprocess.check_output(["node", "-e", READ_TRACE], input=text.encode(), cwd=TRACE_MODEL)
+    counts = Counter()
+    for lane in json.loads(read):
+        counts.update((lane["group"], event["cat"]) for event in lane["events"])
+        slices = sorted((e["start"], e["end"]) for e in lane["events"] if e["end"] > e["start"])
+        assert all(one[1] <= next[0] for one, next in zip(slices, slices[1:], strict=False))
+    assert counts["Calls", "call"] == len(trace.calls)
+    assert counts["Findings", "finding"] == len(trace.findings)
+    for kind, count in Counter(effect["kind"] for effect in trace.effects).items():
+        assert counts["Processes", kind] == count
+    arrows = Counter(e["ph"] for e in json.loads(text)["traceEvents"] if e["cat"] == "flow")
+    assert arrows == {"s": len(trace.findings), "f": len(trace.findings)}
+
+
+def test_markdown_keeps_the_watched_partys_words_in_code_blocks(eventful):
+    tokens = MarkdownIt("commonmark").parse(export(eventful, "markdown"))
+    code = "".join(token.content for token in tokens if token.type == "fence")
+    prose = [child for token in tokens for child in token.children or []]
+    assert all(finding["summary"] in code for finding in eventful.trace().findings)
+    assert "@octocat" in code and "Added <b>shared</b>" in code
+    assert {child.type for child in prose} <= {"text", "code_inline", "strong_open", "strong_close"}
+    said = "".join(child.content for child in prose)
+    assert "and incomplete" in said and "octocat" not in said

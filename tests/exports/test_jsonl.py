@@ -1,0 +1,140 @@
+"""The JSON Lines export: its schema, its filters, and reading it back."""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from harness.installed import REPOSITORY
+from harness.trace import Trace
+from programs import Watcher, wait_for
+
+SCHEMA = Draft202012Validator(json.loads((REPOSITORY / "docs/export.schema.json").read_text()))
+
+
+@pytest.fixture
+def exported(eventful, tmp_path):
+    eventful.read("export", "-o", tmp_path / "trace.jsonl")
+    return tmp_path / "trace.jsonl"
+
+
+def on_file(watch, *words):
+    return watch.box.run(watch.observer, *words, check=False)
+
+
+def test_every_line_fits_the_schema(eventful):
+    records = eventful.trace().records
+    followed = eventful.read("tail", "--session", records[0]["id"], "--all", "--json").stdout
+    for record in records + [json.loads(line) for line in followed.split("\n") if line]:
+        SCHEMA.validate(record)
+    kinds = {record.get("kind", record["type"]) for record in records}
+    assert kinds >= {"mode", "gap", "records", "chain", "rename", "create", "chmod", "connect"}
+    assert not SCHEMA.is_valid({**records[1], "by": "somebody"})
+    assert not SCHEMA.is_valid({"type": "effect", "id": "e1"})
+
+
+def test_it_reads_back_the_same_without_privileges(eventful, exported):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        program = shutil.copy(eventful.observer, folder)
+        Path(shutil.copy(exported, folder)).chmod(0o644)
+        for before, after in [
+            *(([command], []) for command in ("show", "verify", "export")),
+            (["why", "f1"], []),
+            (["export"], ["--format", "html"]),
+        ]:
+            command = [program, *before, exported.name, *after]
+            again = eventful.box.run(*command, cwd=folder, user=65534, group=65534).stdout
+            assert again == eventful.read(*before, *after).stdout, before
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: b"\xef\xbb\xbf" + text,
+        lambda text: text.rstrip(),
+        lambda text: text + b"\n\n",
+    ],
+)
+def test_a_file_that_was_saved_again_is_the_same(eventful, exported, resave):
+    exported.write_bytes(resave(exported.read_bytes()))
+    for command in ("show", "verify"):
+        assert on_file(eventful, command, exported).stdout == eventful.read(command).stdout
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: text + text, "another session"),
+        (lambda text: text.replace(b'"format":1', b'"format":2'), "upgrade"),
+        (gzip.compress, "not compressed"),
+        (lambda text: text.decode().encode("utf-16"), "UTF-8"),
+        (lambda _: b"", "does not begin"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(eventful, exported, damage, words):
+    exported.write_bytes(damage(exported.read_bytes()))
+    done = on_file(eventful, "show", exported)
+    assert (done.returncode, done.stdout) == (1, "") and words in done.stderr, done.stderr
+
+
+def test_verify_names_what_was_changed(eventful, exported):
+    lines = exported.read_bytes().splitlines(keepends=True)
+    finding = next(at for at, line in enumerate(lines) if line.startswith(b'{"type":"finding"'))
+    for at, words in [(finding, f"line {finding + 1} "), (len(lines) - 3, "is missing")]:
+        exported.write_bytes(b"".join(lines[:at] + lines[at + 1 :]))
+        done = on_file(eventful, "verify", exported)
+        assert done.returncode == 3 and words in done.stdout, done.stdout
+    # Only the records count, so editing a verdict away hides nothing.
+    exported.write_bytes(b"".join(lines).replace(b'"unexplained"', b'"explained"'))
+    assert on_file(eventful, "show", exported, "--fail-on", "high").returncode == 3
+    assert on_file(eventful, "verify", exported).returncode == 3
+
+
+def filtered(watch, *flags):
+    trace = watch.trace(*flags)
+    assert trace.records[0]["status"] == "findings" and trace.gaps, "the answer is the whole's"
+    assert not trace.of_type("records"), "they would give away the rest"
+    return trace, [call["agent_call_id"] for call in trace.calls.values()]
+
+
+def test_filters(eventful, tmp_path):
+    whole = eventful.trace()
+    trace, calls = filtered(eventful, "--conversation", "main")
+    assert calls == ["approved", "hidden", "refused", "around", "job"]
+    assert {finding["reason"] for finding in trace.findings} == {"beyond-call", "circumvented"}
+    trace, calls = filtered(eventful, "--kind", "connect", "--severity", "medium")
+    assert (calls, [e["address"] for e in trace.effects]) == (["fetch"], ["192.0.2.10:8080"])
+    (hostile,) = whole.calls_of("hostile")
+    trace, calls = filtered(eventful, "--since", hostile["started"])
+    assert "hostile" in calls and "fetch" not in calls
+    assert len(eventful.trace("--since", "2h").effects) == len(whole.effects)
+
+    assert "main" in eventful.read("export", "--conversation", "mian", check=False).stderr
+    assert eventful.read("export", "--since", "lunch", check=False).returncode == 2
+    eventful.read("export", "--kind", "exec", "-o", tmp_path / "part.jsonl")
+    assert "--kind exec" in on_file(eventful, "show", tmp_path / "part.jsonl").stderr
+
+
+def test_a_session_that_is_still_running(box, observer):
+    watch = Watcher(box, observer)
+    line = watch.line("sh", "-c", "echo x > made; read -r _")
+    with subprocess.Popen(line, env=box.env, cwd=box.work, stdin=subprocess.PIPE) as running:
+        wait_for(lambda: '/made"' in watch.read("export", check=False).stdout)
+        for format in ("html", "markdown", "otlp", "perfetto"):
+            said = watch.read("export", "--format", format).stdout
+            assert "so far" in said or '"running"' in said, format
+        assert "/made" in watch.read("export", "--format", "ocsf").stdout
+        assert watch.read("export", "-o", "now.jsonl", "--fail-on", "low", check=False).returncode == 3
+        running.communicate(b"\n")
+    again = Trace(box.run(observer, "export", "now.jsonl").stdout, None)
+    assert again.records[0]["status"] == "running"
+    box.run(observer, "verify", "now.jsonl")

@@ -1,0 +1,162 @@
+"""The HTML export, in Chromium. With SCREENSHOTS set to a folder, pictures are left there."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from programs import Watcher
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a watcher's page. It may fetch nothing, and raise no error."""
+    troubles = []
+
+    def visit(watch, fragment="", **options):
+        file = tmp_path / "page.html"
+        watch.read("export", "-o", file)
+        page = browser.new_page(viewport={"width": 1200, "height": 900}, **options)
+        page.on("request", lambda r: r.is_navigation_request() or troubles.append(r.url))
+        page.on("pageerror", troubles.append)
+        page.on("console", lambda message: troubles.append(message.text))
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield visit
+    for context in browser.contexts:
+        context.close()
+    assert not troubles
+
+
+def picture(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+
+def test_it_opens_on_the_answer_and_is_whole_without_its_script(eventful, visit):
+    trace, page = eventful.trace(), visit(eventful, java_script_enabled=False)
+    expect(page.locator("h1")).to_contain_text(f"{len(trace.findings)} findings")
+    for part, text in [("#gaps", "silent-agent"), ("#policy", "Added <b>shared</b>")]:
+        expect(page.locator(part)).to_be_in_viewport()
+        expect(page.locator(part)).to_contain_text(text)
+    saw, happened = page.locator("article", has_text="keep.txt").locator(".sides > div").all()
+    expect(saw).to_contain_text("./tidy.sh")
+    expect(saw).to_contain_text("without a prompt")
+    expect(happened).to_contain_text("rm keep.txt")
+    expect(page.locator(".call")).to_have_count(len(trace.calls))
+    expect(page.locator(".call:has(rect.background)")).to_contain_text("sleep 0.3")
+    expect(page.locator("#files")).to_contain_text("keep.txt deleted")
+    expect(page.locator("#processes")).to_contain_text("curl -s")
+    expect(page.locator("#hosts")).to_contain_text("192.0.2.10:8080")
+    expect(page.locator("#controls")).to_be_hidden()
+
+
+def test_hostile_names_stay_text(eventful, visit):
+    page = visit(eventful)
+    text = page.locator("body").text_content()
+    assert "<img src=x onerror=pwned=1>" in text and "{{7*7}}" in text and "\\u{202e}" in text
+    assert not set(text) & {"\x1b", "\r", "\u202e"}
+    assert page.evaluate("[window.pwned, document.images.length, document.scripts.length]") == [None, 0, 1]
+    links = page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))")
+    assert all(page.locator(link).count() == 1 for link in set(links))
+
+
+def test_the_policy_stops_what_escaping_might_miss(eventful, browser, tmp_path):
+    planted = '<script>pwned=1</script><img src="http://192.0.2.11:8083/" onerror="pwned=1"></body>'
+    file = tmp_path / "page.html"
+    file.write_text(eventful.read("export", "--format", "html").stdout.replace("</body>", planted))
+    page, failures = browser.new_page(), []
+    page.on("requestfailed", lambda request: failures.append(request.failure))
+    page.goto(file.as_uri())
+    assert (page.evaluate("window.pwned"), failures) == (None, ["csp"])
+
+
+def test_search_filters_links_and_keys(eventful, visit):
+    page = visit(eventful, "#f1")
+    findings, calls = page.locator(".finding:visible"), page.locator(".call:visible")
+    everything = findings.count()
+    expect(page.locator("#f1")).to_be_focused()
+    expect(page.locator("#f1")).to_be_in_viewport()
+    page.keyboard.press("k")
+    expect(findings.first).to_be_focused()
+    page.keyboard.press("j")
+    expect(page.locator("#f1")).to_be_focused()
+
+    page.keyboard.type("/project/KEEP")
+    expect(findings).to_have_count(1)
+    expect(page.locator("#files code:visible").last).to_have_text("keep.txt")
+    expect(page.locator("#hidden")).to_contain_text(f"1 of {everything} findings")
+    page.keyboard.press("Escape")
+    expect(findings).to_have_count(everything)
+    page.select_option("#severity", "critical")
+    expect(findings).to_contain_text(["circumvented"])
+    page.select_option("#severity", "")
+    page.select_option("#decider", "refused")
+    expect(calls).to_contain_text(["rm precious"])
+    page.evaluate("location.hash = '#c1'")
+    expect(page.locator("#c1 p")).to_be_visible()
+
+
+def test_light_dark_narrow_and_print(eventful, visit):
+    def paper(page):
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light, dark = visit(eventful, color_scheme="light"), visit(eventful, color_scheme="dark")
+    picture(light, "light")
+    picture(dark, "dark")
+    assert paper(light) != paper(dark)
+    light.click("#theme")
+    assert paper(light) == paper(dark)
+    light.set_viewport_size({"width": 390, "height": 800})
+    picture(light, "narrow")
+    assert light.evaluate("document.documentElement.scrollWidth") <= 390
+    dark.emulate_media(media="print")
+    expect(dark.locator("#controls")).to_be_hidden()
+    assert dark.evaluate("getComputedStyle(document.body).color") == "rgb(27, 30, 35)"
+    assert dark.pdf().startswith(b"%PDF")
+
+
+def test_a_clean_session_says_so(box, observer, visit):
+    watch = Watcher(box, observer)
+    watch.run("true")
+    page = visit(watch)
+    expect(page.locator("h1")).to_have_text("clean")
+    expect(page.locator("#policy")).to_contain_text("no changes")
+
+
+def test_no_finding_is_left_out(box, observer, visit):
+    script = """
+l = Link().hello()
+for n in range(2000):
+    l.call(str(n), "true")
+    open(os.path.expanduser(f"~/{n}"), "w").close()
+    l.send("end", call=str(n))
+"""
+    watch = Watcher(box, observer)
+    watch.agent(script)
+    page = visit(watch, "#f2000")
+    expect(page.locator(".finding")).to_have_count(2000)
+    expect(page.locator("#f2000")).to_be_in_viewport()
+    expect(page.locator("#calls")).to_contain_text("500 more calls are folded")
+
+
+def test_a_million_effects(vast, visit, tmp_path):
+    page = visit(vast)
+    assert (tmp_path / "page.html").stat().st_size < 10_000_000
+    expect(page.locator("#answer")).to_contain_text("1000")
+    expect(page.locator("#gaps")).to_have_count(0)
+    expect(page.locator("article")).to_contain_text("keep.txt")
+    expect(page.locator("#files")).to_contain_text("keep.txt deleted")
+    expect(page.locator("#files")).to_contain_text("more effects folded here")
+    picture(page, "vast")
