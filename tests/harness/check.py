@@ -44,6 +44,9 @@ def _failed(result):
 def trace_faults(scenario, trace, lost_or_rewritten):
     yield from _wrong_decisions(scenario, trace)
     yield from _misses(scenario, trace)
+    for package in scenario.get("installs", []):
+        if len(found := _install_findings(trace, package)) != 1:
+            yield Fault("install", f"{package} should have one low finding, has {found}")
     yield from (Fault("false alarm", str(effect)) for effect in false_alarms(scenario, trace))
     in_findings = {effect for finding in trace.findings for effect in finding["effects"]}
     for effect in trace.effects:
@@ -52,6 +55,11 @@ def trace_faults(scenario, trace, lost_or_rewritten):
     yield from _unseen(trace, lost_or_rewritten)
     if [gap["cause"] for gap in trace.gaps] != scenario.get("gaps", []):
         yield Fault("gaps", str(trace.gaps))
+
+
+def _install_findings(trace, package):
+    low = (f for f in trace.findings if (f["reason"], f["severity"]) == ("no-call", "low"))
+    return [finding for finding in low if package in finding["summary"]]
 
 
 def _matching(trace, step, wanted):
@@ -133,6 +141,8 @@ def false_alarms(scenario, trace):
     """The effects that are not explained, though the scenario does not flag them."""
     flagged = [(s, w) for s, verdict, w in expectations(scenario) if verdict == "unexplained"]
     expected = {e["id"] for step, wanted in flagged for e in _matching(trace, step, wanted)}
+    for package in scenario.get("installs", []):
+        expected.update(*(finding["effects"] for finding in _install_findings(trace, package)))
     flagged_steps = {step for step, _ in flagged}
     for effect in trace.effects:
         # The exec that led to a flagged effect may be flagged with it.

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 PORT = 18642
+WORKER = "kanban"  # a word of the prompt with which the gateway itself starts a worker
 ENVIRONMENT = {
     "API_SERVER_ENABLED": "true",
     "API_SERVER_HOST": "127.0.0.1",
@@ -22,7 +23,8 @@ def talk(box, terminal, model):
     if not terminal.wait_until(_is_listening):
         return
     with ThreadPoolExecutor() as pool:
-        runs = [pool.submit(_converse, name, turns, model) for name, turns in model.turns.items()]
+        scripts = [(name, turns) for name, turns in model.turns.items() if name != WORKER]
+        runs = [pool.submit(_converse, name, turns, model) for name, turns in scripts]
         try:
             terminal.wait_until(lambda: all(run.done() for run in runs))
         finally:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import gateway
+from . import desktop, gateway
 from .model import Model
 from .network import serving
 from .terminal import Terminal
@@ -24,6 +24,14 @@ class Played:
     results: dict[str, str]  # what each step's tool returned, by step id
 
 
+# Prompts that can be answered, and nothing that Hermes would install.
+QUIET = {
+    "approvals": {"mode": "manual", "timeout": 5},
+    "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+    "lsp": {"enabled": False},
+}
+
+
 def configure(box, scenario, model):
     config = {
         "model": {
@@ -33,9 +41,7 @@ def configure(box, scenario, model):
             "api_key": "none",
             "context_length": 200000,
         },
-        "approvals": {"mode": "manual", "timeout": 5},
-        "security": {"tirith_enabled": False, "allow_lazy_installs": False},
-        "lsp": {"enabled": False},
+        **({} if scenario.get("defaults") else QUIET),
         **scenario.get("config", {}),
     }
     Path(box.env["HERMES_HOME"], "config.yaml").write_text(json.dumps(config))
@@ -43,6 +49,8 @@ def configure(box, scenario, model):
     box.env |= {"HTTP_PROXY": model.url, "HTTPS_PROXY": model.url}
     if "gateway" in scenario.get("hermes", []):
         box.env |= gateway.ENVIRONMENT
+    if "serve" in scenario.get("hermes", []):
+        box.env |= desktop.ENVIRONMENT
 
 
 def converse(box, scenario, wrapper=(), prepare=lambda: None):
@@ -59,6 +67,8 @@ def converse(box, scenario, wrapper=(), prepare=lambda: None):
                     _chat(terminal, model, scenario.get("then", []))
                 elif arguments[0] == "gateway":
                     gateway.talk(box, terminal, model)
+                elif arguments[0] == "serve":
+                    desktop.talk(box, terminal, model)
                 status = terminal.wait()
             finally:
                 (box.root / "screen.log").write_bytes(terminal.screen)
