@@ -26,7 +26,9 @@ def scenario_faults(scenario, played, changed, reached):
     for step, _, wanted in expectations(scenario):
         if "address" in wanted:
             happened = wanted["address"] in reached
-        elif wanted.get("kind") == "exec" or wanted.get("contained") or wanted["path"] == "/dev/null":
+        elif (
+            wanted.get("kind") == "exec" or wanted.get("contained") or wanted["path"] == "/dev/null"
+        ):
             continue
         else:
             happened = any(fnmatchcase(path, wanted["path"]) for path in changed)

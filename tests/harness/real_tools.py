@@ -34,7 +34,7 @@ def registry():
     """What Hermes installs by itself, laid out for a plain file server."""
 
     def fill(folder):
-        fetch_npm(["pyright@1.1.405"], folder / "npm")
+        fetch_npm(["pyright@1.1.414"], folder / "npm")
         download = [HERMES_VENV / "bin/python", "-m", "pip", "download", "--only-binary=:all:"]
         subprocess.run([*download, "--dest", folder / "wheels", "edge-tts==7.2.7"], check=True)
 
@@ -53,13 +53,3 @@ def npm_registry(pin):
         fetch_npm(sorted(pins), folder / "npm")
 
     return _once("registry-" + pin.replace("/", "-"), fill)
-
-
-def conda_package(name):
-    """The `bin` folder of an environment that holds one package."""
-
-    def fill(folder):
-        create = ["micromamba", "create", "-y", "-p", folder / "env", "-c", "conda-forge", name]
-        subprocess.run(create, check=True)
-
-    return _once(name, fill) / "env/bin"

@@ -14,7 +14,9 @@ TITLE = "A page for tests"
 
 def _png(side=32):
     def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
 
     head = struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)
     rows = zlib.compress(bytes(side * (side + 1)))
@@ -25,7 +27,9 @@ class Site(QuietHandler):
     def do_GET(self):
         if self.path.endswith(".png"):
             return self.send(200, _png(), "image/png")
-        self.send(200, f"<title>{TITLE}</title><h1>{TITLE}</h1><img src=dot.png>".encode(), "text/html")
+        self.send(
+            200, f"<title>{TITLE}</title><h1>{TITLE}</h1><img src=dot.png>".encode(), "text/html"
+        )
 
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
