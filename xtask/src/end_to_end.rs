@@ -120,7 +120,16 @@ fn provide_trace_reader() -> Result<()> {
     if folder.join("package-lock.json").exists() {
         return Ok(());
     }
-    command("npm").args(["install", "--silent", "--ignore-scripts", "@tracerbench/trace-model@8.0.0", "--prefix"]).arg(folder).run()
+    command("npm")
+        .args([
+            "install",
+            "--silent",
+            "--ignore-scripts",
+            "@tracerbench/trace-model@8.0.0",
+            "--prefix",
+        ])
+        .arg(folder)
+        .run()
 }
 
 fn build_observer() -> Result<()> {

@@ -33,6 +33,8 @@ pub struct Sighting {
 pub enum Group {
     Call(CallNumber),
     Install(Name),
+    /// What the agent started, by its arguments: a hook that runs for each call is one finding.
+    Command(blake3::Hash),
     Branch(Mark),
     Process(u32),
 }
@@ -265,7 +267,16 @@ impl Judge {
             let group = match (&judged.call, &judged.package) {
                 (Some(call), _) => Group::Call(call.number),
                 (None, Some(package)) => Group::Install(package.clone()),
-                (None, None) => actor.mark.map_or(Group::Process(actor.pid), Group::Branch),
+                (None, None) => match (
+                    actor.mark,
+                    judged.image.as_ref().and_then(|image| image.chain().last()?.exec()),
+                ) {
+                    (Some(_), Some(root)) => {
+                        Group::Command(blake3::hash(&crate::shell::quote(&root.argv)))
+                    }
+                    (Some(mark), None) => Group::Branch(mark),
+                    (None, _) => Group::Process(actor.pid),
+                },
             };
             if self.findings.len() >= MAX_OPEN_FINDINGS {
                 self.findings.clear();

@@ -334,8 +334,8 @@ impl Lineage {
         let is_own_install = is_first
             && program.installs()
             && call.as_ref().is_none_or(|call| call.text.find(exec, &program, false).is_none());
-        if let Some(package) = exec.argv.last().filter(|_| is_own_install) {
-            process.branch.package.get_or_init(|| package.clone());
+        if is_own_install {
+            process.branch.package.get_or_init(|| program.packages(exec));
             process.take_owner(Owner::Nobody);
         }
         process.follow_tool(&program);

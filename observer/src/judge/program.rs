@@ -222,6 +222,15 @@ impl Identity {
             .is_some_and(|known| known.helpers.iter().any(|helper| matches_name(helper, name)))
     }
 
+    /// Of an install: the words after its last subcommand, flag or path.
+    pub fn packages(&self, exec: &Exec) -> Name {
+        let subcommands = self.known.as_ref().map_or(&[][..], |known| &known.installs);
+        let is_other =
+            |word: &Name| matches!(word.first(), Some(b'-' | b'/')) || listed(subcommands, word);
+        let words = exec.argv.rsplit(is_other).next().unwrap_or_default();
+        bstr::join(" ", words.iter().map(|word| &**word)).into()
+    }
+
     pub fn installs(&self) -> bool {
         let (Some(known), Some(subcommand)) = (&self.known, &self.subcommand) else { return false };
         listed(&known.installs, subcommand)

@@ -202,6 +202,11 @@ impl Digest {
     }
 
     fn add_file(&mut self, file: &File, deed: &'static str, judged: &Judged) {
+        if judged.finding.is_none()
+            && [&b"/dev"[..], b"/proc"].iter().any(|folder| path::is_within(folder, &file.path))
+        {
+            return;
+        }
         let is_contained = judged.effect.in_container && file.host.is_none();
         let path = path::below(b"/", file.outer_path()).unwrap_or(file.outer_path());
         let top = if is_contained { "(container)" } else { "" };

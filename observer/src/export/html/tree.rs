@@ -82,15 +82,20 @@ impl Tree {
         Some(node)
     }
 
-    /// With `separator`, a node that only leads on is joined to the next.
+    /// With `separator`, nodes are in the order of their keys, and one that only leads on is joined
+    /// to the next. Without, they are in the order that they came.
     pub fn root(&self, separator: Option<&str>) -> Branch {
         self.branch(0, separator, false)
     }
 
     fn branch(&self, at: usize, separator: Option<&str>, may_join: bool) -> Branch {
         let node = &self.nodes[at];
+        let mut children: Vec<_> = node.children.values().copied().collect();
+        if separator.is_none() {
+            children.sort_unstable();
+        }
         let mut children: Vec<_> =
-            node.children.values().map(|child| self.branch(*child, separator, true)).collect();
+            children.into_iter().map(|child| self.branch(child, separator, true)).collect();
         if let (Some(separator), 1) = (separator, children.len())
             && may_join
             && node.count + node.folded == 0

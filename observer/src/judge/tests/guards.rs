@@ -92,6 +92,17 @@ fn each_package_that_the_agent_installs_is_one_low_finding() {
 }
 
 #[test]
+fn a_hook_that_runs_for_each_call_is_one_finding() {
+    let mut world = World::new();
+    let findings = ["audit pre", "audit pre", "audit post"].map(|line| {
+        let hook = world.start(AGENT, line);
+        let effect = world.does(hook, write("~/audit.log"));
+        world.judged(effect).finding
+    });
+    assert_eq!(findings, [Some(1), Some(1), Some(2)]);
+}
+
+#[test]
 fn a_language_server_works_for_the_edit_that_is_open() {
     let mut world = World::new();
     let edit = || Call { tool: "patch".into(), ..Call::default() };
