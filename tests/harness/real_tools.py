@@ -53,3 +53,13 @@ def npm_registry(pin):
         fetch_npm(sorted(pins), folder / "npm")
 
     return _once("registry-" + pin.replace("/", "-"), fill)
+
+
+def apptainer():
+    """The folder of its programs."""
+
+    def fill(folder):
+        create = ["micromamba", "create", "-qy", "-p", folder / "env", "-c", "conda-forge"]
+        subprocess.run([*create, "apptainer=1.4.5"], check=True)
+
+    return _once("apptainer", fill) / "env/bin"
