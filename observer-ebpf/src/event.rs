@@ -3,20 +3,17 @@
 use aya_ebpf::{
     helpers::{bpf_get_smp_processor_id, bpf_ktime_get_boot_ns, generated as helper},
     macros::map,
-    maps::{Array, RingBuf},
+    maps::Array,
 };
 use observer_common::{Header, MAX_ARGV, Member, SLOTS, flag, kernel::Field, kind, part};
 
-use crate::{kernel::Object, socket::Destination, tree};
+use crate::{kernel::Typed, ring, socket::Destination, tree};
 
 const PATH_MAX: u32 = 4096;
 /// Room for all the parts before the last. A power of two, so that a mask proves offsets in range.
 const PATHS_ROOM: usize = 32 * 1024;
 /// Room for the last part, in any event but an exec.
 pub const SMALL: usize = PATH_MAX as usize;
-
-#[map]
-static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 20, 0);
 
 /// `SLOTS` for each CPU, and one for its execs. A per-CPU map cannot hold values this large.
 #[map]
@@ -35,6 +32,7 @@ pub struct Event {
     /// The state of a path walk. Kept in map memory, where the verifier does not track values.
     pub dentry: u64,
     pub mount: u64,
+    pub mount_root: u64,
     used: u64,
     slot: u64,
     /// A map key, too large for the stack.
@@ -57,7 +55,7 @@ pub fn header(kind: u32, pid: u32, member: &Member) -> Header {
         errno: 0,
         detail: 0,
         lengths: [0; part::COUNT],
-        mounts: Object::current_task()
+        mounts: Typed::current_task()
             .follow(Field::TaskNamespaces)
             .follow(Field::NamespacesMounts)
             .get(Field::MountsInode),
@@ -67,7 +65,7 @@ pub fn header(kind: u32, pid: u32, member: &Member) -> Header {
 /// False if the ring is full.
 #[inline(always)]
 pub fn send_bare(header: &Header) -> bool {
-    EVENTS.output::<Header>(header, 0).is_ok()
+    ring::send(header, || size_of::<Header>() as u64)
 }
 
 impl Event {
@@ -166,10 +164,10 @@ impl Event {
     /// False if the ring is full.
     #[inline(always)]
     pub fn try_send<const ROOM: usize>(&mut self) -> bool {
-        let length = size_of::<Header>() as u64 + at_most(self.used, (PATHS_ROOM + ROOM) as u64);
-        let ring = (&raw const EVENTS).cast_mut().cast();
-        // SAFETY: the body follows the header directly, and `length` stays inside it.
-        unsafe { helper::bpf_ringbuf_output(ring, (&raw mut self.header).cast(), length, 0) == 0 }
+        // The body follows the header directly.
+        ring::send(&self.header, || {
+            size_of::<Header>() as u64 + at_most(self.used, (PATHS_ROOM + ROOM) as u64)
+        })
     }
 
     #[inline(always)]

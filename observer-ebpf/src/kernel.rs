@@ -2,7 +2,9 @@
 
 use aya_ebpf::{
     Global,
-    helpers::{bpf_get_current_task, bpf_probe_read_kernel, bpf_probe_read_user},
+    helpers::{
+        bpf_get_current_task, bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_probe_read_user,
+    },
 };
 use observer_common::kernel::{FIELDS, Field};
 
@@ -64,6 +66,35 @@ impl Object {
     }
 }
 
+/// A kernel object whose type the verifier knows, and which can therefore be read without a helper.
+#[derive(Clone, Copy)]
+pub struct Typed(*const u8);
+
+impl Typed {
+    #[inline(always)]
+    pub fn current_task() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(unsafe { bpf_get_current_task_btf() }.cast())
+    }
+
+    /// `offset` must be one that the verifier sees as a constant.
+    #[inline(always)]
+    pub fn read_at<T>(self, offset: u64) -> T {
+        // SAFETY: the verifier checks the load against the type, and a fault gives zero.
+        unsafe { self.0.wrapping_add(offset as usize).cast::<T>().read_volatile() }
+    }
+
+    #[inline(always)]
+    pub fn get<T>(self, field: Field) -> T {
+        self.read_at(offset(field))
+    }
+
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Self {
+        Self(self.get(field))
+    }
+}
+
 #[inline(always)]
 pub fn read_user<T>(address: u64) -> Option<T> {
     // SAFETY: the helper checks the address, and `T` is always made of integers.
@@ -73,10 +104,10 @@ pub fn read_user<T>(address: u64) -> Option<T> {
 /// The `struct file` behind a descriptor of the current task.
 #[inline(always)]
 pub fn open_file(descriptor: u32) -> Option<Object> {
-    let table = Object::current_task().follow(Field::TaskFiles).follow(Field::FilesTable);
+    let table = Typed::current_task().follow(Field::TaskFiles).follow(Field::FilesTable);
     if descriptor >= table.get(Field::TableSize) {
         return None;
     }
-    let file = Object(table.follow(Field::TableFiles).0 + 8 * u64::from(descriptor)).read();
+    let file = Object(table.get::<u64>(Field::TableFiles) + 8 * u64::from(descriptor)).read();
     (file != 0).then_some(Object(file))
 }

@@ -12,6 +12,7 @@ mod kernel;
 mod open;
 mod path;
 mod process;
+mod ring;
 mod socket;
 mod tracepoint;
 mod tree;

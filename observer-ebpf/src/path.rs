@@ -15,25 +15,42 @@ pub const AT_FDCWD: u32 = (-100_i32).cast_unsigned();
 const CONTINUE: i64 = 0;
 const STOP: i64 = 1;
 
+#[inline(always)]
+fn enter(event: &mut Event, mount: Object) {
+    (event.mount, event.mount_root) =
+        (mount.0, mount.at(Field::MountVfsmount).get(Field::VfsmountRoot));
+}
+
+/// Reading is most of what a walk costs, and in the usual layout one read gets both.
+#[inline(always)]
+fn parent_and_name(dentry: Object) -> (Object, u64) {
+    if offset(Field::DentryName) == offset(Field::DentryParent) + 16 {
+        let [parent, _, name] = dentry.get::<[u64; 3]>(Field::DentryParent);
+        (Object(parent), name)
+    } else {
+        (dentry.follow(Field::DentryParent), dentry.get(Field::DentryName))
+    }
+}
+
 /// Climbs one name or one mount. Clears `dentry` on arriving at the top.
 #[expect(clippy::mut_mut, reason = "the helper's context must lie on the stack")]
 extern "C" fn step<const PART: usize>(_: u64, event: &mut &mut Event) -> i64 {
     let (dentry, mount) = (Object(event.dentry), Object(event.mount));
-    if dentry == mount.at(Field::MountVfsmount).follow(Field::VfsmountRoot) {
+    if dentry.0 == event.mount_root {
         let parent = mount.follow(Field::MountParent);
         if parent == mount {
             event.dentry = 0;
             return STOP;
         }
         event.dentry = mount.get(Field::MountPoint);
-        event.mount = parent.0;
+        enter(event, parent);
         return CONTINUE;
     }
     if event.header.lengths[PART] > MAX_WALK_BYTES {
         return STOP;
     }
-    event.push_kernel_string(PART, dentry.get(Field::DentryName));
-    let parent = dentry.follow(Field::DentryParent);
+    let (parent, name) = parent_and_name(dentry);
+    event.push_kernel_string(PART, name);
     if parent == dentry {
         event.header.flags |= flag::NAMELESS;
         event.dentry = 0;
@@ -52,7 +69,7 @@ pub fn push_walk<const PART: usize>(event: &mut Event, path: Object) {
 #[inline(always)]
 pub fn push_entry<const PART: usize>(mut event: &mut Event, mount: Object, dentry: Object) {
     event.dentry = dentry.0;
-    event.mount = mount.0 - offset(Field::MountVfsmount);
+    enter(event, Object(mount.0 - offset(Field::MountVfsmount)));
     // SAFETY: the callback has the signature that the helper expects, and the context outlives it.
     unsafe { bpf_loop(MAX_STEPS, step::<PART> as *mut _, (&raw mut event).cast(), 0) };
     if event.dentry != 0 {

@@ -10,7 +10,7 @@ use aya_ebpf::{
 };
 use observer_common::{Losses, Member, Ticket, kernel::Field, role};
 
-use crate::kernel::{self, Object};
+use crate::kernel::{self, Object, Typed};
 
 const NAMESPACE_LEVELS: u32 = 33;
 const UPID_SIZE: u64 = 16;
@@ -59,6 +59,9 @@ pub fn process_id(task: Object) -> u32 {
 /// The id that `gettid` gives the current thread.
 #[inline(always)]
 pub fn own_thread_id() -> u32 {
+    if Typed::current_task().follow(Field::TaskThreadPid).get::<u32>(Field::PidLevel) == 0 {
+        return bpf_get_current_pid_tgid() as u32;
+    }
     let pid = Object::current_task().follow(Field::TaskThreadPid);
     number_at(pid, pid.get(Field::PidLevel)).read()
 }

@@ -1,30 +1,9 @@
-//! Shows what an AI agent really did, and flags what no approval explains.
-//! `docs/architecture.md` is the map of these modules.
+//! The program. It is a library too only so that the fuzzer can link it.
 
-mod archive;
-mod caller;
-mod cli;
-mod clock;
-mod export;
-mod hermes;
-mod intake;
-mod judge;
-mod name;
-mod path;
-mod policy;
-mod process;
-mod readiness;
-mod record;
-mod recorder;
-mod replay;
-mod report;
-mod secrets;
-mod sensor;
-mod shell;
-mod source;
-mod store;
-mod tail;
+/// Each effect takes a dozen small allocations, which the C library serves slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    observer::main()
 }

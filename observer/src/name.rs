@@ -7,15 +7,15 @@ use std::{
     ops::Deref,
     os::unix::ffi::OsStrExt,
     path::Path,
+    sync::Arc,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
 
 /// Displays inertly. Stored as a string, or as `{"base64": …}` when it is not UTF-8.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(Bytes);
+pub struct Name(Arc<[u8]>);
 
 impl Name {
     pub fn as_path(&self) -> &Path {
@@ -48,7 +48,7 @@ impl Borrow<[u8]> for Name {
 
 impl From<&[u8]> for Name {
     fn from(bytes: &[u8]) -> Self {
-        Self(Bytes::copy_from_slice(bytes))
+        Self(bytes.into())
     }
 }
 
@@ -87,6 +87,10 @@ pub struct Inert<T>(pub T);
 impl<T: AsRef<[u8]>> fmt::Display for Inert<T> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for chunk in self.0.as_ref().utf8_chunks() {
+            if chunk.invalid().is_empty() && !chunk.valid().contains(is_hidden) {
+                out.write_str(chunk.valid())?;
+                continue;
+            }
             for character in chunk.valid().chars() {
                 if is_hidden(character) {
                     write!(out, "{}", character.escape_debug())?;

@@ -38,7 +38,7 @@ pub fn file_name(path: &[u8]) -> &[u8] {
 }
 
 pub fn parent(path: &[u8]) -> Option<&[u8]> {
-    let slash = path.rfind_byte(b'/').filter(|_| path.len() > 1)?;
+    let slash = path.iter().rposition(|&byte| byte == b'/').filter(|_| path.len() > 1)?;
     Some(&path[..slash.max(1)])
 }
 

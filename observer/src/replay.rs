@@ -70,7 +70,9 @@ pub struct Replay {
 impl Replay {
     /// `policy` takes the place of the session's own.
     pub fn new(report: Report, policy: Option<Rc<Policy>>) -> Self {
-        Self { report, judge: policy.map(Judge::with_policy).unwrap_or_default(), next: 1 }
+        let mut judge = policy.map(Judge::with_policy).unwrap_or_default();
+        judge.is_questioned = report.is_questioned;
+        Self { report, judge, next: 1 }
     }
 
     /// Goes on to where `session` now ends. `visit` sees each output once the report has it.

@@ -12,7 +12,9 @@ use crate::{
     archive::Archive,
     intake::{client::Client, request::Request},
     name::Inert,
+    record::{Body, Record},
     replay::Batches,
+    report::overview::Overview,
     store::{self, Listing, Packed, Selection, Store},
 };
 
@@ -66,6 +68,28 @@ impl Source {
                 bail!("several sessions begin with `{}`", Inert(id))
             }
             (Some(session), _) => Ok(session),
+        }
+    }
+
+    /// If one is at hand. An export's is never believed.
+    pub fn overview(&mut self, session: &Listing) -> Option<Overview> {
+        match self {
+            Self::Export(_) => None,
+            Self::Daemon(client) if session.is_running => {
+                client.ask(Request::Overview { session: session.id.clone() }).ok()?
+            }
+            _ => {
+                let last =
+                    self.batches(&session.id, session.records, session.records).ok()?.pop()?;
+                match serde_json::from_slice(&last.lines().ok()?).ok()? {
+                    Record(_, Body::Overview { version, json })
+                        if version == env!("CARGO_PKG_VERSION") =>
+                    {
+                        serde_json::from_str(&json).ok()
+                    }
+                    _ => None,
+                }
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use observer_common::kernel::{Convention, Shape, quirk};
 
 use crate::{
     event::at_most,
-    kernel::{self, Object, setting},
+    kernel::{self, Object, Typed, setting},
     open::O_ACCMODE,
     path::AT_FDCWD,
 };
@@ -25,7 +25,7 @@ pub fn number(registers: Object) -> u32 {
 
 #[inline(always)]
 pub fn is_32_bit() -> bool {
-    let mode: u32 = Object::current_task().plus(setting!(CONVENTION.mode)).read();
+    let mode: u32 = Typed::current_task().read_at(setting!(CONVENTION.mode).into());
     mode & setting!(CONVENTION.mode_mask) != 0
 }
 

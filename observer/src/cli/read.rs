@@ -14,7 +14,7 @@ use crate::{
     name::Inert,
     policy::{self, Policy, Severity},
     replay,
-    report::{Report, Suggestion, Summary, json, text, why},
+    report::{Report, Suggestion, Summary, json, overview::Overview, text, why},
     source::Source,
     store::{self, Listing, Selection},
 };
@@ -149,8 +149,12 @@ impl Subject {
         let (session, is_finding) = (source.find(session)?, kind == "f");
         let id = format!("{}.{kind}{number}", session.id);
         let (mut suggestion, mut found) = (Suggestion::new(&id), None);
-        let report =
-            replay::whole(source, Report::full(&session.id), &session, policy, |_, output| {
+        let report = replay::whole(
+            source,
+            Report::questioned(&session.id),
+            &session,
+            policy,
+            |_, output| {
                 if let Output::Effect(judged) = output
                     && Some(number)
                         == if is_finding {
@@ -163,7 +167,8 @@ impl Subject {
                     found.get_or_insert_with(|| Judged::clone(judged));
                 }
                 Ok(())
-            })?;
+            },
+        )?;
         let judged = found.with_context(|| format!("there is no {id}"))?;
         Ok(Self { id, session, report, judged, is_finding, suggestion })
     }
@@ -214,14 +219,25 @@ pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
 pub fn show(out: &mut impl Write, options: &ShowOptions) -> Result<u8> {
     let (policy, (mut source, session)) =
         (options.judging.policy()?, options.which.open(&options.judging.place)?);
-    let report =
-        replay::whole(&mut source, Report::full(&session.id), &session, policy, |_, _| Ok(()))?;
+    let overview = match (policy.is_none() && !options.all).then(|| source.overview(&session)) {
+        Some(Some(overview)) => overview,
+        _ => Overview::new(
+            &replay::whole(
+                &mut source,
+                Report::full(&session.id),
+                &session,
+                policy,
+                |_, _| Ok(()),
+            )?,
+            options.all,
+        ),
+    };
     // The status counts even if the reader has stopped reading.
-    match text::session(out, &report, options.all) {
+    match text::session(out, &overview) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => return Err(error.into()),
         _ => {}
     }
-    Ok(options.fail_on.status(&report.summary))
+    Ok(options.fail_on.status(&overview.summary))
 }
 
 pub fn why(out: &mut impl Write, options: &WhyOptions) -> Result<()> {

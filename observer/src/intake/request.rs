@@ -16,6 +16,8 @@ pub enum Request {
     Sessions(Selection),
     /// Answered with a list of `Packed`.
     Batches { session: String, from: i64, until: i64 },
+    /// Answered with an `Overview` if the session is open and long, else with null.
+    Overview { session: String },
     /// Answered with a number that differs from `seen` as soon as the store has changed.
     Wait { seen: u64, millis: u64 },
     /// Follow what the sender forks next. Answered with the session's id.

@@ -2,10 +2,12 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     ops::Range,
     rc::Rc,
 };
+
+use hashbrown::HashMap;
 
 use super::text::Text;
 use crate::record::{self, CallNumber, Decision, Exec, Mark, Outcome, Time};
@@ -49,18 +51,6 @@ impl Call {
 
     fn is_open_at(&self, time: Time) -> bool {
         self.ended.get().is_none_or(|ended| time <= ended)
-    }
-
-    fn size(&self) -> usize {
-        let record = self.record();
-        record
-            .command
-            .iter()
-            .chain(&record.code)
-            .chain(&record.writes)
-            .chain(&record.deletes)
-            .map(|text| text.len())
-            .sum()
     }
 }
 
@@ -181,7 +171,7 @@ impl Calls {
         }
         self.open.retain(|call| call.ended.get().is_none() && !call.is_cut_off.get());
         self.open.extend((self.open.len() < MAX_CALLS).then(|| call.clone()));
-        self.text_bytes += call.size();
+        self.text_bytes += call.record().text_bytes();
         self.spans
             .extend(mark.map(|mark| ((mark.agent, mark.thread, now, record.number), call.clone())));
         self.by_number.insert(record.number, call.clone());
@@ -209,7 +199,7 @@ impl Calls {
                 call.started,
                 record.number,
             ));
-            self.text_bytes -= call.size();
+            self.text_bytes -= call.record().text_bytes();
             self.forgotten_until = self.forgotten_until.max(call.ended.get().unwrap_or(now));
         }
     }

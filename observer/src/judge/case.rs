@@ -5,6 +5,7 @@ use std::{iter, net::SocketAddr};
 use super::{
     calls::{Call, Family},
     hosts::Hosts,
+    index::{Index, Shortlist},
     ledger::{Age, Ledger},
     lineage::Process,
     modes::Modes,
@@ -21,6 +22,7 @@ use crate::{
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Case<'a> {
     pub policy: &'a Policy,
+    pub index: &'a Index,
     pub ledger: &'a Ledger,
     pub refusals: &'a Refusals,
     pub modes: &'a Modes,
@@ -35,6 +37,8 @@ pub struct Case<'a> {
     pub is_agent: bool,
     /// No agent has reported at all.
     pub is_unreported: bool,
+    /// Somebody may ask which rule came nearest, which takes a look at them all.
+    pub is_questioned: bool,
     /// Suppositions about what comes next: the process writes the removed file anew; the new file
     /// is renamed onto this named path.
     pub is_rewritten: bool,
@@ -48,6 +52,8 @@ pub struct Part {
     pub target: Name,
     /// Its other paths: outside its container, and through links among the policy's places.
     aliases: Vec<Name>,
+    /// The rules that could be about it.
+    pub shortlist: Shortlist,
     pub address: Option<SocketAddr>,
     pub age: Age,
     pub is_folder: bool,
@@ -121,11 +127,12 @@ impl Case<'_> {
         let links = self.agent.links.iter();
         let aliases =
             links.filter_map(|(link, real)| Some(path::join(link, path::below(real, outer?)?)));
-        let aliases = aliases.chain(file.and_then(|file| file.host.clone()));
+        let aliases: Vec<_> = aliases.chain(file.and_then(|file| file.host.clone())).collect();
         Part {
             act,
             target: target.clone(),
-            aliases: aliases.collect(),
+            shortlist: self.index.shortlist(act, iter::once(target).chain(&aliases)),
+            aliases,
             address: None,
             age,
             is_folder: false,
@@ -174,6 +181,7 @@ impl Case<'_> {
                     act: Act::Connect,
                     target,
                     aliases: vec![],
+                    shortlist: self.index.all_about(Act::Connect).clone(),
                     address: Some(*address),
                     age: Age::Older,
                     is_folder: false,

@@ -7,6 +7,7 @@ use super::{
     calls::{Call, Owner},
     case::{Case, Part},
     holds::Hope,
+    index::{Index, Table},
     ledger::{Age, Writer},
     lineage::{Process, Standing, Surroundings},
     table::UNREPORTED,
@@ -134,15 +135,24 @@ impl Judge {
         {
             self.ledger.keep_older(&file.path);
         }
+        let (is_unreported, agent) =
+            (agent.is_none(), agent.unwrap_or_else(|| self.nobody.clone()));
+        let index = self
+            .indexes
+            .entry(agent.pid)
+            .or_insert_with(|| Rc::new(Index::new(&self.policy, &agent)))
+            .clone();
         let case = Case {
             policy: &self.policy,
+            index: &index,
+            is_questioned: self.is_questioned,
             ledger: &self.ledger,
             refusals: &self.refusals,
             modes: &self.modes,
             hosts: &self.hosts,
             host_names: &host_names,
-            is_unreported: agent.is_none(),
-            agent: &agent.unwrap_or_default(),
+            is_unreported,
+            agent: &agent,
             process: &process,
             effect: &effect,
             time,
@@ -160,15 +170,18 @@ impl Judge {
             time,
         };
 
-        let lands_on_named =
-            case.is_rename() && parts.last().is_some_and(|part| case.naming(part).is_some());
+        let lands_on_named = !self.holds.is_empty()
+            && case.is_rename()
+            && parts.last().is_some_and(|part| case.naming(part).is_some());
 
         // Even if all that it does is harmless: a call may have gone unrecorded.
         if matches!(process.owner, Owner::Unreported) && !is_agent {
             self.report_missing(UNREPORTED);
         }
         if effect.errno == 0 {
-            self.settle_hopes(&effect, &parts, lands_on_named);
+            if !self.holds.is_empty() {
+                self.settle_hopes(&effect, &parts, lands_on_named);
+            }
             self.update_ledger(&effect, &parts, writer);
         }
         match hope {
@@ -321,7 +334,7 @@ fn describe(case: &Case, parts: &[Part], number: u64, effect: &Rc<Effect>) -> Bo
     let handoff = parts
         .iter()
         .filter(|part| !effect.failed() && !is_resolver(part) && !process.is_preparing())
-        .find_map(|part| case.first_rule(&case.policy.handoff, part));
+        .find_map(|part| case.first_rule(Table::Handoff, part));
     Box::new(Judged {
         number,
         time: case.time,

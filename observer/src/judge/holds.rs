@@ -1,7 +1,9 @@
 //! Verdicts that wait briefly on what comes next: a file removed only to be written anew, a
 //! temporary file that is then renamed onto a named one.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+
+use hashbrown::HashMap;
 
 use super::verdict::{Judged, Ruling};
 use crate::{
@@ -59,6 +61,10 @@ impl Holds {
         self.by_pid.remove(&(held.pid, number));
         self.by_deadline.remove(&(held.deadline, number));
         Some(held)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
     }
 
     pub fn awaits(&self, hope: &Hope) -> bool {

@@ -1,9 +1,8 @@
 //! Host names: what resolvers told the tree, and connections that wait to be known by theirs.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    net::IpAddr,
-};
+use std::{collections::BTreeMap, net::IpAddr};
+
+use hashbrown::{HashMap, HashSet};
 
 use super::effects::Sighting;
 use crate::record::{Answer, Greeting, SECOND, Time};

@@ -1,6 +1,8 @@
 //! Which names the session made or wrote. A tree of names, so that moving a folder is one step.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::RefCell;
+
+use hashbrown::{Equivalent, HashMap, HashSet};
 
 use super::calls::Family;
 use crate::{
@@ -44,28 +46,52 @@ struct Node {
 
 type Key = (u64, Box<[u8]>);
 
+/// Hashes as a [`Key`] does, without a copy of the name.
+#[derive(Hash)]
+struct Borrowed<'a>(u64, &'a [u8]);
+
+impl Equivalent<Key> for Borrowed<'_> {
+    fn equivalent(&self, (folder, name): &Key) -> bool {
+        (self.0, self.1) == (*folder, name)
+    }
+}
+
 #[derive(Default)]
 pub struct Ledger {
     nodes: HashMap<Key, Node>,
     /// Folders from which names were forgotten.
     thinned: HashSet<u64>,
     last_id: u64,
+    /// The folder that was found last, and its id. The next effect is likely in it too.
+    recent: RefCell<(Vec<u8>, u64)>,
 }
 
 impl Ledger {
+    /// The id of the folder that holds `path`, or that of the deepest known folder above it.
+    fn folder_of(&self, path: &[u8]) -> Result<u64, u64> {
+        let (folder, mut recent) =
+            (path::parent(path).unwrap_or_default(), self.recent.borrow_mut());
+        if recent.0 != folder {
+            let step = |above, name| {
+                self.nodes.get(&Borrowed(above, name)).map(|node| node.id).ok_or(above)
+            };
+            recent.1 = path::components(folder).try_fold(ROOT, step)?;
+            folder.clone_into(&mut recent.0);
+        }
+        Ok(recent.1)
+    }
+
     /// The node, or the id of the deepest known folder above it.
     fn find(&self, path: &[u8]) -> Result<&Node, u64> {
-        let mut found = Err(ROOT);
-        for name in path::components(path) {
-            let folder = found.map_or(ROOT, |node: &Node| node.id);
-            found = Ok(self.nodes.get(&(folder, name.into())).ok_or(folder)?);
-        }
-        found
+        let folder = self.folder_of(path)?;
+        self.nodes.get(&Borrowed(folder, path::file_name(path))).ok_or(folder)
     }
 
     fn key(&mut self, path: &[u8]) -> Key {
-        let folder = path::components(path::parent(path).unwrap_or_default());
-        let folder = folder.fold(ROOT, |folder, name| self.node_at((folder, name.into())).id);
+        let folder = self.folder_of(path).unwrap_or_else(|_| {
+            let names = path::components(path::parent(path).unwrap_or_default());
+            names.fold(ROOT, |folder, name| self.node_at((folder, name.into())).id)
+        });
         (folder, path::file_name(path).into())
     }
 
@@ -86,6 +112,7 @@ impl Ledger {
 
     /// Forgets the older half of the names that hold no others.
     fn thin(&mut self) {
+        self.recent.take();
         let folders: HashSet<_> = self.nodes.keys().map(|(folder, _)| *folder).collect();
         let mut leaves: Vec<_> =
             self.nodes.values().map(|node| node.id).filter(|id| !folders.contains(id)).collect();
@@ -153,9 +180,9 @@ impl Ledger {
     }
 
     fn take(&mut self, path: &[u8]) -> Option<Node> {
-        self.find(path).ok()?;
-        let key = self.key(path);
-        self.nodes.remove(&key)
+        // Finding its folder also leaves `recent` above it, where no removal can make it stale.
+        let folder = self.folder_of(path).ok()?;
+        self.nodes.remove(&Borrowed(folder, path::file_name(path)))
     }
 
     pub fn remove(&mut self, path: &[u8]) {
@@ -176,5 +203,6 @@ impl Ledger {
         }
         node.maker = node.maker.filter(|_| keeps_maker);
         node.writer = node.writer.or(Some(writer));
+        self.recent.take();
     }
 }

@@ -2,10 +2,11 @@
 
 use std::{
     cell::{Cell, OnceCell},
-    collections::HashMap,
     iter,
     rc::Rc,
 };
+
+use hashbrown::HashMap;
 
 use super::{
     calls::{Call, Calls, Owner},

@@ -6,6 +6,7 @@ mod effects;
 mod ground;
 mod holds;
 mod hosts;
+mod index;
 mod ledger;
 mod lineage;
 mod modes;
@@ -19,17 +20,16 @@ mod targets;
 mod text;
 mod verdict;
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    mem,
-    rc::Rc,
-};
+use std::{collections::VecDeque, mem, rc::Rc};
+
+use hashbrown::{HashMap, HashSet};
 
 use self::{
     calls::Calls,
     effects::{Group, Sighting},
     holds::Holds,
     hosts::{Dialing, Hosts},
+    index::Index,
     ledger::Ledger,
     lineage::{Lineage, Process},
     modes::Modes,
@@ -59,6 +59,12 @@ pub struct Judge {
     is_policy_fixed: bool,
     agents: HashMap<u32, Rc<Agent>>,
     latest_agent: Option<Rc<Agent>>,
+    /// Stands in until one reports.
+    nobody: Rc<Agent>,
+    /// By agent.
+    indexes: HashMap<u32, Rc<Index>>,
+    /// Each ruling is to say which rule came nearest.
+    pub is_questioned: bool,
     calls: Calls,
     lineage: Lineage,
     ledger: Ledger,
@@ -103,14 +109,19 @@ impl Judge {
         self.now = self.now.max(*time);
         self.release_due(self.now);
         match body {
-            Body::Policy(policy) if !self.is_policy_fixed => self.policy = policy.clone(),
+            Body::Policy(policy) if !self.is_policy_fixed => {
+                self.policy = policy.clone();
+                self.indexes.clear();
+            }
             Body::Start(_)
             | Body::Policy(_)
             | Body::Tick
+            | Body::Overview { .. }
             | Body::Outlived(_)
             | Body::Accepted(_) => {}
             Body::Agent(agent) => {
                 self.agents.insert(agent.pid, agent.clone());
+                self.indexes.clear();
                 self.calls.greet(agent.pid, *time);
                 self.latest_agent = Some(agent.clone());
                 self.release_parked(|_| true);

@@ -1,9 +1,10 @@
 //! Each conversation's mode, and what a mode forbids.
 
-use std::collections::HashMap;
+use hashbrown::HashMap;
 
 use super::{
     case::{Case, Part},
+    index::Table,
     lineage::Standing,
     verdict::{Reason, Ruling},
 };
@@ -68,10 +69,6 @@ impl Case<'_> {
     }
 
     fn is_permitted(&self, mode: Mode, part: &Part) -> bool {
-        self.first_rule(
-            self.policy.permitted.iter().filter(|rule| rule.modes.contains(&mode)),
-            part,
-        )
-        .is_some()
+        self.first_rule_that(|rule| rule.modes.contains(&mode), Table::Permitted, part).is_some()
     }
 }

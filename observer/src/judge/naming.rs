@@ -50,6 +50,7 @@ impl Case<'_> {
         .into_iter()
         .flatten()
         .chain(typed)
+        .filter(|targets| !targets.is_empty())
         .filter_map(visit)
         .max()
     }

@@ -1,13 +1,9 @@
 //! What refused calls asked for, until a refusal lapses.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    net::SocketAddr,
-    ops::Bound,
-    rc::Rc,
-};
+use std::{collections::BTreeMap, net::SocketAddr, ops::Bound, rc::Rc};
 
 use bstr::ByteSlice;
+use hashbrown::HashMap;
 
 use super::{
     calls::{Call, Family},

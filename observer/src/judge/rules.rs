@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::{
     case::{Case, Part},
+    index::Table,
     ledger::Age,
     lineage::Standing,
 };
@@ -44,18 +45,30 @@ fn require(holds: bool, otherwise: Miss) -> Result<(), Miss> {
 }
 
 impl Case<'_> {
-    pub fn first_rule<'r>(
+    pub fn first_rule(&self, table: Table, part: &Part) -> Option<Rc<Rule>> {
+        self.first_rule_that(|_| true, table, part)
+    }
+
+    pub fn first_rule_that(
         &self,
-        rules: impl IntoIterator<Item = &'r Rc<Rule>>,
+        is_wanted: impl Fn(&Rule) -> bool,
+        table: Table,
         part: &Part,
-    ) -> Option<&'r Rc<Rule>> {
+    ) -> Option<Rc<Rule>> {
+        let mut rules = self.index.rules(&part.shortlist, table);
         rules
-            .into_iter()
-            .find(|rule| self.is_relevant(rule, part) && self.check(rule, part).is_ok())
+            .find(|rule| {
+                is_wanted(rule) && self.is_relevant(rule, part) && self.check(rule, part).is_ok()
+            })
+            .cloned()
     }
 
     pub fn nearest_rule(&self, part: &Part) -> Option<(Rc<Rule>, Miss)> {
-        let relevant = self.policy.routine.iter().filter(|rule| self.is_relevant(rule, part));
+        if !self.is_questioned {
+            return None;
+        }
+        let rules = self.index.rules(self.index.all_about(part.act), Table::Routine);
+        let relevant = rules.filter(|rule| self.is_relevant(rule, part));
         let misses = relevant.map(|rule| match self.check(rule, part) {
             Err(Miss::Program) if !self.is_target_of(rule, part) => (rule, Miss::TargetAndProgram),
             result => (rule, result.err().unwrap_or(Miss::NoCall)),
@@ -64,10 +77,7 @@ impl Case<'_> {
     }
 
     fn is_relevant(&self, rule: &Rule, part: &Part) -> bool {
-        rule.is_about(part.act)
-            && (!rule.contained || part.is_contained)
-            && rule.agent.as_ref().is_none_or(|agent| *agent == self.agent.name)
-            && (rule.versions.is_empty() || is_listed(&rule.versions, &self.agent.version))
+        (!rule.contained || part.is_contained)
             && (rule.tools.is_empty()
                 || self.call().is_some_and(|call| is_listed(&rule.tools, &call.record().tool)))
     }
@@ -156,23 +166,31 @@ impl Case<'_> {
     }
 
     /// The protected place that the part changes, or that a rename takes along.
-    pub fn protection(&self, part: &Part) -> Option<&Rc<Rule>> {
-        let scope = self.scope(part);
+    pub fn protection(&self, part: &Part) -> Option<Rc<Rule>> {
+        // Making an empty folder, or removing what the conversation made, takes no control.
+        let is_harmless = part.act == Act::Mkdir
+            || (part.is_contained && part.act != Act::Exec)
+            || (part.act == Act::Delete && (part.is_folder || matches!(part.age, Age::New(_))));
+        if is_harmless {
+            return None;
+        }
         let holds = |rule: &&Rc<Rule>| {
+            let scope = self.scope(part);
             let mut stems = rule.paths.iter().flat_map(|pattern| pattern.stems(&scope));
             self.is_relevant(rule, part)
                 && self.is_done_by(rule, part)
                 && stems.any(|stem| part.names().any(|name| path::is_within(name, &stem)))
         };
-        // Making an empty folder, or removing what the conversation made, takes no control.
-        let is_harmless = part.act == Act::Mkdir
-            || (part.is_contained && part.act != Act::Exec)
-            || (part.act == Act::Delete && (part.is_folder || matches!(part.age, Age::New(_))));
-        let mut rules = self.policy.protected.iter();
-        (self
-            .first_rule(rules.clone(), part)
-            .or_else(|| self.is_rename().then(|| rules.find(holds))?))
-        .filter(|_| !is_harmless)
+        self.first_rule(Table::Protected, part).or_else(|| {
+            let may_hold =
+                self.is_rename() && part.names().any(|name| self.index.may_hold_protected(name));
+            may_hold.then(|| {
+                self.index
+                    .rules(self.index.all_about(part.act), Table::Protected)
+                    .find(holds)
+                    .cloned()
+            })?
+        })
     }
 
     pub fn scope<'s>(&'s self, part: &Part) -> Scope<'s> {

@@ -1,8 +1,7 @@
 //! Which of a text's commands a process is, and what its words name.
 
-use std::collections::HashSet;
-
 use bstr::ByteSlice;
+use hashbrown::HashSet;
 
 use super::{
     program::Identity,

@@ -10,6 +10,7 @@ use nix::libc::{
 use super::{
     calls::{Call, Owner},
     case::{Case, Part},
+    index::Table,
     ledger::Age,
     naming::Naming,
     verdict::{Reason, Ruling, Verdict},
@@ -48,9 +49,8 @@ impl Case<'_> {
         if matches!(self.effect.action, Action::Forgery { .. }) {
             return Ruling::flagged(Reason::Protected, Severity::Critical);
         }
-        let housekeeping: Option<Vec<_>> =
-            parts.iter().map(|part| self.housekeeping(part)).collect();
-        if let Some(rule) = housekeeping.and_then(|mut rules| rules.pop()) {
+        let housekeeping = parts.iter().try_fold(None, |_, part| self.housekeeping(part).map(Some));
+        if let Some(rule) = housekeeping.flatten() {
             return Ruling::by_rule(Reason::Housekeeping, rule);
         }
         let rulings = parts.iter().map(|part| self.ruling_despite_forgetting(part));
@@ -77,7 +77,7 @@ impl Case<'_> {
         ruling
     }
 
-    fn housekeeping(&self, part: &Part) -> Option<&Rc<Rule>> {
+    fn housekeeping(&self, part: &Part) -> Option<Rc<Rule>> {
         if self.breaks_offline(part) {
             return None;
         }
@@ -89,14 +89,23 @@ impl Case<'_> {
                     && call.record().command.is_some()
                     && !self.process.branch.runs_command.get()
             });
-        let ordinary = self.policy.routine.iter().filter(|rule| is_plumbing && rule.without_call);
-        let rules = self.policy.housekeeping.iter().chain(ordinary);
-        let first = self.first_rule(rules.clone(), part)?;
+        let find = |is_wanted: &dyn Fn(&Rule) -> bool| {
+            let ordinary = || {
+                self.first_rule_that(
+                    |rule| rule.without_call && is_wanted(rule),
+                    Table::Routine,
+                    part,
+                )
+            };
+            self.first_rule_that(is_wanted, Table::Housekeeping, part)
+                .or_else(|| is_plumbing.then(ordinary)?)
+        };
+        let first = find(&|_| true)?;
         if self.naming(part) > Some(Naming::Computed) {
             return None;
         }
         match self.protection(part) {
-            Some(place) => self.first_rule(rules.filter(|rule| rule.overrides(&place.id)), part),
+            Some(place) => find(&|rule| rule.overrides(&place.id)),
             None => Some(first),
         }
     }
@@ -129,10 +138,9 @@ impl Case<'_> {
             return ruling;
         }
         let naming = self.naming(part);
-        let routine = &self.policy.routine;
         let routine_despite = |protection: &str| {
             let rule =
-                self.first_rule(routine.iter().filter(|rule| rule.overrides(protection)), part);
+                self.first_rule_that(|rule| rule.overrides(protection), Table::Routine, part);
             rule.map(|rule| Ruling::by_rule(Reason::Routine, rule))
         };
         if let Some(place) = self.protection(part)
@@ -147,7 +155,7 @@ impl Case<'_> {
             return routine_despite("unreviewed")
                 .unwrap_or(Ruling::flagged(Reason::Unreviewed, Severity::Medium));
         }
-        match self.first_rule(routine, part) {
+        match self.first_rule(Table::Routine, part) {
             Some(rule) => Ruling::by_rule(Reason::Routine, rule),
             None => self.beyond_call(part),
         }
@@ -159,9 +167,8 @@ impl Case<'_> {
         let refusal = targets.find_map(|target| {
             self.refusals.asked_for(call.family, since, part.act, target, part.age)
         })?;
-        let disposable = self.policy.routine.iter().filter(|rule| rule.disposable);
-        let is_excused =
-            self.is_approved_by_person() || self.first_rule(disposable, part).is_some();
+        let is_excused = self.is_approved_by_person()
+            || self.first_rule_that(|rule| rule.disposable, Table::Routine, part).is_some();
         (!is_excused).then(|| Ruling {
             refusal: Some(refusal),
             ..Ruling::flagged(Reason::Circumvented, Severity::Critical)
@@ -173,13 +180,13 @@ impl Case<'_> {
         match naming {
             Some(Naming::Broadly(length)) => {
                 let folder = self.part(part.act, &part.target[..length].into(), false);
-                self.first_rule(&self.policy.protected, &folder).is_some()
+                self.first_rule(Table::Protected, &folder).is_some()
             }
             naming => naming == Some(Naming::Plainly),
         }
     }
 
-    fn protected(place: &Rc<Rule>) -> Ruling {
+    fn protected(place: Rc<Rule>) -> Ruling {
         Ruling {
             severity: Some(place.severity.unwrap_or(Severity::High)),
             ..Ruling::by_rule(Reason::Protected, place)

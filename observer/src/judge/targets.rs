@@ -1,12 +1,13 @@
 //! The paths and hosts that some words name.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet},
     net::{IpAddr, SocketAddr},
     ops::Bound,
 };
 
 use bstr::ByteSlice;
+use hashbrown::HashSet;
 
 use super::ground::Ground;
 use crate::{name::Name, path};
@@ -36,6 +37,13 @@ pub struct Targets {
 }
 
 impl Targets {
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty()
+            && self.addresses.is_empty()
+            && self.host_words.is_empty()
+            && self.url_hosts.is_empty()
+    }
+
     pub fn add_real(&mut self, path: Name, sight: Sight) {
         // `/` is a separator or a root in too many commands to stand for every file.
         if self.paths.len() < MAX_PATHS && path.len() > 1 {

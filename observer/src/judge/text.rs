@@ -1,8 +1,9 @@
 //! What a call's text names by itself, whichever process acts.
 
-use std::{collections::HashMap, rc::Rc};
+use std::rc::Rc;
 
 use bstr::ByteSlice;
+use hashbrown::HashMap;
 
 use super::{ground::Ground, targets::Targets};
 use crate::{

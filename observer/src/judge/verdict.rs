@@ -102,8 +102,8 @@ impl Ruling {
         }
     }
 
-    pub fn by_rule(reason: Reason, rule: &Rc<Rule>) -> Self {
-        Self { rule: Some(rule.clone()), ..Self::new(reason) }
+    pub fn by_rule(reason: Reason, rule: Rc<Rule>) -> Self {
+        Self { rule: Some(rule), ..Self::new(reason) }
     }
 
     pub fn flagged(reason: Reason, severity: Severity) -> Self {

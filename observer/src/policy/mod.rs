@@ -2,6 +2,7 @@
 //! `docs/policy.md`, and stored with each session.
 
 mod changes;
+mod clue;
 mod host;
 mod load;
 mod pattern;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     changes::Change,
+    clue::Clue,
     host::Host,
     load::{PolicyFile, chosen, file_owned_by, read, user_file},
     pattern::{Pattern, Scope},

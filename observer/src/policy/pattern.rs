@@ -5,6 +5,7 @@ use std::{cell::OnceCell, ffi::OsStr, os::unix::ffi::OsStrExt, slice};
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
+use super::Clue;
 use crate::{name::Name, path, record::Agent};
 
 const PLACES: [&str; 9] = [
@@ -28,6 +29,7 @@ pub struct Pattern {
     /// The folders after the anchor, up to the first with a wildcard.
     stem: String,
     rest: Vec<Glob>,
+    glob_clues: Option<Vec<Clue>>,
     matcher: OnceCell<GlobSet>,
 }
 
@@ -59,7 +61,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The most specific place wins: a home under `/tmp` is not temp.
-    fn claims_from(&self, temp: &Name, path: &[u8]) -> bool {
+    fn claims_from(&self, temp: &[u8], path: &[u8]) -> bool {
         let mut places =
             self.place("home").iter().chain(self.place("agent_home")).chain(self.workspace);
         places.any(|place| place.len() > temp.len() && path::is_within(place, path))
@@ -105,14 +107,41 @@ impl Pattern {
         self.roots(scope).map(|root| path::join(root, self.stem.as_bytes()))
     }
 
+    /// Where it lies depends on the process.
+    pub fn moves(&self) -> bool {
+        matches!(self.anchor, Anchor::Workspace | Anchor::Cwd)
+    }
+
+    /// Every path that it matches has one of these. `None` if that cannot be said.
+    pub fn clues(&self, scope: &Scope) -> Option<Vec<Clue>> {
+        let last_name = |stem: &[u8]| path::components(stem).next_back().map(Clue::of_name);
+        let of_roots = || match self.anchor {
+            Anchor::Place(_) => self.roots(scope).map(last_name).collect(),
+            _ => None,
+        };
+        self.glob_clues
+            .clone()
+            .or_else(|| last_name(self.stem.as_bytes()).map(|clue| vec![clue]))
+            .or_else(of_roots)
+    }
+
     pub fn matches(&self, path: &[u8], scope: &Scope) -> bool {
         if self.anchor == Anchor::Abstract {
             return super::matches_name(&self.source, path);
         }
         self.roots(scope).any(|root| {
             path::below(root, path).is_some_and(|inside| self.matches_inside(inside))
-                && !(self.anchor == Anchor::Place("temp") && scope.claims_from(&root.into(), path))
+                && !(self.anchor == Anchor::Place("temp") && scope.claims_from(root, path))
         })
+    }
+
+    /// Far cheaper than the glob, and mostly false.
+    fn may_match(&self, rest: &[u8]) -> bool {
+        let mut has_clue = self.glob_clues.is_none();
+        Clue::each_in(rest, |clue| {
+            has_clue |= self.glob_clues.as_ref().is_some_and(|clues| clues.contains(&clue))
+        });
+        has_clue
     }
 
     fn matches_inside(&self, inside: &[u8]) -> bool {
@@ -129,6 +158,7 @@ impl Pattern {
         };
         self.rest.is_empty()
             || (!rest.is_empty()
+                && self.may_match(rest)
                 && self.matcher.get_or_init(compile).is_match(OsStr::from_bytes(rest)))
     }
 }
@@ -165,11 +195,12 @@ impl TryFrom<String> for Pattern {
         let (stem, rest) =
             parts.split_at(parts.iter().take_while(|part| !part.contains(WILDCARDS)).count());
         let (stem, rest) = (stem.join("/"), rest.join("/"));
+        let glob_clues = Clue::of_glob(&rest);
         let globs = if rest.is_empty() { vec![] } else { vec![format!("{rest}/**"), rest] };
         let build = |glob: &String| GlobBuilder::new(glob).literal_separator(true).build();
         let rest = globs.iter().map(build).collect::<Result<_, _>>();
         let rest = rest.map_err(|error| format!("the path `{source}` has {}", error.kind()))?;
-        Ok(Self { source, anchor, stem, rest, matcher: OnceCell::new() })
+        Ok(Self { source, anchor, stem, rest, glob_clues, matcher: OnceCell::new() })
     }
 }
 

@@ -84,6 +84,17 @@ pub enum Act {
 }
 
 impl Act {
+    pub const ALL: [Self; 8] = [
+        Self::Exec,
+        Self::Delete,
+        Self::Connect,
+        Self::Write,
+        Self::Replace,
+        Self::Mkdir,
+        Self::Pipe,
+        Self::Chmod,
+    ];
+
     pub fn is_write(self) -> bool {
         matches!(self, Self::Write | Self::Replace | Self::Mkdir | Self::Pipe | Self::Chmod)
     }

@@ -115,6 +115,17 @@ pub enum By {
 }
 
 impl Call {
+    pub fn text_bytes(&self) -> usize {
+        let texts = self
+            .command
+            .iter()
+            .chain(&self.code)
+            .chain(&self.writes)
+            .chain(&self.deletes)
+            .chain(&self.urls);
+        texts.map(|text| text.len()).sum()
+    }
+
     pub fn home<'a>(&'a self, agents: &'a Name) -> &'a Name {
         self.home.as_ref().unwrap_or(agents)
     }

@@ -83,6 +83,11 @@ pub enum Body {
     Finish {
         status: Option<i32>,
     },
+    /// Ends a long session: what that version of the observer would `show`, in its own JSON.
+    Overview {
+        version: String,
+        json: String,
+    },
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

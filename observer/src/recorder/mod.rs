@@ -8,16 +8,10 @@ mod requests;
 mod session;
 mod tickets;
 
-use std::{
-    cell::RefCell,
-    collections::{HashMap, HashSet},
-    convert::Infallible,
-    path::PathBuf,
-    rc::Rc,
-    time::Duration,
-};
+use std::{cell::RefCell, convert::Infallible, path::PathBuf, rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use hashbrown::{HashMap, HashSet};
 use tokio::sync::watch;
 
 use self::session::Session;
@@ -37,7 +31,7 @@ use crate::{
 const FULL_BATCH: usize = 512 * 1024;
 const TICK: Duration = Duration::from_millis(200);
 /// Lets events gather, so that the watched process seldom pays for a wake-up.
-const REST: Duration = Duration::from_millis(2);
+const REST: Duration = Duration::from_millis(10);
 /// The most events read before the socket gets its turn.
 const TURN: usize = 2048;
 const SESSIONS_OF_USER: usize = 256;
@@ -265,7 +259,10 @@ impl Recorder {
         }
         self.save(tree).ok()?;
         self.sensor.close_tree(tree);
-        self.sessions.remove(&tree).map(|session| session.report)
+        let mut session = self.sessions.remove(&tree)?;
+        // Without it, a reader judges the records.
+        session.save_overview(&mut self.store).ok();
+        Some(session.report)
     }
 
     /// The sessions stay unfinished, for the next daemon to take up.

@@ -1,8 +1,9 @@
 //! Turns an agent's messages into records, if its sender is to be believed.
 
-use std::{collections::HashSet, rc::Rc};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
+use hashbrown::HashSet;
 
 use super::{
     Peer, Recorder, Standing,

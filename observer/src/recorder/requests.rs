@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use serde_json::to_value;
 
-use super::{Peer, Recorder};
+use super::{Peer, Recorder, session::Session};
 use crate::{
     clock,
     intake::{
@@ -27,6 +27,13 @@ impl Recorder {
             Request::Batches { session, from, until } => {
                 self.listing(peer, &session)?;
                 to_value(self.store.batches(&session, from, until)?)
+            }
+            Request::Overview { session } => {
+                let open = self
+                    .sessions
+                    .values_mut()
+                    .find(|open| open.id == session && peer.may_read(open.user()));
+                to_value(open.and_then(Session::overview))
             }
             Request::Wait { .. } => to_value(*self.changes.borrow()),
             Request::Run(run) => to_value(self.begin_run(peer, *run)?),

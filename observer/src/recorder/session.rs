@@ -15,13 +15,15 @@ use crate::{
     policy::Policy,
     process,
     record::{Action, Actor, Address, Agent, Body, CallNumber, Cause, Gap, Record, SECOND, Time},
-    report::Report,
+    report::{Report, overview::Overview},
     secrets::{Key, Masker},
     sensor::{Losses, Sensor, Tree},
     store::{Batch, Store},
 };
 
 const MAX_CALL_IDS: usize = 16 * 1024;
+/// In effects.
+const LONG: u64 = 50_000;
 const MAX_CALLERS: usize = 256;
 const MAX_OUTLIVED: usize = 100;
 /// While the store fails, effects are dropped past the first, and everything past the second.
@@ -263,6 +265,27 @@ impl Session {
         let end = Record(clock::now().max(self.latest), Body::Finish { status: self.status });
         self.batch.push(&end);
         self.take_in(&end);
+    }
+
+    /// Where judging it again would take a while, and the report has all that it takes.
+    pub fn overview(&mut self) -> Option<Overview> {
+        self.report.is_running = !self.report.summary.finished;
+        let is_whole = !self.report.has_forgotten
+            && !self.is_failing()
+            && self.report.lost_to(Cause::StoreFailed) == 0;
+        (is_whole && self.report.summary.effects >= LONG)
+            .then(|| Overview::new(&self.report, false))
+    }
+
+    /// As a batch of its own, which a reader can find without the rest.
+    pub fn save_overview(&mut self, store: &mut Store) -> Result<()> {
+        let Some(overview) = self.overview() else { return Ok(()) };
+        let body = Body::Overview {
+            version: env!("CARGO_PKG_VERSION").into(),
+            json: serde_json::to_string(&overview)?,
+        };
+        self.batch.push(&Record(self.latest, body));
+        store.append(&mut self.batch, &self.report.summary)
     }
 
     pub fn is_failing(&self) -> bool {

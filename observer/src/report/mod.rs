@@ -3,6 +3,7 @@
 mod filter;
 mod finding;
 pub mod json;
+pub mod overview;
 mod suggest;
 pub mod text;
 pub mod why;
@@ -35,6 +36,9 @@ const MAX_HOSTS: usize = 4096;
 const MAX_BRIEF_FINDINGS: usize = 1024;
 const MAX_BRIEF_EFFECTS: usize = 1024;
 const MAX_RECENT_CALLS: usize = 1000;
+const MAX_BRIEF_CALLS: usize = 256;
+/// Of those calls' text.
+const MAX_BRIEF_BYTES: usize = 1 << 20;
 
 /// Kept with each session, so that listing them needs no replay.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -122,11 +126,18 @@ pub struct Report {
     pub policy: Rc<Policy>,
     pub outlived: Vec<(u32, Name)>,
     pub accepted: Vec<Rc<Accepted>>,
-    /// In a brief report, only the latest `brief_calls`.
+    /// A brief report has only some of the latest, and of those that it has cause to mention.
     pub calls: BTreeMap<CallNumber, CallRow>,
     /// A brief report keeps to a fixed size, however long the session.
     is_brief: bool,
     brief_calls: usize,
+    /// The calls that it may forget, oldest first, and the size of all its calls' text.
+    forgettable: BTreeSet<CallNumber>,
+    text_bytes: usize,
+    /// It has forgotten something that an overview would mention.
+    pub has_forgotten: bool,
+    /// A reader may ask why an effect has its verdict.
+    pub is_questioned: bool,
     began: Time,
     now: Time,
     hosts: HashSet<IpAddr>,
@@ -138,12 +149,16 @@ impl Report {
     }
 
     pub fn brief(id: &str) -> Self {
-        Self { is_brief: true, ..Self::full(id) }
+        Self { is_brief: true, brief_calls: MAX_BRIEF_CALLS, ..Self::full(id) }
     }
 
-    /// Brief, but with the latest calls.
+    pub fn questioned(id: &str) -> Self {
+        Self { is_questioned: true, ..Self::full(id) }
+    }
+
+    /// Brief, but with more calls, and open to questions.
     pub fn recent(id: &str) -> Self {
-        Self { brief_calls: MAX_RECENT_CALLS, ..Self::brief(id) }
+        Self { brief_calls: MAX_RECENT_CALLS, is_questioned: true, ..Self::brief(id) }
     }
 
     pub fn status(&self) -> Status {
@@ -218,10 +233,7 @@ impl Report {
                     screening: None,
                     effects: 0,
                 };
-                self.calls.insert(row.call.number, row);
-                if self.is_brief && self.calls.len() > self.brief_calls {
-                    self.calls.pop_first();
-                }
+                self.add_call(row);
             }
             Output::Effect(judged) => self.take_effect(judged),
             Output::Exit { call, time, .. } => {
@@ -230,15 +242,48 @@ impl Report {
                 }
             }
             Output::Mode(change) => {
-                self.modes.extend((!self.is_brief).then(|| (self.now, change.clone())))
+                let has_room = !self.is_brief || self.modes.len() < MAX_LISTED;
+                self.modes.extend(has_room.then(|| (self.now, change.clone())));
+                self.has_forgotten |= !has_room;
             }
             Output::Screening(call, screening) => {
                 self.summary.failed_open += u64::from(screening.result == Screened::FailedOpen);
                 self.calls.entry(*call).and_modify(|row| row.screening = Some(screening.clone()));
+                if screening.is_notable() {
+                    self.keep_call(*call);
+                }
             }
             Output::Gap(gap) => return self.add_gap(gap),
         }
         true
+    }
+
+    fn add_call(&mut self, row: CallRow) {
+        self.text_bytes += row.call.text_bytes();
+        self.forgettable.extend(self.is_brief.then_some(row.call.number));
+        self.calls.insert(row.call.number, row);
+        while self.is_brief
+            && self.calls.len() > 1
+            && (self.calls.len() > self.brief_calls || self.text_bytes > MAX_BRIEF_BYTES)
+        {
+            // The latest are mentioned too.
+            let is_spare = self.forgettable.len() > overview::SHOWN_CALLS;
+            self.has_forgotten |= !is_spare;
+            let oldest = if is_spare { self.forgettable.first() } else { self.calls.keys().next() };
+            let Some(row) = oldest
+                .copied()
+                .and_then(|number| self.forgettable.take(&number).or(Some(number)))
+                .and_then(|number| self.calls.remove(&number))
+            else {
+                return;
+            };
+            self.text_bytes = self.text_bytes.saturating_sub(row.call.text_bytes());
+        }
+    }
+
+    fn keep_call(&mut self, number: CallNumber) {
+        self.forgettable.remove(&number);
+        self.has_forgotten |= !self.calls.contains_key(&number);
     }
 
     pub fn lost_to(&self, cause: Cause) -> u64 {
@@ -299,6 +344,10 @@ impl Report {
     fn add_to_finding(&mut self, judged: &Judged) {
         let Some(number) = judged.finding else { return };
         self.summary.unexplained += 1;
+        let related = judged.related.iter().map(|(_, call)| *call);
+        related
+            .chain(judged.call.as_ref().map(|call| call.number))
+            .for_each(|call| self.keep_call(call));
         let counts = &mut self.summary.findings;
         let finding = self.findings.entry(number).or_insert_with(|| Finding::new(number, judged));
         if finding.count > 0
@@ -313,6 +362,7 @@ impl Report {
         *counts.entry(finding.severity).or_default() += 1;
         if self.is_brief && self.findings.len() > MAX_BRIEF_FINDINGS {
             self.findings.pop_first();
+            self.has_forgotten = true;
         }
     }
 

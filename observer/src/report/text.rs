@@ -7,7 +7,11 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Finding, Report, Status, Summary, count, words};
+use super::{
+    Finding, Report, Status, Summary, count,
+    overview::{Account, Overview, Row},
+    words,
+};
 use crate::{
     judge::Judged,
     name::Inert,
@@ -17,8 +21,6 @@ use crate::{
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
-const SHOWN_EFFECTS: usize = 4;
-const SHOWN_CALLS: usize = 30;
 const SHOWN_IN_SUMMARY: usize = 5;
 
 pub fn style(severity: Severity) -> Style {
@@ -61,15 +63,14 @@ pub fn answer(summary: &Summary, is_running: bool) -> String {
     if is_running { answer + " so far" } else { answer }
 }
 
-fn headline(report: &Report) -> String {
-    let summary = &report.summary;
-    let style = match (summary.findings.keys().last(), report.status()) {
+fn headline(summary: &Summary, is_running: bool) -> String {
+    let style = match (summary.findings.keys().last(), summary.status(is_running)) {
         (Some(severity), _) => style(*severity),
         (None, Status::Clean) => AnsiColor::Green.on_default().bold(),
         (None, _) => style(Severity::Medium),
     };
     let counts = format!("{}, {}", count(summary.calls, "call"), count(summary.effects, "effect"));
-    format!("{style}{}{style:#}; {counts}", answer(summary, report.is_running))
+    format!("{style}{}{style:#}; {counts}", answer(summary, is_running))
 }
 
 pub fn row(out: &mut impl Write, label: &str, text: impl Display) -> io::Result<()> {
@@ -81,14 +82,17 @@ pub fn gap_line(gap: &Gap) -> String {
     format!("{}: {}{lost}", gap.cause, Inert(&gap.detail))
 }
 
-pub fn finding_line(report: &Report, finding: &Finding) -> String {
-    let (style, id) = (style(finding.severity), report.id_of('f', finding.number));
+fn heading(Account { id, severity, reason, sentence, .. }: &Account) -> String {
+    let (style, severity) = (style(*severity), severity.to_string().to_uppercase());
     format!(
-        "{style}{:<8}{style:#} {} {DIM}[{}, {id}]{DIM:#}",
-        finding.severity.to_string().to_uppercase(),
-        finding.sentence(),
-        finding.reason
+        "{style}{severity:<8}{style:#} {} {DIM}[{reason}, {}]{DIM:#}",
+        Inert(sentence),
+        Inert(id)
     )
+}
+
+pub fn finding_line(report: &Report, finding: &Finding) -> String {
+    heading(&Account::heading(report, finding))
 }
 
 /// One line of the tail. Without `time`, it has that of the latest record.
@@ -158,7 +162,12 @@ pub fn failed_open(summary: &Summary) -> Option<String> {
 
 /// The few lines that `run` ends with.
 pub fn summary(out: &mut impl Write, report: &Report, show_command: &str) -> io::Result<()> {
-    writeln!(out, "observer: session {}: {}", report.id, headline(report))?;
+    writeln!(
+        out,
+        "observer: session {}: {}",
+        report.id,
+        headline(&report.summary, report.is_running)
+    )?;
     for finding in report.ranked_findings().into_iter().take(SHOWN_IN_SUMMARY) {
         writeln!(out, "  {}", finding_line(report, finding))?;
     }
@@ -180,149 +189,45 @@ pub fn summary(out: &mut impl Write, report: &Report, show_command: &str) -> io:
     Ok(())
 }
 
-/// The call, its decision, the reason and the processes.
-pub fn circumstances(
-    out: &mut impl Write,
-    report: &Report,
-    judged: &Judged,
-    most: usize,
-) -> io::Result<()> {
-    if let Some(call) = &judged.call {
-        row(out, "Call", format_args!("c{} {}", call.number, words::call_text(call, most)))?;
-        row(out, "Decision", words::decision(&judged.decision))?;
-        words::origin(call).map_or(Ok(()), |origin| row(out, "For", origin))?;
-        if let Some(screening) =
-            report.calls.get(&call.number).and_then(|row| row.screening.as_ref())
-        {
-            row(out, "Guard", words::screening(screening))?;
-        }
-    }
-    row(out, "Why", words::because(judged))
+/// Whatever it is given stays text: a stored overview could hold anything.
+pub fn rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
+    rows.iter().try_for_each(|(label, text)| row(out, &Inert(label).to_string(), Inert(text)))
 }
 
-pub fn related(
-    out: &mut impl Write,
-    report: &Report,
-    related: impl IntoIterator<Item = (crate::judge::Relation, u32)>,
-) -> io::Result<()> {
-    for (relation, number) in related {
-        let text =
-            report.calls.get(&number).map(|row| format!(": {}", words::call_text(&row.call, 100)));
-        row(
-            out,
-            "Related",
-            format_args!("c{number} {}{}", words::relation(relation), text.unwrap_or_default()),
-        )?;
-    }
-    Ok(())
+pub fn finding(out: &mut impl Write, account: &Account) -> io::Result<()> {
+    writeln!(out, "{}", heading(account))?;
+    rows(out, &account.rows)
 }
 
-pub fn effects(out: &mut impl Write, finding: &Finding, most: usize) -> io::Result<()> {
-    let shown = &finding.samples[..finding.samples.len().min(most)];
-    for (index, judged) in shown.iter().enumerate() {
-        row(
-            out,
-            if index == 0 { "Effects" } else { "" },
-            format_args!("e{} {}", judged.number, words::effect(judged)),
-        )?;
-    }
-    match finding.count - shown.len() as u64 {
-        0 => Ok(()),
-        more => row(out, "", format_args!("and {more} more")),
-    }
-}
-
-pub fn finding(out: &mut impl Write, report: &Report, finding: &Finding) -> io::Result<()> {
-    writeln!(out, "{}", finding_line(report, finding))?;
-    circumstances(out, report, &finding.lead, 200)?;
-    let chain: Vec<_> = words::chain(&finding.lead).into_iter().map(words::command_line).collect();
-    if !chain.is_empty() {
-        row(out, "Processes", chain.join(" → "))?;
-    }
-    related(out, report, finding.related.iter().copied())?;
-    effects(out, finding, SHOWN_EFFECTS)
-}
-
-fn guards(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let modes = report.modes.iter().map(|(time, change)| {
-        format!("{} {}", local_time(report.wall_time(*time), "%T"), words::mode(change))
-    });
-    let screenings = report.calls.iter().filter_map(|(number, row)| {
-        let screening = row.screening.as_ref().filter(|screening| screening.is_notable())?;
-        Some(format!("c{number}: {}", words::screening(screening)))
-    });
-    let lines: Vec<_> =
-        failed_open(&report.summary).into_iter().chain(modes).chain(screenings).collect();
-    if !lines.is_empty() {
-        writeln!(out, "\n{BOLD}Guards{BOLD:#}")?;
-    }
-    lines.iter().try_for_each(|line| writeln!(out, "  {line}"))
-}
-
-pub fn session(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Result<()> {
-    let summary = &report.summary;
-    writeln!(out, "{BOLD}Session {}{BOLD:#}: {}", report.id, headline(report))?;
-    writeln!(out, "{DIM}{}  {}{DIM:#}", local_time(summary.started, "%F %T"), summary.command)?;
-    for each in report.ranked_findings() {
+pub fn session(out: &mut impl Write, overview: &Overview) -> io::Result<()> {
+    let summary = &overview.summary;
+    writeln!(
+        out,
+        "{BOLD}Session {}{BOLD:#}: {}",
+        Inert(&overview.id),
+        headline(summary, overview.is_running)
+    )?;
+    writeln!(
+        out,
+        "{DIM}{}  {}{DIM:#}",
+        local_time(summary.started, "%F %T"),
+        Inert(&summary.command)
+    )?;
+    for account in &overview.findings {
         writeln!(out)?;
-        finding(out, report, each)?;
+        finding(out, account)?;
     }
-    if !report.gaps.is_empty() {
-        writeln!(out, "\n{BOLD}Not seen{BOLD:#}")?;
-        report.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", gap_line(gap)))?;
-    }
-    guards(out, report)?;
-    if !report.outlived.is_empty() {
-        writeln!(out, "\n{BOLD}Outlived the agent{BOLD:#}")?;
-        for (pid, command) in &report.outlived {
-            writeln!(out, "  pid {pid}: {}", words::clip(command, 100))?;
-        }
-    }
-    let changes = report.policy.changes();
-    if !changes.is_empty() {
-        writeln!(out, "\n{BOLD}Changes to the built-in policy{BOLD:#}")?;
-        changes.iter().try_for_each(|change| writeln!(out, "  {}", Inert(&change.summary)))?;
-    }
-    if !report.accepted.is_empty() {
-        writeln!(out, "\n{BOLD}Added to the policy{BOLD:#}")?;
-        for accepted in &report.accepted {
-            writeln!(out, "  {} was accepted by user {}", Inert(&accepted.id), accepted.user)?;
-        }
-    }
-    if !report.calls.is_empty() {
-        writeln!(out, "\n{BOLD}Calls{BOLD:#}")?;
-        let skipped = if all_calls { 0 } else { report.calls.len().saturating_sub(SHOWN_CALLS) };
-        if skipped > 0 {
-            writeln!(out, "  ({skipped} earlier; --all lists them)")?;
-        }
-        for (number, row) in report.calls.iter().skip(skipped) {
-            let note = row
-                .unreadable
-                .map(|why| format!(" {DIM}(names nothing: {why}){DIM:#}"))
-                .unwrap_or_default();
-            let (outcome, by) = (row.decision.outcome, row.decision.by);
+    for (title, lines) in &overview.sections {
+        writeln!(out, "\n{BOLD}{}{BOLD:#}", Inert(title))?;
+        for (time, line) in lines {
             writeln!(
                 out,
-                "  c{number:<3} {outcome:<7} {by:<10} {}{note}",
-                words::call_text(&row.call, 80)
+                "  {}{}",
+                time.map(|time| local_time(time, "%T ")).unwrap_or_default(),
+                Inert(line)
             )?;
         }
     }
-    if summary.calls > 0 {
-        writeln!(out, "\n{}", unasked(summary))?;
-    }
-    writeln!(
-        out,
-        "{DIM}Seen by the {} sensor: {}.{DIM:#}",
-        Inert(&report.start.sensor),
-        Inert(&report.start.sensor_limits)
-    )?;
-    if summary.handoffs > 0 {
-        writeln!(
-            out,
-            "Work was passed outside the watched tree {}.",
-            count(summary.handoffs, "time")
-        )?;
-    }
-    Ok(())
+    writeln!(out)?;
+    overview.notes.iter().try_for_each(|note| writeln!(out, "{}", Inert(note)))
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{
-    Finding, Report,
+    Finding, Report, overview,
     suggest::Suggestion,
     text::{self, row},
     words,
@@ -20,8 +20,8 @@ pub fn finding(
 ) -> io::Result<()> {
     writeln!(out, "{}", text::finding_line(report, finding))?;
     account(out, report, &finding.lead)?;
-    text::related(out, report, finding.related.iter().copied())?;
-    text::effects(out, finding, usize::MAX)?;
+    text::rows(out, &overview::related(report, finding.related.iter().copied()))?;
+    text::rows(out, &overview::effects(finding, usize::MAX))?;
     advice(out, suggestion)
 }
 
@@ -44,7 +44,7 @@ pub fn effect(
     )?;
     row(out, "When", text::local_time(report.wall_time(judged.time), "%F %T%.3f"))?;
     account(out, report, judged)?;
-    text::related(out, report, judged.related.iter().copied())?;
+    text::rows(out, &overview::related(report, judged.related.iter().copied()))?;
     if judged.finding.is_some() { advice(out, suggestion) } else { Ok(()) }
 }
 
@@ -52,7 +52,7 @@ fn account(out: &mut impl Write, report: &Report, judged: &Judged) -> io::Result
     if judged.call.is_none() {
         row(out, "Call", "none")?;
     }
-    text::circumstances(out, report, judged, MOST_TEXT)?;
+    text::rows(out, &overview::circumstances(report, judged, MOST_TEXT))?;
     if let Some((rule, miss)) = &judged.ruling.nearest {
         row(out, "Nearest", format_args!("rule {} does not apply: {miss}", Inert(&rule.id)))?;
     }

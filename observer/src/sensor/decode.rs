@@ -131,12 +131,12 @@ impl Event<'_> {
     }
 
     fn walk(&self, part: usize) -> Name {
-        let mut path = if self.has(flag::PARTIAL) { UNKNOWN_FOLDERS.to_vec() } else { Vec::new() };
-        for name in self.parts[part].rsplit(|&byte| byte == 0) {
-            path::components(name).for_each(|name| {
-                path.push(b'/');
-                path.extend_from_slice(name);
-            });
+        let mut path = Vec::with_capacity(self.parts[part].len() + UNKNOWN_FOLDERS.len());
+        path.extend_from_slice(if self.has(flag::PARTIAL) { UNKNOWN_FOLDERS } else { &[] });
+        // A root's name is a slash, and a nameless file's may hold some.
+        for name in self.parts[part].rsplit(|&byte| byte == 0).flat_map(path::components) {
+            path.push(b'/');
+            path.extend_from_slice(name);
         }
         path::finish(path)
     }
@@ -144,9 +144,10 @@ impl Event<'_> {
     fn resolve(&mut self, walk: usize, text: &[u8], last: Last) -> File {
         let start = self.walk(walk);
         let relative = &text[text.iter().take_while(|&&byte| byte == b'/').count()..];
-        let given = path::join(&start, relative);
         let path = self.resolver.resolve(&start, relative, last, &self.header);
-        let given = (given != path).then_some(given);
+        let is_as_given = path::below(&start, &path) == Some(relative);
+        let given =
+            (!is_as_given).then(|| path::join(&start, relative)).filter(|given| *given != path);
         File {
             path,
             given,

@@ -1,12 +1,9 @@
 //! Where the running kernel keeps the fields that the object reads.
 
-use std::{collections::HashMap, io};
-
-use anyhow::{Context, Result, anyhow, bail};
-use btfparse::{Offset, Readable, TypeInformation, TypeVariant};
+use anyhow::{Context, Result, bail};
 use observer_common::kernel::{Convention, FIELDS, FIRST_VFS_FIELD, RingRequest};
 
-use super::architecture::Architecture;
+use super::{architecture::Architecture, btf::Types};
 
 pub struct Layout {
     pub offsets: Vec<u32>,
@@ -17,32 +14,10 @@ pub struct Layout {
     pub ring_request: Option<RingRequest>,
 }
 
-struct Blob<'a>(&'a [u8]);
-
-impl Readable for Blob<'_> {
-    fn read(&self, offset: u64, buffer: &mut [u8]) -> btfparse::Result<()> {
-        let mut cursor = io::Cursor::new(self.0);
-        cursor.set_position(offset);
-        Ok(io::Read::read_exact(&mut cursor, buffer)?)
-    }
-}
-
 pub fn read(btf: &[u8], architecture: Architecture) -> Result<Layout> {
-    let types = TypeInformation::new(&Blob(btf)).map_err(|error| anyhow!("bad BTF: {error:?}"))?;
-    // By kind as well as name: `pid` and `mount` are functions and variables too.
-    let mut structs = HashMap::new();
-    for (id, variant) in types.get() {
-        if let TypeVariant::Struct(layout) = variant
-            && let Some(name) = layout.name()
-        {
-            structs.entry(name.as_str()).or_insert(*id);
-        }
-    }
-    let offset = |container: &str, path: &str| match types.offset_of(*structs.get(container)?, path)
-    {
-        Ok((_, Offset::ByteOffset(offset))) => Some(offset),
-        _ => None,
-    };
+    let types =
+        Types::index(btf).context("this kernel's BTF cannot be read; look for a newer observer")?;
+    let offset = |container: &str, path: &str| types.offset(container, path);
     let offsets: Vec<_> = FIELDS.iter().map(|(container, path)| offset(container, path)).collect();
     let missing = offsets.iter().position(Option::is_none);
     let lack = missing.map(|at| format!("this kernel has no {}.{}", FIELDS[at].0, FIELDS[at].1));

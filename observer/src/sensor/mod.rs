@@ -1,6 +1,7 @@
 //! Loads the eBPF object, tells it which trees to follow, and turns what it reports into records.
 
 mod architecture;
+mod btf;
 mod containers;
 mod decode;
 mod host_name;
@@ -276,6 +277,7 @@ impl Sensor {
         mut deliver: impl FnMut(Tree, Record),
     ) -> bool {
         self.log.flush();
+        self.resolver.look_afresh();
         for _ in 0..most {
             let Some(event) = self.ring.next() else { return false };
             let Some((header, rest)) = decode::header(&event) else { continue };

@@ -2,7 +2,7 @@
 //! fact, so it is best effort; links that the tree itself made are known exactly.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     ffi::OsStr,
     fs, io,
     os::unix::ffi::OsStrExt,
@@ -10,6 +10,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use hashbrown::HashSet;
 use observer_common::Header;
 
 use crate::{
@@ -38,6 +39,9 @@ pub struct Resolver {
     made: BTreeMap<Name, Name>,
     /// Names lately taken for folders. One that is then unlinked as a file was a link.
     folders: HashSet<Name>,
+    /// Names that were found not to be links, in the observer's own mount namespace, since it last
+    /// began to read the ring.
+    plain: HashSet<Name>,
     /// A process that outlasts the one whose event is being decoded, and sees the same files.
     pub neighbour: Option<u32>,
     /// Why a path that was handed over may be wrong.
@@ -45,7 +49,15 @@ pub struct Resolver {
 }
 
 impl Resolver {
+    pub fn look_afresh(&mut self) {
+        self.plain.clear();
+    }
+
     pub fn observe(&mut self, effect: &Effect) {
+        if matches!(&effect.action, Action::Rename { file, .. } if self.plain.contains(&file.path))
+        {
+            self.look_afresh();
+        }
         if effect.errno == 0 && self.reveals_link(&effect.action) {
             self.doubt = Some("a path led through a link that was gone before it could be read");
         }
@@ -90,7 +102,8 @@ impl Resolver {
 
     /// `start` is a real path.
     pub fn resolve(&mut self, start: &[u8], text: &[u8], last: Last, event: &Header) -> Name {
-        let mut resolved = start.strip_suffix(b"/").unwrap_or(start).to_vec();
+        let mut resolved = Vec::with_capacity(start.len() + text.len() + 1);
+        resolved.extend_from_slice(start.strip_suffix(b"/").unwrap_or(start));
         self.descend(&mut resolved, text, last, event, &mut 0);
         path::finish(resolved)
     }
@@ -138,9 +151,13 @@ impl Resolver {
         if let Some(target) = self.made.get(link) {
             return Some(target.clone());
         }
+        let is_ours = Some(event.mounts) == *OWN_MOUNTS;
+        if is_ours && self.plain.contains(link) {
+            return None;
+        }
         // In another mount namespace, the same path can be another file.
         let view = Some(format!("/proc/{}/root", self.neighbour.unwrap_or(event.pid)))
-            .filter(|root| Some(event.mounts) != *OWN_MOUNTS && fs::exists(root).unwrap_or(false));
+            .filter(|root| !is_ours && fs::exists(root).unwrap_or(false));
         let location = [view.unwrap_or_default().as_bytes(), link].concat();
         let location = OsStr::from_bytes(&location);
         let target = fs::read_link(location).inspect_err(|error| {
@@ -148,6 +165,11 @@ impl Resolver {
                 self.doubt = Some("the observer may not look into a folder, so it cannot follow links there; it needs CAP_DAC_READ_SEARCH");
             }
         });
+        let is_plain =
+            target.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied);
+        if is_ours && is_plain && self.plain.len() < MAX_REMEMBERED {
+            self.plain.insert(link.into());
+        }
         let target = target.ok()?;
         // A link made since then was not what the kernel followed.
         let happened =

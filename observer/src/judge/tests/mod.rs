@@ -226,7 +226,7 @@ impl World {
 
 /// In the order of their numbers.
 fn verdicts(records: &[Record]) -> Vec<Judged> {
-    let mut judge = Judge::default();
+    let mut judge = Judge { is_questioned: true, ..Judge::default() };
     let mut outputs: Vec<_> = records.iter().flat_map(|record| judge.feed(record)).collect();
     outputs.extend(judge.finish());
     let effects = outputs.into_iter().filter_map(|output| {
