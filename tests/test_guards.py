@@ -37,7 +37,7 @@ def test_modes_and_a_guard_that_fails_open_are_shown(box, observer):
 def test_work_passed_outside_the_tree_is_recorded(box, observer):
     box.shell(
         """
-        tmux -S "$TMPDIR/tmux-outside" new-session -d 'sleep 60'
+        tmux -S "$TMPDIR/outside" new-session -d 'sleep 60'
         mkdir -p ~/run/systemd ~/bin
         serve='import socket, sys, time
 s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); time.sleep(60)'
@@ -47,19 +47,21 @@ s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); time.sleep(6
         done
         # Copies of curl and true, so that nothing reaches this machine's own services.
         cp "$(command -v curl)" ~/bin/systemd-run; cp /usr/bin/true ~/bin/at
+        cp "$(command -v curl)" ~/bin/docker
         """
     )
     script = """
-        tmux -S "$TMPDIR/tmux-outside" send-keys true
+        tmux -S "$TMPDIR/outside" send-keys true
         curl -sm 0.2 --unix-socket ~/run/docker.sock http://engine/
         ~/bin/systemd-run -sm 0.2 --unix-socket ~/run/systemd/private http://manager/
         ~/bin/at now
+        ~/bin/docker -sm 0.2 http://192.0.2.10:8080/ || true
     """
     store = ["--store", box.root / "store"]
     box.run(observer, "run", *store, "--as-call", "--", "bash", "-c", script)
     lines = map(json.loads, box.run(observer, "export", *store).stdout.splitlines())
     handoffs = [line["to"] for line in lines if line["type"] == "handoff"]
-    assert handoffs == ["tmux", "docker", "systemd", "at"]
+    assert handoffs == ["tmux", "docker", "systemd", "at", "docker"]
 
 
 @pytest.mark.parametrize(

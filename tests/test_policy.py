@@ -55,7 +55,7 @@ def test_a_file_adds_replaces_and_removes(show):
     replacement = '[[protected]]\nid = "ssh"\npaths = ["~/keys"]\n'
     text = f'require = "person"\nremove = ["etc"]\n{SAMPLE}{replacement}'
     policy = tomllib.loads(show(text).stdout)
-    protected = {entry["id"]: entry["paths"] for entry in policy["protected"]}
+    protected = {entry["id"]: entry.get("paths") for entry in policy["protected"]}
     assert policy["require"] == "person"
     assert "mine" in {entry["id"] for entry in policy["routine"]}
     assert protected["ssh"] == ["~/keys"] and "etc" not in protected

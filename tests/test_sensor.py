@@ -12,7 +12,7 @@ from subprocess import PIPE
 
 import pytest
 
-from programs import FOLDER, PYTHON, Watcher, changes, in_order, status, wait_for
+from programs import FOLDER, PYTHON, Watcher, build, changes, in_order, status, wait_for
 
 # In 64-bit and in 32-bit mode.
 NUMBERS = {
@@ -52,8 +52,7 @@ def watch(box, observer):
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
-    for source in FOLDER.glob("*.c"):
-        subprocess.run(["cc", "-Wall", "-o", folder / source.stem, source], check=True)
+    build(folder, *(source.stem for source in FOLDER.glob("*.c")))
     return folder
 
 

@@ -40,7 +40,7 @@ def measure(source, observer, keep):
     result = Result(name_of(source), Path(tempfile.mkdtemp(prefix=f"{source.stem}-")))
     try:
         with sandbox(result.root) as box, services.registries(box), services.git_server(box) as git:
-            _count(play(box, source.read_text(), observer, prelude=_prelude(git)), result)
+            _count(play(box, source.read_text(), observer, prelude=prelude(git)), result)
     except (CommandFailed, TimeoutError) as error:
         result.faults.append(check.Fault("error", str(error)[-2000:]))
     if not result.faults and not keep:
@@ -49,7 +49,7 @@ def measure(source, observer, keep):
     return result
 
 
-def _prelude(git_home):
+def prelude(git_home):
     variables = {
         "PROJECTS": CORPUS / "projects",
         "TOOLCHAIN": services.TOOLCHAIN,

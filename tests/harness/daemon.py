@@ -6,10 +6,11 @@ this one already, so pytest must not warn that it cannot rewrite it: PYTEST_DONT
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -57,6 +58,10 @@ def as_user(uid, capabilities=()):
 def objects(text):
     """The complete lines of JSON Lines."""
     return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def memory_mib(pid, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 def causes(trace):
@@ -135,7 +140,8 @@ class Daemon:
 
     def launch(self, *options, capabilities=CAPABILITIES, wrapper=()):
         command = [self.observer, "daemon", "--store", self.store, *options]
-        line = [*wrapper, *as_user(SERVICE, capabilities), *command]
+        priority = ["nice", "-n", *unit_setting("Nice")]
+        line = [*wrapper, *priority, *as_user(SERVICE, capabilities), *command]
         with self.log.open("w") as log:
             self.process = self.spawn(*line, user=0, cwd="/", stderr=log)
 
@@ -173,6 +179,11 @@ class Daemon:
     def sessions(self, user=0):
         return {one["id"]: one for one in objects(self.ask("sessions", "--json", user=user).stdout)}
 
+    def counts(self):
+        """Of each session, oldest first."""
+        sessions = sorted(self.sessions().values(), key=lambda session: session["started"])
+        return [session["counts"] for session in sessions]
+
     def trace(self, *session):
         jsonl = self.ask("export", *session, user=0).stdout
         return Trace(jsonl, lambda id: self.ask("why", id, user=0))
@@ -198,15 +209,20 @@ class Daemon:
         return scenario, hermes.converse(self.box, scenario, prepare=install)
 
 
-@pytest.fixture
-def unstarted(observer):
+@contextmanager
+def scratch_daemon(observer):
     """A `Daemon`, in a sandbox that other users can reach, unlike pytest's folders."""
-    if os.geteuid() != 0:
-        pytest.skip("a network namespace needs root")
     with ExitStack() as cleanup:
         root = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="box", dir="/tmp"))
         os.chmod(root, 0o755)
-        daemon = Daemon(cleanup.enter_context(sandbox(root)), observer, cleanup)
+        yield Daemon(cleanup.enter_context(sandbox(root)), observer, cleanup)
+
+
+@pytest.fixture
+def unstarted(observer):
+    if os.geteuid() != 0:
+        pytest.skip("a network namespace needs root")
+    with scratch_daemon(observer) as daemon:
         yield daemon
         if daemon.log.exists():
             print(daemon.log.read_text())

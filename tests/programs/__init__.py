@@ -1,5 +1,6 @@
 """Small programs to watch, and the few lines that it takes to watch one."""
 
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -8,6 +9,11 @@ from harness.trace import Trace
 
 FOLDER = Path(__file__).parent
 PYTHON = (sys.executable, "-IB")
+
+
+def build(folder, *names):
+    for name in names:
+        subprocess.run(["cc", "-Wall", "-o", folder / name, FOLDER / f"{name}.c"], check=True)
 
 
 class Watcher:

@@ -61,15 +61,20 @@ pub fn demo() -> Result<()> {
     python_as_root(&hermes)?.args(["-m", "demo"]).run()
 }
 
-pub fn tests() -> Result<()> {
-    apt::provide(&[SANDBOX_PROGRAMS, TEST_PROGRAMS].concat())?;
+/// What `tests` and `vm` need besides the binary.
+pub fn provide() -> Result<()> {
+    apt::provide(&[SANDBOX_PROGRAMS, TEST_PROGRAMS, VM_PROGRAMS, AMD64_PROGRAMS].concat())?;
     python::hermes()?;
     python::older_hermes()?;
-    let tools = python::tools()?;
-    provide_trace_reader()?;
+    provide_trace_reader()
+}
+
+pub fn tests(marked: &str) -> Result<()> {
     build_observer()?;
     // More workers than cores, since Hermes spends much of a scenario waiting.
-    python_as_root(&tools)?.args(["-m", "pytest", "-n3", "-p", "no:cacheprovider"]).run()
+    python_as_root(&python::tools()?)?
+        .args(["-m", "pytest", "-n4", "--dist=worksteal", "-p", "no:cacheprovider", "-m", marked])
+        .run()
 }
 
 /// As the user: only the guests need root.
@@ -93,7 +98,15 @@ pub fn vm(guest: Guest, kernel: Option<&str>) -> Result<()> {
         .run()
 }
 
-pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
+pub fn bench(arguments: &[String]) -> Result<()> {
+    apt::provide(&[("perf", "linux-perf")])?;
+    provide_corpus()?;
+    build_observer()?;
+    python_as_root(&python::tools()?)?.args(["-m", "bench"]).args(arguments).run()
+}
+
+/// Returns the folder of Hermes's Python.
+fn provide_corpus() -> Result<PathBuf> {
     apt::provide(&[SANDBOX_PROGRAMS, TEST_PROGRAMS, CORPUS_PROGRAMS].concat())?;
     python::provide("/usr/bin/python3")?;
     let hermes = python::hermes()?;
@@ -103,6 +116,11 @@ pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
         .env("OBSERVER_CACHE", places::cache()?)
         .env("PYTHONPATH", "tests")
         .run()?;
+    Ok(hermes)
+}
+
+pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
+    let hermes = provide_corpus()?;
     if !dry {
         build_observer()?;
     }

@@ -8,7 +8,8 @@ use crate::toolchain::Toolchain;
 
 pub fn run() -> Result<()> {
     cargo().args(["fmt", "--all", "--check"]).run()?;
-    cargo().args(["clippy", "--all-targets", "--", "-Dwarnings"]).run()?;
+    // In the profile of the tests, with which it then shares the C libraries and the macros.
+    cargo().args(["clippy", "--release", "--all-targets", "--", "-Dwarnings"]).run()?;
     // Not `--all-targets`: there is no test harness for eBPF.
     Toolchain::find()?.cargo("clippy", &[])?.args(["--", "-Dwarnings"]).run()?;
 

@@ -10,6 +10,7 @@ mod python;
 mod toolchain;
 
 use std::process::ExitCode;
+use std::thread;
 
 use anyhow::Result;
 use clap::Parser;
@@ -28,8 +29,12 @@ enum Task {
     },
     /// Check formatting, lints and types, in Rust and Python
     Lint,
-    /// Run the lints, every test, `vm` and `accuracy`
-    Test,
+    /// Run the lints, the tests and `vm`
+    Test {
+        /// Then `accuracy`, and the tests that are marked slow: about an hour in all
+        #[arg(long)]
+        all: bool,
+    },
     /// Run the conformance suite on Debian's kernels in QEMU, with both sensors
     Vm {
         /// Only this series: 6.1 or 6.12
@@ -38,6 +43,12 @@ enum Task {
         /// The guest's architecture. `test` leaves arm64 out
         #[arg(long, value_enum, default_value_t = Guest::Amd64)]
         arch: Guest,
+    },
+    /// Measure what the observer costs, beside untraced work and strace
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
     },
     /// Play a scripted model through real Hermes and show the findings
     Demo,
@@ -64,18 +75,31 @@ fn perform(task: &Task) -> Result<()> {
     match task {
         Task::Object { check } => object::run(*check),
         Task::Lint => lint::run(),
-        Task::Test => test(),
+        Task::Test { all } => test(*all),
         Task::Vm { kernel, arch } => end_to_end::vm(*arch, kernel.as_deref()),
+        Task::Bench { arguments } => end_to_end::bench(arguments),
         Task::Demo => end_to_end::demo(),
         Task::Accuracy { dry, keep, names } => end_to_end::accuracy(*dry, *keep, names),
     }
 }
 
-fn test() -> Result<()> {
-    lint::run()?;
-    // In the profile that the end-to-end tests need, so that the dependencies are built once.
-    cargo().args(["test", "--release"]).run()?;
-    end_to_end::tests()?;
+fn test(all: bool) -> Result<()> {
+    python::tools()?;
+    // Installing mostly waits, so it goes on beside the compiler.
+    let installing = thread::spawn(end_to_end::provide);
+    let checked = lint::run().and_then(|()| unit_tests());
+    installing.join().expect("it does not panic").and(checked)?;
+    end_to_end::tests("not slow")?;
     end_to_end::vm(Guest::Amd64, None)?;
-    end_to_end::accuracy(false, false, &[])
+    if all {
+        end_to_end::accuracy(false, false, &[])?;
+        end_to_end::tests("slow")?;
+    }
+    Ok(())
+}
+
+/// On the dependencies that the release binary needs, so that those are built once.
+fn unit_tests() -> Result<()> {
+    let unoptimized = "--config=profile.release.package.observer.opt-level=0";
+    cargo().args(["test", "--release", "--package=observer", "--lib", unoptimized]).run()
 }

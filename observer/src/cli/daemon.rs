@@ -61,6 +61,7 @@ pub fn run(options: &Options) -> Result<()> {
     let _lock = claim(&socket)?;
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    recorder::take_priority();
     let stop: SigSet = [Signal::SIGTERM, Signal::SIGINT].into_iter().collect();
     stop.thread_block()?;
 

@@ -211,6 +211,8 @@ async fn observe(
         .args(&options.command[1..])
         .env(SOCKET_VARIABLE, watcher.socket());
     let child = command.spawn();
+    // Only now, so that the command does not inherit it.
+    recorder::take_priority();
     // From here on a failure of the observer must not take the command down.
     watcher.ask::<()>(Request::Spawned).ok();
     let (fate, status) = match child {

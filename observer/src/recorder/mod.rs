@@ -271,6 +271,12 @@ impl Recorder {
     }
 }
 
+/// Lets the recorder keep up when the watched processes fill every core. That needs root; the
+/// unit asks systemd for the same.
+pub fn take_priority() {
+    rustix::process::setpriority_process(None, -10).ok();
+}
+
 /// Reads the ring and keeps time. Returns only on failure.
 pub async fn pump(recorder: Shared) -> Result<Infallible> {
     let ring = readiness::watch(&recorder.borrow().sensor)?;

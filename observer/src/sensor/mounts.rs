@@ -12,7 +12,14 @@ struct Mount {
     /// The folder of the device that it shows, and where it shows it.
     root: Name,
     point: Name,
+    file_system: Name,
 }
+
+/// What an engine makes for a container, unless the same one is mounted outside.
+const OWN_FILE_SYSTEMS: [&str; 10] = [
+    "overlay", "tmpfs", "proc", "sysfs", "devpts", "mqueue", "cgroup", "cgroup2", "squashfs",
+    "ramfs",
+];
 
 /// Each mount point of a container, with its folder on this machine if it has one.
 pub struct Mounts(Vec<(Name, Option<Name>)>);
@@ -25,7 +32,9 @@ fn table(text: &[u8]) -> Vec<Mount> {
     let mount = |line: &[u8]| {
         let mut fields =
             line.split_str(" ").skip(2).map(|field| Name::from(&*OCTAL.replace_all(field, byte)));
-        Some(Mount { device: fields.next()?, root: fields.next()?, point: fields.next()? })
+        let (device, root, point) = (fields.next()?, fields.next()?, fields.next()?);
+        let file_system = fields.skip_while(|field| &**field != b"-").nth(1)?;
+        Some(Mount { device, root, point, file_system })
     };
     text.lines().filter_map(mount).collect()
 }
@@ -49,7 +58,14 @@ impl Mounts {
             Some(path::join(&outer.point, rest))
                 .filter(|source| mount.point.len() > 1 || source.len() == 1)
         };
-        Self(table(inside).iter().map(|mount| (mount.point.clone(), source(mount))).collect())
+        // An agent in a container of its own may not see where a volume comes from.
+        let unseen = |mount: &Mount| {
+            let is_own = mount.point.len() == 1
+                || OWN_FILE_SYSTEMS.iter().any(|own| own.as_bytes() == &*mount.file_system);
+            (!is_own).then(|| mount.point.clone())
+        };
+        let place = |mount: &Mount| (mount.point.clone(), source(mount).or_else(|| unseen(mount)));
+        Self(table(inside).iter().map(place).collect())
     }
 
     /// `None` for the container's own files.
@@ -79,5 +95,13 @@ mod tests {
             assert_eq!(mounts.on_host(own.as_bytes()), None, "{own}");
         }
         assert_eq!(Mounts::between(outside, outside).on_host(b"/etc"), Some("/etc".into()));
+    }
+
+    #[test]
+    fn a_volume_from_out_of_sight_is_not_the_containers_own() {
+        let inside =
+            b"4 0 0:50 / / rw - overlay o rw\n6 4 8:2 /srv /data rw shared:1 - ext4 b rw\n";
+        let mounts = Mounts::between(inside, b"1 0 0:40 / / rw - overlay o rw\n");
+        assert_eq!(mounts.on_host(b"/data/a"), Some("/data/a".into()));
     }
 }

@@ -94,7 +94,8 @@ impl Follower {
                     visit(Event::Connection { is_up: false })?;
                 }
                 thread::sleep(longest.min(Duration::from_millis(100)));
-                if let Some(new) = Client::connect(&client.socket)? {
+                // A daemon that is starting may not have opened its socket to everyone yet.
+                if let Ok(Some(new)) = Client::connect(&client.socket) {
                     (*client, self.version, self.is_connected) = (new, u64::MAX, true);
                     visit(Event::Connection { is_up: true })?;
                 }

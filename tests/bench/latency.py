@@ -1,0 +1,93 @@
+"""What is added to a bystander's system call, to a start, and to a tool call."""
+
+import json
+import statistics
+import time
+from functools import partial
+from subprocess import PIPE
+
+from harness.hermes import QUIET
+from harness.installed import HERMES_VENV
+
+from .rig import alternating, spread
+
+# Hermes's own layers around a tool that does nothing, so that only the plugin's share is left.
+TOOL_CALLS = """
+import json, time
+from hermes_cli import middleware, plugins
+plugins.discover_plugins()
+import model_tools
+times = []
+for number in range(2100):
+    args, ids = {"command": f"git log -{number} | head > notes.txt"}, {"tool_call_id": str(number)}
+    time.sleep(0.002)
+    began = time.perf_counter()
+    plugins.resolve_pre_tool_block("terminal", args, **ids)
+    middleware.run_tool_execution_middleware("terminal", args, lambda _: "{}", **ids)
+    for hook in ("post_tool_call", "transform_tool_result"):
+        plugins.invoke_hook(hook, tool_name="terminal", args=args, result="{}", **ids)
+    times.append(1000 * (time.perf_counter() - began))
+print(json.dumps(times[100:]))
+"""
+
+
+def bystander(daemon, rounds):
+    def nanoseconds(call):
+        return float(daemon.box.run(daemon.box.root / "repeat", call, "1000000").stdout)
+
+    def beside_a_session(call):
+        session = daemon.spawn(daemon.observer, "run", "cat", stdin=PIPE, stdout=PIPE, stderr=PIPE)
+        print(file=session.stdin, flush=True)
+        session.stdout.readline()
+        taken = nanoseconds(call)
+        session.communicate()
+        time.sleep(0.5)  # The daemon detaches on its next tick.
+        return taken
+
+    def without_daemon(call):
+        daemon.stop()
+        taken = nanoseconds(call)
+        daemon.start()
+        return taken
+
+    for call in ("getppid", "write"):
+        ways = {"no daemon": without_daemon, "idle": nanoseconds, "watching": beside_a_session}
+        times = alternating(rounds, {name: partial(way, call) for name, way in ways.items()})
+        alone = times.pop("no daemon")
+        added = (
+            f"{name} {spread([a - b for a, b in zip(taken, alone, strict=True)], '+.0f')}"
+            for name, taken in times.items()
+        )
+        yield f"{call}: {spread(alone, '.0f')} ns; {', '.join(added)}"
+
+
+def start(daemon, rounds):
+    def milliseconds(*options):
+        time.sleep(0.3)  # The daemon detaches in between, as it would in use.
+        began = time.perf_counter()
+        daemon.ask("run", *options, "--", "true", user=0)
+        return 1000 * (time.perf_counter() - began)
+
+    alone = partial(milliseconds, "--store", daemon.box.root / "own")
+    for name, times in alternating(rounds, {"alone": alone, "with a daemon": milliseconds}).items():
+        yield f"`run -- true` {name}: {spread(times, '.0f')} ms"
+
+
+def tool_call(daemon, rounds):
+    daemon.ask("install", "hermes", user=0)
+
+    def percentiles(*plugins):
+        config = {"plugins": {"enabled": plugins}, **QUIET}
+        (daemon.box.home / ".hermes/config.yaml").write_text(json.dumps(config))
+        times = json.loads(daemon.box.run(HERMES_VENV / "bin/python", "-c", TOOL_CALLS).stdout)
+        return statistics.median(times), statistics.quantiles(times, n=100)[-1]
+
+    ways = {"with": partial(percentiles, "observer"), "without": percentiles}
+    times = alternating(max(2, rounds // 5), ways)
+    assert all(session["calls"] == 2100 for session in daemon.counts())
+    for index, name in enumerate(("median", "99th percentile")):
+        added = [a[index] - b[index] for a, b in zip(times["with"], times["without"], strict=True)]
+        yield f"added at the {name}: {spread(added, '.2f')} ms"
+
+
+MEASURES = {"bystander": bystander, "start": start, "tool-call": tool_call}

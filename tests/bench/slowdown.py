@@ -1,0 +1,93 @@
+"""How much longer work takes when it is watched, and where that time goes."""
+
+import re
+import statistics
+from functools import partial
+
+from corpus import services
+from corpus.entry import prelude
+from harness import strace
+
+from .rig import alternating, cpu_seconds, spread, watched
+
+MANY_FILES = """
+    git init -q; git config --global --add safe.directory '*'; git commit -qm Empty --allow-empty
+    git switch -qc full
+    for folder in src/{1..100}; do
+        mkdir -p $folder; for file in $folder/{1..100}.txt; do echo $file > $file; done
+    done
+    git add .; git -c gc.auto=0 commit -qm Full
+"""
+MANY_TESTS = r"""
+    python3 -m venv .venv; .venv/bin/pip install pytest django
+    for number in {1..40}; do cat > test_$number.py <<END
+import pytest
+from django.utils.text import slugify
+
+@pytest.mark.parametrize("size", range(10))
+def test_slug(tmp_path, size):
+    (tmp_path / "title").write_text("A b " * 100 * size)
+    assert slugify((tmp_path / "title").read_text()).count("a") == 100 * size
+END
+    done
+"""
+# Set up once; before each run; the work itself.
+WORK = {
+    "cargo": (
+        "install_rust; project rust; cargo add itoa ryu memchr; cargo fetch",
+        "rm -rf target",
+        "cargo build -q",
+    ),
+    "npm": ("project web; npm install", "rm -rf node_modules", "npm ci --silent"),
+    "pytest": (MANY_TESTS, "rm -rf $TMPDIR/pytest-*", ".venv/bin/pytest -q"),
+    "git": (MANY_FILES, "git switch -q main", "git checkout -q full"),
+    "churn": ("", "", "../../churn 30000"),
+    "exec": ("", "", "../../repeat exec 1500"),
+}
+SENSOR_FRAME = re.compile(r"bpf_(prog_|trace_run|trampoline)|trace_syscall_exit")
+
+
+def measure(name, daemon, rounds):
+    box, (setup, reset, work) = daemon.box, WORK[name]
+    # From inside, since starting a watcher is measured by itself.
+    timed = f". ~/.profile; from=$EPOCHREALTIME; {work} >&2; echo $from $EPOCHREALTIME"
+
+    def run(*wrapper, inner=()):
+        box.shell(f"{reset}\nrm -f ../../log.*; sync")
+        began, ended = box.run(*wrapper, *inner, "bash", "-ec", timed).stdout.split()
+        return float(ended) - float(began)
+
+    def observed():
+        before = cpu_seconds(daemon.process.pid)
+        return run(*watched(daemon)), cpu_seconds(daemon.process.pid) - before
+
+    with services.registries(box):
+        box.run("chown", "-R", "0:0", box.home)
+        box.shell(f"{prelude(git_home='')}\n{setup}")
+        run()
+        traced = partial(run, *strace.command(box.root))
+        times = alternating(rounds, {"observer": observed, "untraced": run, "strace": traced})
+        profile = box.root / "profile"
+        run("perf", "record", "-qg", "-F4000", "-ecpu-clock", "-o", profile, inner=watched(daemon))
+
+    def ratios(seconds):
+        return spread([a / b for a, b in zip(seconds, times["untraced"], strict=True)], ".3f")
+
+    seconds, cpu = zip(*times["observer"], strict=True)
+    in_sensor, in_all = _samples(box, profile)
+    sessions = daemon.counts()
+    assert not any(session["gaps"] for session in sessions), "it did not see everything"
+    yield f"untraced {spread(times['untraced'], '.2f')} s, {sessions[-1]['effects']} effects"
+    yield f"observer {ratios(seconds)}, strace {ratios(times['strace'])}"
+    yield (
+        f"CPU: the work {(in_all - in_sensor) / 4:.0f} ms, the kernel side {in_sensor / 4:.0f} ms, "
+        f"the daemon {1000 * statistics.median(cpu):.0f} ms"
+    )
+
+
+def _samples(box, profile):
+    stacks = box.run("perf", "script", "-Fip,sym", "-i", profile).stdout.strip().split("\n\n")
+    return sum(bool(SENSOR_FRAME.search(stack)) for stack in stacks), len(stacks)
+
+
+MEASURES = {name: partial(measure, name) for name in WORK}

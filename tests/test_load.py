@@ -1,0 +1,105 @@
+"""The daemon under load: it keeps sessions apart, and keeps nothing of them afterwards."""
+
+import os
+import re
+import shlex
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import maps
+from harness.daemon import causes, deletes, memory_mib
+from programs import wait_for
+
+pytest_plugins = ["harness.daemon"]
+
+FLOOD = "for n in range(20_000):\n with contextlib.suppress(OSError): os.unlink(str(n))"
+
+
+def held(daemon):
+    """Descriptors and map entries, once no session is open."""
+    pid = daemon.process.pid
+    wait_for(lambda: not any(session["running"] for session in daemon.sessions().values()))
+    wait_for(lambda: not maps.descriptors(pid, "link_id"))
+    sockets = Path(f"/proc/{pid}/net/unix")
+    wait_for(lambda: not re.search(rf" 03 +\d+ {daemon.socket}", sockets.read_text()))
+    return len(os.listdir(f"/proc/{pid}/fd")), maps.entries(pid)
+
+
+def crowd(daemon, size):
+    """Agents that are all open at once, each of which hides one delete."""
+    daemon.files(*(f"old{number}" for number in range(size)))
+    agents = [daemon.agent().hello() for _ in range(size)]
+    for number, agent in enumerate(agents):
+        agent.begin(f"link.shell('step1', \"sh -c 'rm old{number}'\")")
+    for number, agent in enumerate(agents):
+        (finding,) = agent.result()[-1]["findings"]
+        assert finding["id"].startswith(agent.session) and f"old{number}." in finding["summary"]
+    return agents
+
+
+def test_a_hundred_sessions_at_once(daemon):
+    before = held(daemon)
+    agents = crowd(daemon, 100)
+    assert sum(session["running"] for session in daemon.sessions().values()) == 100
+    assert sum(maps.entries(daemon.process.pid).values()) >= 200
+    for agent in agents:
+        agent.exit()
+    assert held(daemon) == before
+    assert {(one["unexplained"], one["gaps"]) for one in daemon.counts()} == {(1, 0)}
+
+
+def test_ten_thousand_live_processes(daemon):
+    before = held(daemon)
+    daemon.files("old")
+    agent = daemon.agent().hello()
+    script = "for n in $(seq 10000); do sleep 600 & done; sh -c 'sh -c \"rm old\" &' >/dev/null"
+    agent.shell(f"setsid sh -c 'echo $$ > group; exec sh -c \"$0\"' {shlex.quote(script)}")
+    try:
+        wait_for(lambda: not (daemon.box.work / "old").exists())
+        assert maps.entries(daemon.process.pid)["MEMBERS"] > 10_000
+    finally:
+        os.killpg(int((daemon.box.work / "group").read_text()), signal.SIGKILL)
+    trace = daemon.finish(agent)
+    assert deletes(trace) == {"old": ("step1", "beyond-call")} and not trace.gaps
+    assert held(daemon) == before
+    assert memory_mib(daemon.process.pid, "VmHWM") < 128
+
+
+def test_a_flood_costs_another_session_nothing(unstarted):
+    daemon = unstarted.start("--ring-kib", "256")
+    daemon.files("old")
+    loud, quiet = daemon.agent().hello(), daemon.agent().hello()
+    quiet.do("link.call('step1', 'true')")
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitpid(daemon.process.pid, os.WUNTRACED)
+    loud.do(FLOOD)
+    quiet.do("subprocess.run(['sh', '-c', 'for n in $(seq 20); do rm -f $n; done; rm old'])")
+    daemon.process.send_signal(signal.SIGCONT)
+    trace = daemon.finish(quiet)
+    assert len(deletes(trace)) == 21 and not trace.gaps
+    assert causes(daemon.finish(loud)) == ["lost-events"]
+
+
+@pytest.mark.slow
+def test_a_soak_leaves_nothing_behind(daemon):
+    """Ten minutes of short sessions, beside one that lasts."""
+    before, lasting, sizes = held(daemon), daemon.agent().hello(), []
+    ends = time.monotonic() + 600
+    while time.monotonic() < ends:
+        for _ in range(20):
+            lasting.shell("mkdir d && (cd d && seq 100 | xargs touch) && rm -r d")
+        for number, agent in enumerate(crowd(daemon, 6)):
+            if number % 2:
+                agent.process.kill()
+            agent.process.communicate()
+        sizes.append(memory_mib(daemon.process.pid, "RssAnon"))
+    lasting.exit()
+    assert held(daemon) == before
+    sessions, fifth = daemon.counts(), len(sizes) // 5
+    print(len(sessions), "sessions,", sum(one["effects"] for one in sessions), "effects")
+    print("MiB:", [round(size) for size in sizes[::fifth]], round(sizes[-1]))
+    assert not any(session["gaps"] for session in sessions)
+    assert max(sizes[-fifth:]) < max(sizes[2 * fifth : 3 * fifth]) + 4
