@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bstr::ByteSlice;
+
 use super::{target_of, words};
 use crate::{
     judge::{Judged, Reason, Relation},
@@ -150,15 +152,21 @@ impl Deed {
             Self::Run => ("ran", "run", "program"),
         };
         let verb = if failed { format!("tried to {tried}") } else { did.into() };
-        let targets: Vec<_> =
-            tally.targets.iter().take(2).map(|target| words::clip(target, 200)).collect();
+        let name = |target: &Name| match target.rsplit_once_str(" (") {
+            // A host's name, and its address.
+            Some((host, address)) if self == Self::Connect && address.ends_with(b")") => {
+                format!("{} ({}", words::name(host, 200), words::name(address, 200))
+            }
+            _ => words::name(target, 200),
+        };
+        let targets: Vec<_> = tally.targets.iter().take(2).map(name).collect();
         let many = words::count(tally.count, noun);
         match tally.count {
             0..=2 => format!("{verb} {}", targets.join(" and ")),
             _ if tally.common.len() <= 1 || matches!(self, Self::Connect | Self::Run) => {
                 format!("{verb} {many}")
             }
-            _ => format!("{verb} {many} in {}", words::clip(&tally.common, 200)),
+            _ => format!("{verb} {many} in {}", words::name(&tally.common, 200)),
         }
     }
 }

@@ -133,9 +133,9 @@ pub fn live_finding(
     let lead = &finding.lead;
     let call = lead.call.as_ref().map(|call| {
         format!(
-            " Call c{} ({}) was {}.",
+            " Call c{} {} was {}.",
             call.number,
-            words::call_text(call, 80),
+            words::bracketed(&words::call_text(call, 80)),
             words::decision(&lead.decision)
         )
     });

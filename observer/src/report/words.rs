@@ -28,6 +28,26 @@ pub fn clip(text: &[u8], most: usize) -> String {
     }
 }
 
+/// Watched text within a sentence. It cannot end its span.
+fn span(text: &str) -> String {
+    format!("`{}`", text.replace('`', r"\u{60}"))
+}
+
+/// A name within a sentence: in a span, unless it is one plain word.
+pub fn name(text: &[u8], most: usize) -> String {
+    let text = clip(text, most);
+    if text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'`') {
+        text
+    } else {
+        span(&text)
+    }
+}
+
+/// Inert text in brackets: in a span too, if it could close them.
+pub fn bracketed(text: &str) -> String {
+    if text.contains([')', '`']) { format!("({})", span(text)) } else { format!("({text})") }
+}
+
 /// The shell that the agent started. Its code wraps the call's text, which is shown already.
 fn is_carrier(image: &Image) -> bool {
     image.program.is_shell && image.program.code.is_some() && image.chain().nth(1).is_none()
@@ -57,9 +77,9 @@ pub fn actor(judged: &Judged) -> String {
         _ if judged.is_by_shell => "The call's shell".into(),
         Some(image) => match image.chain().filter(|image| !is_carrier(image)).last() {
             Some(first) if first.pid() != image.pid() => {
-                format!("`{}`, under `{}`,", command_line(image), command_line(first))
+                format!("{}, under {},", span(&command_line(image)), span(&command_line(first)))
             }
-            _ => format!("`{}`", command_line(image)),
+            _ => span(&command_line(image)),
         },
         None => format!("Process {}", judged.effect.actor.pid),
     }
@@ -103,7 +123,7 @@ pub fn decision(Decision { outcome, by, detail }: &Decision) -> String {
 }
 
 fn aside(detail: Option<&String>) -> String {
-    detail.map(|detail| format!(" ({})", Inert(detail))).unwrap_or_default()
+    detail.map(|detail| format!(" {}", bracketed(&Inert(detail).to_string()))).unwrap_or_default()
 }
 
 pub fn mode(ModeChange { conversation, mode, detail }: &ModeChange) -> String {
@@ -126,8 +146,9 @@ pub fn screening(screening: &Screening) -> String {
 
 /// Where the call's conversation takes place, and with whom.
 pub fn origin(call: &Call) -> Option<String> {
-    let place = call.platform.as_ref().map(|platform| format!(" on {}", Inert(platform)));
-    Some(format!("{}{}", Inert(call.sender.as_ref()?), place.unwrap_or_default()))
+    let place =
+        call.platform.as_ref().map(|platform| format!(" on {}", name(platform.as_bytes(), 100)));
+    Some(format!("{}{}", name(call.sender.as_ref()?.as_bytes(), 200), place.unwrap_or_default()))
 }
 
 /// Why the effect has its verdict.
@@ -175,7 +196,7 @@ pub fn because(judged: &Judged) -> String {
             None => "the call's text does not name this, and no rule makes it routine".into(),
         },
         Reason::NoCall if let Some(package) = &judged.package => {
-            format!("the agent installs {} on its own, with no approval", clip(package, 100))
+            format!("the agent installs {} on its own, with no approval", name(package, 100))
         }
         Reason::NoCall => {
             "no call owns the process, and no rule makes it the agent's housekeeping".into()
