@@ -1,6 +1,7 @@
 //! One page for someone who was not there. It is whole without its script, which only searches.
 
 mod digest;
+mod fit;
 mod timeline;
 mod tree;
 
@@ -27,8 +28,17 @@ use crate::{
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
-/// Past the first, a finding is one line; past the second, a short one.
-const IN_FULL: [usize; 2] = [300, 3000];
+/// Past these, a finding is one line.
+const IN_FULL: usize = 300;
+/// In bytes: the page, and its part without the one-line findings.
+const BUDGET: usize = 9_500_000;
+const BUDGET_OF_REST: usize = 5_000_000;
+/// The bytes that any one text may take: the first of these with which that part fits.
+const TEXT_BYTES: [usize; 5] = [4000, 800, 400, 200, 100];
+/// Of a one-line finding: the most that its markup takes, and its sentence.
+const LINE_BYTES: usize = 150;
+const SENTENCE_BYTES: usize = 300;
+const MOST_PROCESSES: usize = 12;
 const MOST_LISTED: usize = 200;
 
 #[derive(Serialize)]
@@ -36,7 +46,7 @@ struct Brief {
     number: u32,
     severity: Severity,
     reason: Reason,
-    sentence: String,
+    sentence: Value,
     call: Option<CallNumber>,
     decider: &'static str,
 }
@@ -70,13 +80,13 @@ fn lines_of(text: &[u8], most: usize) -> String {
     lines.join("\n") + &rest
 }
 
-fn brief(finding: &Finding, most: usize) -> Brief {
+fn brief(finding: &Finding, sentence: Value) -> Brief {
     let lead = &finding.lead;
     Brief {
         number: finding.number,
         severity: finding.severity,
         reason: finding.reason,
-        sentence: words::clip(finding.sentence().as_bytes(), most),
+        sentence,
         call: lead.call.as_ref().map(|call| call.number),
         decider: lead
             .call
@@ -97,8 +107,12 @@ fn card(report: &Report, finding: &Finding, digest: &Digest) -> Card {
     });
     let (fallback, lines) = ([Line::of(lead)], digest.of_findings.of(finding.number));
     let lines = if lines.is_empty() { &fallback } else { lines };
+    let mut processes: Vec<_> = words::chain(lead).into_iter().map(words::command_line).collect();
+    if processes.len() > MOST_PROCESSES {
+        processes.splice(MOST_PROCESSES / 2..processes.len() - MOST_PROCESSES / 2, ["…".into()]);
+    }
     Card {
-        brief: brief(finding, 1000),
+        brief: brief(finding, words::clip(finding.sentence().as_bytes(), 1000).into()),
         time: text::utc_time(report.wall_time(lead.time), "%F %T"),
         tool: call.map(|call| Inert(&call.tool).to_string()),
         text: call.map(|call| lines_of(&words::approver_text(call), 2000)),
@@ -108,7 +122,7 @@ fn card(report: &Report, finding: &Finding, digest: &Digest) -> Card {
             .and_then(|call| row(call.number)?.screening.as_deref())
             .map(words::screening),
         why: words::because(lead),
-        processes: words::chain(lead).into_iter().map(words::command_line).collect(),
+        processes,
         related: related.collect(),
         more: finding.count.saturating_sub(lines.len() as u64),
         lines: Value::from_serialize(lines),
@@ -150,7 +164,7 @@ fn about(view: &View) -> Value {
         counts => format!("{} and {}", count(summary.calls, "call"), count(summary.effects, "effect")),
         unasked => text::unasked(summary),
         failed_open => text::failed_open(summary),
-        sensor => format!("Seen by the {} sensor on Linux {}: {}.", inert(&start.sensor), inert(&start.kernel), inert(&start.sensor_limits)),
+        sensor => fit::one(&format!("Seen by the {} sensor on Linux {}: {}.", inert(&start.sensor), inert(&start.kernel), inert(&start.sensor_limits)), 1000),
         version => env!("CARGO_PKG_VERSION"),
         filter => view.selection.description,
         gaps => report.gaps.iter().map(text::gap_line).collect::<Vec<_>>(),
@@ -163,10 +177,8 @@ fn about(view: &View) -> Value {
 
 pub(super) fn write(out: &mut impl Write, view: &View, digest: &Digest) -> Result<()> {
     let findings = view.findings();
-    let cards = findings.iter().take(IN_FULL[0]).map(|finding| card(&view.report, finding, digest));
-    let rest = findings.iter().enumerate().skip(IN_FULL[0]);
-    let briefs =
-        rest.map(|(index, finding)| brief(finding, if index < IN_FULL[1] { 300 } else { 100 }));
+    let (first, rest) = findings.split_at(IN_FULL.min(findings.len()));
+    let cards = first.iter().map(|finding| card(&view.report, finding, digest));
     let (calls, more_calls) = timeline::rows(view, digest);
     let shown_calls: HashSet<_> = calls.iter().map(|row| row.number).collect();
     let folds = digest.folds.iter().map(|(rule, fold)| (Inert(rule).to_string(), fold));
@@ -176,15 +188,13 @@ pub(super) fn write(out: &mut impl Write, view: &View, digest: &Digest) -> Resul
     environment.set_trim_blocks(true);
     environment.set_lstrip_blocks(true);
     environment.add_test("on_page", move |call: CallNumber| shown_calls.contains(&call));
-    // By its name, every value that goes into it is escaped as HTML.
     environment.add_template("page.html", TEMPLATE)?;
     let page = context! {
-        policy => format!("default-src 'none'; style-src {}; script-src {}; base-uri 'none'; form-action 'none'", allowance(STYLE), allowance(SCRIPT)),
+        policy => Value::from_safe_string(format!("default-src 'none'; style-src {}; script-src {}; base-uri 'none'; form-action 'none'", allowance(STYLE), allowance(SCRIPT))),
         style => Value::from_safe_string(STYLE.into()),
         script => Value::from_safe_string(SCRIPT.into()),
         session => about(view),
         cards => cards.collect::<Vec<_>>(),
-        briefs => briefs.collect::<Vec<_>>(),
         calls,
         more_calls,
         processes => digest.processes.root(None),
@@ -193,5 +203,21 @@ pub(super) fn write(out: &mut impl Write, view: &View, digest: &Digest) -> Resul
         more_connections => digest.more_connections,
         folds => folds.collect::<Vec<_>>(),
     };
-    Ok(out.write_all(environment.get_template("page.html")?.render(page)?.as_bytes())?)
+    let render = |environment: &Environment, briefs: Vec<Brief>| {
+        environment.get_template("page.html")?.render(context! { briefs, ..page.clone() })
+    };
+    let mut html = String::new();
+    for most in TEXT_BYTES {
+        fit::all(&mut environment, most);
+        html = render(&environment, Vec::new())?;
+        if html.len() <= BUDGET_OF_REST {
+            break;
+        }
+    }
+    if let Some(share) = BUDGET.saturating_sub(html.len()).checked_div(rest.len()) {
+        let most = share.saturating_sub(LINE_BYTES).min(SENTENCE_BYTES);
+        let briefs = rest.iter().map(|finding| brief(finding, fit::one(&finding.sentence(), most)));
+        html = render(&environment, briefs.collect())?;
+    }
+    Ok(out.write_all(html.as_bytes())?)
 }
