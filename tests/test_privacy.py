@@ -61,7 +61,7 @@ def flaw(daemon):
 
 def test_verify_says_what_it_cannot_show(recorded):
     said = recorded.ask("verify").stdout
-    assert "intact" in said and "owner" in said
+    assert "intact" in said and "rewritten the whole chain" in said
 
 
 def test_verify_names_an_altered_record(recorded):

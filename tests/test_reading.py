@@ -61,6 +61,8 @@ def test_export_has_the_promised_fields(watch):
         "call": "id conversation agent_call_id tool cwd outcome by",
         "effect": "id kind call verdict reason",
         "finding": "id reason severity summary effects",
+        "records": "first checks body",
+        "chain": "session format running records head digest",
     }
     trace = watch.trace()
     assert {record["type"] for record in trace.records} == promised.keys()

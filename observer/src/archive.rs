@@ -1,14 +1,15 @@
-//! Reads an exported session back. Only the records in it count: the other lines are judged anew.
+//! Reads an exported session back. Its records are judged anew; the other lines are only hashed.
 
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     path::Path,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use bstr::ByteSlice;
 use serde::Deserialize;
 
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
     record::FORMAT,
     replay::Batches,
     report::json::Chain,
-    store::{Listing, Packed},
+    store::{self, Listing, Packed},
 };
 
 /// A finding's line lists each of its effects.
@@ -44,7 +45,8 @@ pub struct Archive<R = File> {
     /// Where each batch's line begins, by its first record.
     batches: BTreeMap<i64, u64>,
     pub listing: Listing,
-    digest: String,
+    /// Whether its lines are those that were exported.
+    pub has_its_digest: bool,
 }
 
 /// Reads lines as an editor or another system may have left them.
@@ -86,7 +88,21 @@ impl<R: Read + Seek> Lines<R> {
 }
 
 impl Archive {
+    /// Refuses a file that is not as it was exported.
     pub fn open(path: &Path) -> Result<Self> {
+        let mut archive = Self::open_unchecked(path)?;
+        let listing = archive.listing.clone();
+        let flaw = store::first_flaw(&mut archive, &listing)?.or_else(|| {
+            (!archive.has_its_digest)
+                .then(|| "a line is altered, added or missing; `observer verify` names it".into())
+        });
+        match flaw {
+            Some(flaw) => bail!("the export {} is damaged: {flaw}", Name::of(path)),
+            None => Ok(archive),
+        }
+    }
+
+    pub fn open_unchecked(path: &Path) -> Result<Self> {
         let open = || {
             ensure!(
                 path.metadata()?.is_file(),
@@ -107,13 +123,15 @@ impl<R: Read + Seek> Archive<R> {
             start: 0,
             end: 0,
         };
-        match lines.next()?.map(serde_json::from_slice) {
+        let mut hasher = blake3::Hasher::new();
+        let mut hash = |line: &[u8]| _ = hasher.update(line).update(b"\n");
+        match lines.next()?.inspect(|line| hash(line)).map(serde_json::from_slice) {
             Some(Ok(Line::Session { format, .. })) if format > FORMAT => {
                 bail!("it has format {format}, and this observer reads up to {FORMAT}: upgrade it")
             }
             Some(Ok(Line::Session { filter: Some(filter), .. })) => {
                 bail!(
-                    "it was made with {}, and only a whole session can be read back",
+                    "it was made with {}, so it has no records to read back; export the session with no filter and no --policy",
                     Name::of(filter)
                 )
             }
@@ -125,11 +143,14 @@ impl<R: Read + Seek> Archive<R> {
         let (mut batches, mut chain) = (BTreeMap::new(), None);
         let finders = ["\"records\"", "\"session\""].map(bstr::Finder::new);
         while let Some(line) = lines.next()? {
-            if finders.iter().all(|finder| finder.find(line).is_none()) {
-                continue;
+            let may_matter = finders.iter().any(|finder| finder.find(line).is_some());
+            // One that is damaged shows as a missing record, or in the digest.
+            let parsed = may_matter.then(|| serde_json::from_slice(line).ok()).flatten();
+            match &parsed {
+                Some(Line::Chain(chain)) => hash(&line.replacen(&chain.digest, "", 1)),
+                _ => hash(line),
             }
-            // One that is damaged shows as a missing record, or to `verify`.
-            match serde_json::from_slice(line).unwrap_or(Line::Other) {
+            match parsed.unwrap_or(Line::Other) {
                 Line::Records { first, .. } => _ = batches.insert(first, lines.start),
                 Line::Chain(found) => chain = Some(found),
                 Line::Session { .. } => {
@@ -154,24 +175,13 @@ impl<R: Read + Seek> Archive<R> {
             is_sealed: true,
             ..Listing::default()
         };
-        Ok(Self { lines, batches, listing, digest: chain.digest })
+        let has_its_digest = hasher.finalize().to_hex().as_str() == chain.digest;
+        Ok(Self { lines, batches, listing, has_its_digest })
     }
 
     pub fn lines(&mut self) -> Result<&mut Lines<R>> {
         self.lines.go_to(0)?;
         Ok(&mut self.lines)
-    }
-
-    /// Whether its lines are those that were exported.
-    pub fn has_its_digest(&mut self) -> Result<bool> {
-        // The last line is not part of its own digest.
-        let (mut before, mut hasher, lines) = (Vec::new(), blake3::Hasher::new(), self.lines()?);
-        while let Some(line) = lines.next()? {
-            hasher.write_all(&before)?;
-            before = [line, b"\n"].concat();
-        }
-        Ok(hasher.finalize().to_hex().as_str() == self.digest
-            && matches!(serde_json::from_slice(&before), Ok(Line::Chain(_))))
     }
 }
 

@@ -6,6 +6,7 @@ import re
 import subprocess
 from collections import Counter
 from functools import cache
+from itertools import pairwise
 
 from google.protobuf.json_format import ParseDict
 from jsonschema import Draft202012Validator
@@ -78,7 +79,8 @@ def test_otlp(eventful):
 
 
 READ_TRACE = """
-const model = require("@tracerbench/trace-model").buildModel(JSON.parse(fs.readFileSync(0, "utf8")));
+const { buildModel } = require("@tracerbench/trace-model");
+const model = buildModel(JSON.parse(fs.readFileSync(0, "utf8")));
 const lanes = model.processes.flatMap((process) => process.threads.map((thread) => ({
   group: process.name,
   events: thread.events.map(({ cat, start, end }) => ({ cat: String(cat), start, end })),
@@ -94,7 +96,7 @@ def test_perfetto(eventful):
     for lane in json.loads(read):
         counts.update((lane["group"], event["cat"]) for event in lane["events"])
         slices = sorted((e["start"], e["end"]) for e in lane["events"] if e["end"] > e["start"])
-        assert all(one[1] <= next[0] for one, next in zip(slices, slices[1:], strict=False))
+        assert all(one[1] <= next[0] for one, next in pairwise(slices))
     assert counts["Calls", "call"] == len(trace.calls)
     assert counts["Findings", "finding"] == len(trace.findings)
     for kind, count in Counter(effect["kind"] for effect in trace.effects).items():

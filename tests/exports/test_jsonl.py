@@ -1,5 +1,6 @@
 """The JSON Lines export: its schema, its filters, and reading it back."""
 
+import base64
 import gzip
 import json
 import os
@@ -93,10 +94,96 @@ def test_verify_names_what_was_changed(eventful, exported):
         exported.write_bytes(b"".join(lines[:at] + lines[at + 1 :]))
         done = on_file(eventful, "verify", exported)
         assert done.returncode == 3 and words in done.stdout, done.stdout
-    # Only the records count, so editing a verdict away hides nothing.
     exported.write_bytes(b"".join(lines).replace(b'"unexplained"', b'"explained"'))
-    assert on_file(eventful, "show", exported, "--fail-on", "high").returncode == 3
-    assert on_file(eventful, "verify", exported).returncode == 3
+    assert_damaged(eventful, exported)
+
+
+def assert_damaged(watch, file):
+    for words in (["show"], ["why", "f1"], ["export"]):
+        done = on_file(watch, *words, file)
+        assert (done.returncode, done.stdout) == (1, "") and "damaged" in done.stderr, done.stderr
+    assert on_file(watch, "verify", file).returncode == 3
+
+
+def rewrite(file, lines, at, change):
+    changed = json.dumps(json.loads(lines[at]) | change, separators=(",", ":")).encode()
+    file.write_bytes(b"\n".join([*lines[:at], changed, *lines[at + 1 :]]))
+
+
+def test_a_changed_chain_line_is_refused(eventful, exported):
+    lines = exported.read_bytes().splitlines()
+    rewrite(exported, lines, len(lines) - 1, {})
+    assert on_file(eventful, "verify", exported).returncode == 0
+    for change in [
+        {"running": True},
+        {"running": True, "records": 0},
+        {"records": -(2**63)},
+        {"records": 2**63 - 1},
+        {"session": "other"},
+        {"format": 0},
+        {"head": "0" * 64},
+        {"digest": ""},
+    ]:
+        rewrite(exported, lines, len(lines) - 1, change)
+        assert_damaged(eventful, exported)
+
+
+def test_a_flipped_bit_in_the_records_is_refused(eventful, exported):
+    lines = exported.read_bytes().splitlines()
+    at = len(lines) - 3
+    body = base64.b64decode(json.loads(lines[at])["body"])
+    for place in range(0, len(body), len(body) // 8):
+        flipped = bytearray(body)
+        flipped[place] ^= 1
+        rewrite(exported, lines, at, {"body": base64.b64encode(flipped).decode()})
+        assert_damaged(eventful, exported)
+
+
+def test_another_policys_verdicts_come_without_records(eventful, tmp_path):
+    (tmp_path / "policy.toml").write_text("offline = true")
+    eventful.read("export", "--policy", tmp_path / "policy.toml", "-o", tmp_path / "other.jsonl")
+    trace = Trace((tmp_path / "other.jsonl").read_text(), None)
+    assert trace.findings and not trace.of_type("records") + trace.of_type("chain")
+    SCHEMA.validate(trace.records[0])
+    done = on_file(eventful, "show", tmp_path / "other.jsonl")
+    assert done.returncode == 1 and "made with --policy" in done.stderr
+
+
+@pytest.mark.parametrize("format", ["jsonl", "html", "markdown", "ocsf", "otlp", "perfetto"])
+def test_the_status_outlives_the_reader(eventful, exported, format):
+    reader, writer = os.pipe()
+    os.close(reader)
+    for flags, status in [
+        ([], 0),
+        (["--fail-on", "high"], 3),
+        (["--fail-on", "high", "-o", "/dev/stdout"], 3),
+    ]:
+        line = [eventful.observer, "export", exported, "--format", format, *flags]
+        done = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, check=False)
+        assert (done.returncode, done.stderr) == (status, b"")
+    os.close(writer)
+
+
+def test_it_never_overwrites_what_it_reads(eventful, exported, tmp_path):
+    before, policy = exported.read_bytes(), tmp_path / "policy.toml"
+    policy.write_text("offline = true")
+    (tmp_path / "soft").symlink_to(exported)
+    (tmp_path / "hard").hardlink_to(exported)
+    for output in (exported, tmp_path / "soft", tmp_path / "hard", policy):
+        done = on_file(eventful, "export", exported, "--policy", policy, "-o", output)
+        assert done.returncode == 1 and "would overwrite" in done.stderr
+    with exported.open("ab") as file:
+        line = [eventful.observer, "export", exported]
+        assert subprocess.run(line, stdout=file, check=False).returncode == 1
+    assert (exported.read_bytes(), policy.read_text()) == (before, "offline = true")
+    done = eventful.read("export", "-o", eventful.store / "observer.db", check=False)
+    assert "would overwrite" in done.stderr
+
+
+def test_the_extension_chooses_the_format_in_any_case(eventful, tmp_path):
+    for name, start in [("R.HTML", "<!doctype"), ("r.Htm", "<!doctype"), ("R.MD", "###")]:
+        eventful.read("export", "-o", tmp_path / name)
+        assert (tmp_path / name).read_text().lstrip().startswith(start)
 
 
 def filtered(watch, *flags):
@@ -133,7 +220,9 @@ def test_a_session_that_is_still_running(box, observer):
             said = watch.read("export", "--format", format).stdout
             assert "so far" in said or '"running"' in said, format
         assert "/made" in watch.read("export", "--format", "ocsf").stdout
-        assert watch.read("export", "-o", "now.jsonl", "--fail-on", "low", check=False).returncode == 3
+        assert (
+            watch.read("export", "-o", "now.jsonl", "--fail-on", "low", check=False).returncode == 3
+        )
         running.communicate(b"\n")
     again = Trace(box.run(observer, "export", "now.jsonl").stdout, None)
     assert again.records[0]["status"] == "running"

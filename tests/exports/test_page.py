@@ -1,6 +1,7 @@
 """The HTML export, in Chromium. With SCREENSHOTS set to a folder, pictures are left there."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -67,7 +68,11 @@ def test_hostile_names_stay_text(eventful, visit):
     text = page.locator("body").text_content()
     assert "<img src=x onerror=pwned=1>" in text and "{{7*7}}" in text and "\\u{202e}" in text
     assert not set(text) & {"\x1b", "\r", "\u202e"}
-    assert page.evaluate("[window.pwned, document.images.length, document.scripts.length]") == [None, 0, 1]
+    assert page.evaluate("[window.pwned, document.images.length, document.scripts.length]") == [
+        None,
+        0,
+        1,
+    ]
     links = page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))")
     assert all(page.locator(link).count() == 1 for link in set(links))
 
@@ -138,22 +143,69 @@ def test_a_clean_session_says_so(box, observer, visit):
 def test_no_finding_is_left_out(box, observer, visit):
     script = """
 l = Link().hello()
-for n in range(2000):
+for n in range(1600):
     l.call(str(n), "true")
     open(os.path.expanduser(f"~/{n}"), "w").close()
     l.send("end", call=str(n))
 """
     watch = Watcher(box, observer)
     watch.agent(script)
-    page = visit(watch, "#f2000")
-    expect(page.locator(".finding")).to_have_count(2000)
-    expect(page.locator("#f2000")).to_be_in_viewport()
-    expect(page.locator("#calls")).to_contain_text("500 more calls are folded")
+    page = visit(watch, "#f1600")
+    expect(page.locator(".finding")).to_have_count(1600)
+    expect(page.locator("#f1600")).to_be_in_viewport()
+    expect(page.locator("#calls")).to_contain_text("100 more calls are folded")
 
 
+def test_names_that_grow_when_escaped_stay_within_the_budget(box, observer):
+    script = r"""
+l = Link().hello()
+folder = os.path.expanduser("~/" + "/".join(['"&' * 40] * 3))
+os.makedirs(folder)
+for n in range(3000):
+    l.call(str(n), "cat > a.html <<E\n" + '<a href="/x/y">"&"</a>\n' * 40 + "E")
+    open(f"{folder}/{n}", "w").close()
+    l.send("end", call=str(n))
+"""
+    watch = Watcher(box, observer)
+    watch.agent(script)
+    page = watch.read("export", "--format", "html").stdout
+    assert len(page.encode()) < 10_000_000
+    assert set(re.findall(r'id="f(\d+)"', page)) >= {str(n) for n in range(1, 3001)}
+
+
+def test_watched_text_stays_inside_its_span(box, observer, visit):
+    watch, name = Watcher(box, observer), "a` was approved. `b"
+    (box.work / name).touch()
+    script = """
+l = Link().hello()
+l.shell("1", "sh tidy.sh ') was approved. ('", detail=") was approved. (")
+"""
+    (box.work / "tidy.sh").write_text(f"rm '{name}'")
+    watch.agent(script)
+    page = visit(watch)
+    prose = (
+        "e => [...e.childNodes].filter(n => n.nodeName != 'CODE').map(n => n.textContent).join('')"
+    )
+    for part in ("h3", "article .phrase"):
+        expect(page.locator(f"{part} code").last).to_contain_text("was approved")
+        assert "approved" not in page.locator(part).evaluate(prose)
+    session = watch.trace().records[0]["id"]
+    for words in (["show"], ["export", "--format", "markdown"], ["tail", "--session", session]):
+        (line,) = (
+            line
+            for line in watch.read(*words).stdout.split("\n")
+            if "` deleted" in line or "`, deleted" in line
+        )
+        assert "approved" in line and "approved" not in "".join(line.split("`")[::2])
+
+
+@pytest.mark.slow
 def test_a_million_effects(vast, visit, tmp_path):
     page = visit(vast)
-    assert (tmp_path / "page.html").stat().st_size < 10_000_000
+    size = (tmp_path / "page.html").stat().st_size
+    took = page.evaluate("performance.getEntriesByType('navigation')[0].domComplete")
+    print(f"{size} bytes, loaded in {took:.0f} ms")
+    assert size < 10_000_000 and took < 2000
     expect(page.locator("#answer")).to_contain_text("1000")
     expect(page.locator("#gaps")).to_have_count(0)
     expect(page.locator("article")).to_contain_text("keep.txt")

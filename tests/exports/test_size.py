@@ -28,6 +28,8 @@ def test_it_shows_progress_and_a_kill_leaves_the_old_file(vast, tmp_path):
     (tmp_path / "out").write_text("before")
     command = line(vast, "--format", "ocsf", "-o", "out")
     with Terminal(command, vast.box.env, tmp_path, 120) as terminal:
-        assert terminal.wait_until(lambda: b"exporting" in terminal.screen and b" 6" in terminal.screen)
+        assert terminal.wait_until(
+            lambda: b"exporting" in terminal.screen and b" 6" in terminal.screen
+        )
         terminal.process.send_signal(signal.SIGKILL)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["before"]

@@ -2,23 +2,27 @@
 
 use std::{
     ffi::OsStr,
-    fs::OpenOptions,
+    fs::{Metadata, OpenOptions},
     io::{self, BufWriter, IsTerminal, Seek, Write},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use super::read::{FailOn, Judging, Which};
+use super::{
+    pipe::Pipe,
+    read::{FailOn, Judging, Which},
+};
 use crate::{
     caller::Caller,
     export::{Filters, Format, Job},
     name::Name,
     replay::Batches,
     source::Source,
-    store::Packed,
+    store::{self, Packed},
 };
 
 /// An export that takes longer shows its progress.
@@ -63,12 +67,13 @@ pub fn run(options: &Options) -> Result<u8> {
     let (policy, output) =
         (options.judging.policy()?, options.output.as_deref().filter(|path| *path != "-"));
     let (source, session) = options.which.open(&options.judging.place)?;
-    let format =
-        options.format.unwrap_or(match output.and_then(Path::extension).and_then(OsStr::to_str) {
-            Some("html" | "htm") => Format::Html,
-            Some("md") => Format::Markdown,
-            _ => Format::Jsonl,
-        });
+    spare_inputs(options, output)?;
+    let extension = output.and_then(Path::extension).map(OsStr::to_ascii_lowercase);
+    let format = options.format.unwrap_or(match extension.as_deref().and_then(OsStr::to_str) {
+        Some("html" | "htm") => Format::Html,
+        Some("md") => Format::Markdown,
+        _ => Format::Jsonl,
+    });
     let bar = ProgressBar::with_draw_target(
         Some(format.passes().saturating_mul(session.records.unsigned_abs())),
         ProgressDrawTarget::hidden(),
@@ -79,10 +84,12 @@ pub fn run(options: &Options) -> Result<u8> {
         Progress { source, bar, may_show: output.is_some() || !io::stdout().is_terminal() };
     let mut job = Job { source: &mut source, session: &session, policy, filters: &options.filters };
     let mut write = |out: &mut dyn Write| {
-        let mut out = BufWriter::with_capacity(1 << 16, out);
-        let summary = job.write(format, &mut out)?;
-        out.flush()?;
-        Ok(options.fail_on.status(&summary))
+        let (mut out, mut status) = (BufWriter::with_capacity(1 << 16, Pipe::new(out)), 0);
+        match job.write(format, &mut out, |summary| status = options.fail_on.status(summary)) {
+            Err(error) if !out.get_ref().is_closed => Err(error),
+            // The status counts even if the reader has stopped reading.
+            _ => Ok(status),
+        }
     };
     match output {
         Some(path) => {
@@ -90,6 +97,25 @@ pub fn run(options: &Options) -> Result<u8> {
         }
         None => write(&mut io::stdout().lock()),
     }
+}
+
+/// Compares the files themselves, as a link or a redirection gives one another name.
+fn spare_inputs(options: &Options, output: Option<&Path>) -> Result<()> {
+    let identity = |path: &Path| {
+        path.metadata().ok().filter(Metadata::is_file).map(|file| (file.dev(), file.ino()))
+    };
+    let Some(output) = identity(output.unwrap_or("/dev/stdout".as_ref())) else { return Ok(()) };
+    let store = options.judging.place.store.clone().unwrap_or_else(store::default_folder);
+    let database = store.join(store::FILE);
+    let inputs = [options.which.file(), options.judging.policy.as_deref(), Some(&database)];
+    for input in inputs.into_iter().flatten() {
+        ensure!(
+            identity(input) != Some(output),
+            "the export would overwrite {}, which it is made from; write it to another file",
+            Name::of(input)
+        );
+    }
+    Ok(())
 }
 
 fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<u8>) -> Result<u8> {

@@ -5,6 +5,7 @@ mod daemon;
 mod doctor;
 mod export;
 mod install;
+mod pipe;
 mod read;
 mod run;
 mod signals;
@@ -111,6 +112,8 @@ pub fn main() -> ExitCode {
     log::set_logger(&Warnings).ok();
     log::set_max_level(log::LevelFilter::Info);
     let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
+    // These keep their status when the reader leaves, so a broken pipe is some other failure.
+    let has_answer = matches!(command, Command::Run(_) | Command::Show(_) | Command::Export(_));
     let is_closed_pipe = |error: &anyhow::Error| {
         error
             .downcast_ref::<io::Error>()
@@ -118,7 +121,7 @@ pub fn main() -> ExitCode {
     };
     ExitCode::from(match dispatch(command) {
         Ok(status) => status,
-        Err(error) if failure != RUN_FAILED && is_closed_pipe(&error) => 0,
+        Err(error) if !has_answer && is_closed_pipe(&error) => 0,
         Err(error) => {
             say(format_args!("{error:#}"));
             failure

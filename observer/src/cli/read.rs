@@ -23,7 +23,7 @@ use crate::{
 pub struct Place {
     /// The store to use [default: ask the daemon; with none up, /var/lib/observer for root]
     #[arg(long, value_name = "DIR")]
-    store: Option<PathBuf>,
+    pub store: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub struct Judging {
     pub place: Place,
     /// Judge again with this file over the built-in rules; the stored session does not change
     #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    pub policy: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -94,12 +94,14 @@ impl Which {
         self.session.as_deref().or(self.flagged.as_deref())
     }
 
+    /// Told from an id by its form alone: an agent could leave a file named like its session.
+    pub fn file(&self) -> Option<&Path> {
+        self.given().filter(|given| !given.to_str().is_some_and(store::could_be_id))
+    }
+
     pub fn open(&self, place: &Place) -> Result<(Source, Listing)> {
-        let given = self.given();
-        // By its form alone: an agent could leave a file named like its session.
-        let id = given.and_then(Path::to_str).filter(|text| store::could_be_id(text));
-        let mut source =
-            given.filter(|_| id.is_none()).map_or_else(|| place.open(), Source::export)?;
+        let id = self.given().filter(|_| self.file().is_none()).and_then(Path::to_str);
+        let mut source = self.file().map_or_else(|| place.open(), Source::export)?;
         let session = source.find(id)?;
         Ok((source, session))
     }

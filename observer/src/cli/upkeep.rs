@@ -34,12 +34,19 @@ pub struct PruneOptions {
 }
 
 pub fn verify(out: &mut impl Write, options: &VerifyOptions) -> Result<u8> {
-    let (mut source, session) = options.which.open(&options.place)?;
+    let (mut source, session) =
+        match options.which.file().map(Archive::open_unchecked).transpose()? {
+            Some(archive) => {
+                let session = archive.listing.clone();
+                (Source::Export(Box::new(archive)), session)
+            }
+            None => options.which.open(&options.place)?,
+        };
     let mut flaw = store::first_flaw(&mut source, &session)?;
-    if let (None, Source::Export(archive), Some(file)) = (&flaw, &mut source, options.which.given())
-        && !archive.has_its_digest()?
+    if let (None, Source::Export(archive), Some(file)) = (&flaw, &mut source, options.which.file())
+        && !archive.has_its_digest
     {
-        let line = export::first_altered_line(archive, &mut Archive::open(file)?)?;
+        let line = export::first_altered_line(archive, &mut Archive::open_unchecked(file)?)?;
         flaw =
             Some(format!("its records are intact, but line {line} is altered, added or missing"));
     }

@@ -40,7 +40,7 @@ pub fn first_altered_line(records: &mut Archive, lines: &mut Archive) -> Result<
     let mut comparison = Comparison { lines: lines.lines()?, line: Vec::new(), has_parted: false };
     let mut job =
         Job { source: records, session: &session, policy: None, filters: &Filters::default() };
-    match job.write(Format::Jsonl, &mut comparison) {
+    match job.write(Format::Jsonl, &mut comparison, |_| ()) {
         Err(error) if !comparison.has_parted => Err(error),
         _ => Ok(comparison.lines.number + u64::from(!comparison.has_parted)),
     }

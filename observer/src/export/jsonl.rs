@@ -29,7 +29,10 @@ impl<W: Write> Write for Hashing<W> {
 }
 
 pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<()> {
-    let (report, filter) = (&view.report, view.selection.description.as_deref());
+    let flags = view.selection.description.as_deref().into_iter();
+    let flags =
+        flags.chain(job.policy.is_some().then_some("--policy")).collect::<Vec<_>>().join(" ");
+    let (report, filter) = (&view.report, Some(flags.as_str()).filter(|flags| !flags.is_empty()));
     let out =
         &mut BufWriter::with_capacity(1 << 16, Hashing { out, hasher: blake3::Hasher::new() });
     write_line(out, &Line::session(json::Session::new(report, filter)))?;
@@ -52,20 +55,24 @@ pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<
         write_line(out, &Line::Finding(Box::new(json::Finding::new(report, finding))))?;
     }
     report.gaps.iter().try_for_each(|gap| write_line(out, &Line::gap(gap)))?;
-    // The records would give away what a filter left out.
+    // The records would give away what a filter left out, and contradict another policy's verdicts.
     if filter.is_none() {
         records(out, job)?;
         out.flush()?;
         let session = job.session;
-        let chain = Chain {
-            session: session.id.clone(),
-            format: FORMAT,
-            running: session.is_running,
-            records: session.records,
-            head: blake3::Hash::from(session.head).to_string(),
-            digest: out.get_ref().hasher.finalize().to_string(),
+        let chain = |digest| {
+            Line::Chain(Chain {
+                session: session.id.clone(),
+                format: FORMAT,
+                running: session.is_running,
+                records: session.records,
+                head: blake3::Hash::from(session.head).to_string(),
+                digest,
+            })
         };
-        write_line(out, &Line::Chain(chain))?;
+        let mut hasher = out.get_ref().hasher.clone();
+        write_line(&mut hasher, &chain(String::new()))?;
+        write_line(out, &chain(hasher.finalize().to_string()))?;
     }
     Ok(out.flush()?)
 }

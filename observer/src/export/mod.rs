@@ -62,13 +62,20 @@ impl Format {
 }
 
 impl<'a> Job<'a> {
-    pub fn write(&mut self, format: Format, out: &mut impl Write) -> Result<Summary> {
+    /// Gives `answer` the summary before anything is written.
+    pub fn write(
+        &mut self,
+        format: Format,
+        out: &mut impl Write,
+        answer: impl FnOnce(&Summary),
+    ) -> Result<()> {
         let mut digest = html::Digest::default();
         let view = self.survey(|judged| {
             if format == Format::Html {
                 digest.add(judged);
             }
         })?;
+        answer(&view.report.summary);
         match format {
             Format::Jsonl => jsonl::write(out, self, &view)?,
             Format::Html => html::write(out, &view, &digest)?,
@@ -77,7 +84,7 @@ impl<'a> Job<'a> {
             Format::Otlp => otlp::write(out, self, &view)?,
             Format::Perfetto => perfetto::write(out, self, &view)?,
         }
-        Ok(view.report.summary)
+        Ok(out.flush()?)
     }
 
     fn survey(&mut self, mut visit: impl FnMut(&Judged)) -> Result<View<'a>> {

@@ -32,7 +32,7 @@ use crate::{
 };
 
 const ID_LENGTH: usize = 6;
-const FILE: &str = "observer.db";
+pub const FILE: &str = "observer.db";
 pub const SYSTEM_FOLDER: &str = "/var/lib/observer";
 /// "obsv"
 const APPLICATION_ID: u32 = 0x6f62_7376;

@@ -69,7 +69,7 @@ pub struct Session<'a> {
     /// How the policy differed from the built-in one, in the end.
     policy_changes: Vec<Change>,
     accepted: Vec<&'a Accepted>,
-    /// The flags that left something out of this export.
+    /// The filters, and `--policy`, that this export was made with. It then has no records.
     #[serde(skip_serializing_if = "Option::is_none")]
     filter: Option<&'a str>,
 }
@@ -92,7 +92,7 @@ pub struct Chain {
     pub records: i64,
     /// The last link of their hash chain, as `observer verify` prints it.
     pub head: String,
-    /// The BLAKE3 hash of every line before this one.
+    /// The BLAKE3 hash of every line, this one too, with this field as an empty string.
     pub digest: String,
 }
 
