@@ -146,9 +146,8 @@ pub fn screening(screening: &Screening) -> String {
 
 /// Where the call's conversation takes place, and with whom.
 pub fn origin(call: &Call) -> Option<String> {
-    let place =
-        call.platform.as_ref().map(|platform| format!(" on {}", name(platform.as_bytes(), 100)));
-    Some(format!("{}{}", name(call.sender.as_ref()?.as_bytes(), 200), place.unwrap_or_default()))
+    let place = call.platform.as_ref().map(|platform| format!(" on {}", Inert(platform)));
+    Some(format!("{}{}", Inert(call.sender.as_ref()?), place.unwrap_or_default()))
 }
 
 /// Why the effect has its verdict.

@@ -103,6 +103,12 @@ impl Tree {
         {
             return Branch { label: format!("{}{separator}{}", node.label, child.label), ..child };
         }
+        // Among many, only those that lead to a finding start open.
+        if children.len() > 2 * SMALL {
+            for child in &mut children {
+                child.open &= child.severity.is_some();
+            }
+        }
         let size = 1 + children.iter().map(|child| child.size).sum::<usize>();
         Branch {
             label: node.label.clone(),
