@@ -98,7 +98,10 @@ def test_search_filters_links_and_keys(eventful, visit):
     page.keyboard.press("j")
     expect(page.locator("#f1")).to_be_focused()
 
+    # Chromium may focus a link's target once more, at its next frame.
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     page.keyboard.type("/project/KEEP")
+    expect(page.locator("#search")).to_have_value("project/KEEP")
     expect(findings).to_have_count(1)
     expect(page.locator("#files code:visible").last).to_have_text("keep.txt")
     expect(page.locator("#hidden")).to_contain_text(f"1 of {everything} findings")
