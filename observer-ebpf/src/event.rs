@@ -33,6 +33,7 @@ pub struct Event {
     pub dentry: u64,
     pub mount: u64,
     pub mount_root: u64,
+    pub dentry_words: [u64; 8],
     used: u64,
     slot: u64,
     /// A map key, too large for the stack.
@@ -126,6 +127,22 @@ impl Event {
         let result =
             unsafe { helper::bpf_probe_read_kernel_str(self.end(), PATH_MAX, address as _) };
         self.keep_string(part, result);
+    }
+
+    /// `length` must be less than the size of `words`.
+    #[inline(always)]
+    pub fn push_short_string(&mut self, part: usize, words: [u64; 4], length: u32) {
+        let end = self.end().cast::<u64>();
+        // SAFETY: `end` leaves room for a path. The kernel allows these stores to be unaligned.
+        unsafe {
+            end.write_volatile(words[0]);
+            end.add(1).write_volatile(words[1]);
+            end.add(2).write_volatile(words[2]);
+            end.add(3).write_volatile(words[3]);
+            // A rename may have come between the length and the name.
+            end.cast::<u8>().add(at_most(length.into(), 31) as usize).write_volatile(0);
+        }
+        self.grow(part, length + 1);
     }
 
     #[inline(always)]

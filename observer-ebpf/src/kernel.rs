@@ -4,6 +4,7 @@ use aya_ebpf::{
     Global,
     helpers::{
         bpf_get_current_task, bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_probe_read_user,
+        generated,
     },
 };
 use observer_common::kernel::{FIELDS, Field};
@@ -41,6 +42,12 @@ impl Object {
     pub fn read<T: Default>(self) -> T {
         // SAFETY: the helper checks the address, and `T` is always an integer.
         unsafe { bpf_probe_read_kernel(self.0 as *const T) }.unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn read_into(self, words: &mut [u64; 8]) {
+        // SAFETY: the helper checks the address, and writes zeros if it is bad.
+        unsafe { generated::bpf_probe_read_kernel(words.as_mut_ptr().cast(), 64, self.0 as _) };
     }
 
     /// The member itself.

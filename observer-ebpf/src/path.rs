@@ -21,15 +21,24 @@ fn enter(event: &mut Event, mount: Object) {
         (mount.0, mount.at(Field::MountVfsmount).get(Field::VfsmountRoot));
 }
 
-/// Reading is most of what a walk costs, and in the usual layout one read gets both.
+/// Appends a dentry's name, and returns its parent. Calls of helpers are most of what a walk
+/// costs, and in the usual layout one read gets the parent and a short name too.
 #[inline(always)]
-fn parent_and_name(dentry: Object) -> (Object, u64) {
-    if offset(Field::DentryName) == offset(Field::DentryParent) + 16 {
-        let [parent, _, name] = dentry.get::<[u64; 3]>(Field::DentryParent);
-        (Object(parent), name)
-    } else {
-        (dentry.follow(Field::DentryParent), dentry.get(Field::DentryName))
+fn push_name(event: &mut Event, part: usize, dentry: Object) -> Object {
+    let start = dentry.at(Field::DentryParent);
+    if offset(Field::DentryName) != offset(Field::DentryParent) + 16 {
+        event.push_kernel_string(part, dentry.get(Field::DentryName));
+        return Object(start.read());
     }
+    start.read_into(&mut event.dentry_words);
+    let [parent, hash_and_length, name, _inode, short_name @ ..] = event.dentry_words;
+    let length = (hash_and_length >> 32) as u32;
+    if name == start.0 + 32 && (length as usize) < size_of_val(&short_name) {
+        event.push_short_string(part, short_name, length);
+    } else {
+        event.push_kernel_string(part, name);
+    }
+    Object(parent)
 }
 
 /// Climbs one name or one mount. Clears `dentry` on arriving at the top.
@@ -49,8 +58,7 @@ extern "C" fn step<const PART: usize>(_: u64, event: &mut &mut Event) -> i64 {
     if event.header.lengths[PART] > MAX_WALK_BYTES {
         return STOP;
     }
-    let (parent, name) = parent_and_name(dentry);
-    event.push_kernel_string(PART, name);
+    let parent = push_name(event, PART, dentry);
     if parent == dentry {
         event.header.flags |= flag::NAMELESS;
         event.dentry = 0;
@@ -97,8 +105,10 @@ pub fn push_folder<const PART: usize>(event: &mut Event, folder: u32, is_absolut
 /// Appends a path as the process passed it, after the walk of the folder that it starts from.
 #[inline(never)]
 pub fn push_path<const WALK: usize>(event: &mut Event, folder: u32, text: u64) {
-    let (folder, text) = through_descriptor(text).unwrap_or((folder, text));
-    push_folder::<WALK>(event, folder, kernel::read_user(text) == Some(b'/'));
+    let has_slash = kernel::read_user(text) == Some(b'/');
+    let through = if has_slash { through_descriptor(text) } else { None };
+    let (folder, text) = through.unwrap_or((folder, text));
+    push_folder::<WALK>(event, folder, has_slash && through.is_none());
     event.push_user_string(WALK + 1, text);
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    io::Write,
+    io::{ErrorKind, Write},
     path::{Path, PathBuf},
 };
 
@@ -43,14 +43,21 @@ impl<W: Write> Checklist<W> {
     fn check(&mut self, what: &str, result: Result<String>) -> Result<()> {
         self.has_failure |= result.is_err();
         match result {
-            Ok(detail) => writeln!(self.out, "ok    {what:<10} {detail}")?,
-            Err(error) => writeln!(self.out, "FAIL  {what:<10} {error:#}")?,
+            Ok(detail) => self.line("ok", what, detail),
+            Err(error) => self.line("FAIL", what, format_args!("{error:#}")),
         }
-        Ok(())
+    }
+
+    /// The checks go on when the reader leaves, since the exit status still counts.
+    fn line(&mut self, mark: &str, what: &str, detail: impl std::fmt::Display) -> Result<()> {
+        match writeln!(self.out, "{mark:<5} {what:<10} {detail}") {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written?),
+        }
     }
 
     fn note(&mut self, what: &str, detail: impl std::fmt::Display) -> Result<()> {
-        Ok(writeln!(self.out, "note  {what:<10} {detail}")?)
+        self.line("note", what, detail)
     }
 }
 

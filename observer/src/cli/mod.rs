@@ -113,7 +113,10 @@ pub fn main() -> ExitCode {
     log::set_max_level(log::LevelFilter::Info);
     let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
     // These keep their status when the reader leaves, so a broken pipe is some other failure.
-    let has_answer = matches!(command, Command::Run(_) | Command::Show(_) | Command::Export(_));
+    let has_answer = matches!(
+        command,
+        Command::Run(_) | Command::Show(_) | Command::Export(_) | Command::Doctor(_)
+    );
     let is_closed_pipe = |error: &anyhow::Error| {
         error
             .downcast_ref::<io::Error>()

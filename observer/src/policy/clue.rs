@@ -89,7 +89,7 @@ mod tests {
             .map(|_| text(&OF_PATH))
             .filter(|path| path.split('/').all(|name| !matches!(name, "" | ".")))
             .collect();
-        let mut matched = 0;
+        let mut hits = 0;
         for glob in (0..300).map(|_| text(&OF_GLOB)) {
             let (Ok(built), Some(clues)) =
                 (GlobBuilder::new(&glob).literal_separator(true).build(), Clue::of_glob(&glob))
@@ -101,9 +101,9 @@ mod tests {
                 let mut has_clue = false;
                 Clue::each_in(path.as_bytes(), |clue| has_clue |= clues.contains(&clue));
                 assert!(has_clue, "{glob} matches {path}");
-                matched += 1;
+                hits += 1;
             }
         }
-        assert!(matched > 500, "{matched}");
+        assert!(hits > 500, "{hits}");
     }
 }

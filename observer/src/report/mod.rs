@@ -113,6 +113,7 @@ pub struct CallRow {
 }
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Report {
     pub id: String,
     pub start: Rc<Start>,

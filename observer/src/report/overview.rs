@@ -16,6 +16,7 @@ pub(super) const SHOWN_CALLS: usize = 30;
 
 /// A label, which may be empty, and its text.
 pub type Row = (String, String);
+pub type TimedLine = (Option<jiff::Timestamp>, String);
 
 #[derive(Serialize, Deserialize)]
 pub struct Overview {
@@ -23,8 +24,8 @@ pub struct Overview {
     pub summary: Summary,
     pub is_running: bool,
     pub findings: Vec<Account>,
-    /// Each with its title. A line may have a time.
-    pub sections: Vec<(String, Vec<(Option<jiff::Timestamp>, String)>)>,
+    /// Each with its title.
+    pub sections: Vec<(String, Vec<TimedLine>)>,
     pub notes: Vec<String>,
 }
 

@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 32;
 pub struct Types<'a> {
     strings: &'a [u8],
     /// By id, from 1: the bytes from each type's start on.
-    types: Vec<&'a [u8]>,
+    entries: Vec<&'a [u8]>,
     structs: HashMap<&'a [u8], u32>,
 }
 
@@ -35,13 +35,13 @@ impl<'a> Types<'a> {
             |at| body.get(word(blob, at)? as usize..)?.get(..word(blob, at + 1)? as usize);
         let (mut rest, mut index) = (
             section(2)?,
-            Self { strings: section(4)?, types: Vec::new(), structs: HashMap::new() },
+            Self { strings: section(4)?, entries: Vec::new(), structs: HashMap::new() },
         );
         while !rest.is_empty() {
-            index.types.push(rest);
+            index.entries.push(rest);
             let (kind, count) = kind_and_count(rest)?;
             if kind == STRUCT {
-                let id = index.types.len().try_into().ok()?;
+                let id = index.entries.len().try_into().ok()?;
                 index.structs.entry(index.string(word(rest, 0)?)?).or_insert(id);
             }
             let words = match kind {
@@ -73,7 +73,8 @@ impl<'a> Types<'a> {
 
     /// Its offset in bits and its type. Members of nameless members count too.
     fn member(&self, id: u32, name: &[u8], depth: usize) -> Option<(u32, u32)> {
-        let entry = self.types.get((id as usize).checked_sub(1)?).filter(|_| depth < MAX_DEPTH)?;
+        let entry =
+            self.entries.get((id as usize).checked_sub(1)?).filter(|_| depth < MAX_DEPTH)?;
         match kind_and_count(entry)? {
             (kind, _) if ALIASES.contains(&kind) => self.member(word(entry, 2)?, name, depth + 1),
             (STRUCT | UNION, count) => {

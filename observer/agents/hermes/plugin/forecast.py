@@ -9,7 +9,7 @@ from typing import Any
 
 from .decision import UNPROMPTED, UNREADABLE, WILL_ASK, Decision
 from .describe import Args
-from .host import attempt, expect, module
+from .host import attempt, expect, module, settings
 from .older import Layer, is_older
 
 CRON_DENIED = Decision("refused", "rule", "cron")
@@ -45,15 +45,15 @@ def _command(command: str) -> Decision:
     approval = Layer("tools.approval")
     rule = _rule(approval, command)
     flagged, pattern, _description = approval.detect_dangerous_command(command)
-    expect(bool, flagged)
+    is_listed = expect(bool, approval._command_matches_permanent_allowlist(command))
+    if not (expect(bool, flagged) or rule or is_listed):
+        return UNPROMPTED
     if _isolated(approval):
         return Decision("allowed", "bypass", "container") if rule or flagged else UNPROMPTED
     if rule:
         return Decision("refused", "rule", rule)
-    if expect(bool, approval._command_matches_permanent_allowlist(command)):
+    if is_listed:
         return Decision("allowed", "allowlist")
-    if not flagged:
-        return UNPROMPTED
     bypass = _switched_off(approval)
     if not bypass and not _interactive(approval) and not _asks_remotely(approval):
         if _cron(approval) and _cron_denies(approval):  # even what was granted
@@ -95,7 +95,9 @@ def _rule(approval: Any, command: str) -> str | None:
         matched, _description = detect(command)
         if expect(bool, matched):
             return name
-    glob = approval._match_user_deny_rule(command)
+    match = approval._match_user_deny_rule
+    # It copies all of the settings first, which takes longer than the rest of a report.
+    glob = match(command) if (settings().get("approvals") or {}).get("deny") else None
     return None if glob is None else f"deny rule: {expect(str, glob)}"
 
 
