@@ -5,6 +5,7 @@ mod daemon;
 mod doctor;
 mod export;
 mod install;
+mod manual;
 mod read;
 mod run;
 mod signals;
@@ -64,6 +65,11 @@ enum Command {
     Policy(PolicyCommand),
     /// Check that this machine and its agents are ready
     Doctor(doctor::Options),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     #[command(name = trial::SUBCOMMAND, hide = true)]
     Trial,
 }
@@ -139,6 +145,8 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Tail(options) => tail::run(out, options)?,
         Command::Accept(options) => accept::run(out, &options)?,
         Command::Trial => trial::run()?,
+        Command::Completions { shell } => manual::completions(out, shell)?,
+        Command::ManPages { folder } => manual::pages(&folder)?,
         Command::Install { agent } => install::install(out, agent)?,
         Command::Uninstall { agent } => install::uninstall(out, agent)?,
         Command::Sessions(options) => read::sessions(out, &options)?,
