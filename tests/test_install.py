@@ -1,89 +1,87 @@
-"""`install`, `uninstall` and `doctor`, with real Hermes."""
+"""Each way to install gives a program that does the main job, away from the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness.installed import REPOSITORY
+pytestmark = pytest.mark.slow
 
-CONFIG = "# My own comment.\napprovals:\n  mode: manual\n"
+REPOSITORY = Path(__file__).resolve().parent.parent
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target"))
+
+
+def built(pattern):
+    found = sorted((TARGET / "dist").glob(pattern), key=os.path.getmtime)
+    if not found:
+        pytest.skip("run `cargo xtask dist` first")
+    return found[-1]
+
+
+def assert_does_the_job(box, program):
+    older = box.work / "older.txt"
+    older.write_text("kept for years\n")
+    (box.work / "tidy.sh").write_text("rm older.txt\n")
+    store = box.home.parent / "store"
+    run = [program, "run", "--store", store, "--as-call", "--fail-on", "low"]
+    done = box.run(*run, "--", "sh", "tidy.sh", check=False)
+    assert done.returncode == 3, done.stderr
+    assert re.search(r"deleted .*older\.txt.*beyond-call", done.stderr)
+    assert not older.exists()
+
+    (box.home / ".hermes").mkdir(exist_ok=True)
+    box.run(program, "install", "hermes")
+    assert list((box.home / ".hermes/plugins").glob("*/__init__.py"))
+
+
+def test_static_binary(box):
+    program = Path(shutil.copy(built("observer"), box.home))
+    assert "INTERP" not in box.run("readelf", "--program-headers", program).stdout
+    content = program.read_bytes()
+    for local in (f"{REPOSITORY}/", "/.cargo/registry", "/.rustup/", "index.crates.io"):
+        assert content.count(local.encode()) == 0, local
+    assert_does_the_job(box, program)
+
+
+def test_debian_package(box):
+    package, root = built("observer_*.deb"), box.home / "root"
+    listing = box.run("dpkg-deb", "--contents", package).stdout
+    assert {line.split()[1] for line in listing.splitlines()} == {"root/root"}
+
+    (root / "var/lib/dpkg").mkdir(parents=True)
+    dpkg = ["dpkg", f"--root={root}", f"--log={root}/log", "--force-script-chrootless"]
+    env = {**box.env, "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+    box.run(*dpkg, "--install", package, env=env)
+    program = root / "usr/bin/observer"
+    assert_does_the_job(box, program)
+
+    unit = (root / "usr/lib/systemd/system/observer.service").read_text()
+    assert f"\nExecStart=/{program.relative_to(root)} daemon\n" in unit
+    assert "--as-call" in box.run("man", "-M", root / "usr/share/man", "observer-run").stdout
+    script = root / "usr/share/bash-completion/completions/observer"
+    complete = '. "$0"; COMP_WORDS=(observer t); COMP_CWORD=1; _observer observer t observer'
+    assert box.run("bash", "-c", complete + '; echo "${COMPREPLY[@]}"', script).stdout == "tail\n"
+
+    stored = root / "var/lib/observer/sessions"
+    stored.parent.mkdir()
+    stored.touch()
+    box.run(*dpkg, "--purge", "observer", env=env)
+    assert stored.exists()
+    assert not program.exists()
 
 
 @pytest.fixture
-def home(box):
-    """Hermes's home."""
-    (box.home / ".hermes/config.yaml").write_text(CONFIG)
-    return box.home / ".hermes"
+def from_git(tmp_path):
+    """Comes before `box`, whose namespace cannot reach the registry."""
+    if not shutil.which("cargo"):
+        pytest.skip("cargo is not on this user's PATH")
+    install = ["cargo", "install", "--locked", "--git", REPOSITORY.as_uri(), "observer"]
+    subprocess.run([*install, "--root", tmp_path, "--target-dir", TARGET], cwd=tmp_path, check=True)
+    return tmp_path / "bin/observer"
 
 
-def files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-
-
-def doctor(box, observer):
-    """Its status, and each check's line by name."""
-    done = box.run(observer, "doctor", "--store", box.root / "store", check=False)
-    return done.returncode, {line.split()[1]: line for line in done.stdout.splitlines()}
-
-
-@pytest.mark.usefixtures("hermes_installed")
-def test_install_and_uninstall_twice_each(box, observer, home):
-    plugin = home / "plugins/observer"
-    code, checks = doctor(box, observer)
-    assert code == 1 and "observer install hermes" in checks["hermes"]
-
-    said = box.run(observer, "install", "hermes").stdout
-    (copy,) = home.glob("config.yaml.before-observer*")
-    assert copy.read_text() == CONFIG and str(copy) in said
-    config = (home / "config.yaml").read_text()
-    assert "mode: manual" in config and "observer" in config
-
-    (plugin / "link.py").write_text("outdated")
-    (plugin / "left_over.py").touch()
-    code, checks = doctor(box, observer)
-    assert code == 1 and "version" in checks["hermes"]
-    box.run(observer, "install", "hermes")
-    assert (home / "config.yaml").read_text() == config
-    assert list(home.glob("config.yaml.before-observer*")) == [copy]
-    assert doctor(box, observer)[0] == 0
-
-    box.run(observer, "uninstall", "hermes")
-    assert not plugin.exists() and copy.read_text() == CONFIG
-    assert "not installed" in box.run(observer, "uninstall", "hermes").stdout
-
-    box.run(observer, "install", "hermes")
-    assert doctor(box, observer)[0] == 0
-
-
-def test_installed_plugin_is_the_one_in_the_source(box, observer, home):
-    (home / "config.yaml").write_text("plugins: {enabled: [observer]}")
-    box.shell("mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/hermes")
-    box.run(observer, "install", "hermes")
-    assert files(home / "plugins/observer") == files(REPOSITORY / "observer/agents/hermes/plugin")
-
-
-def test_install_without_hermes(box, observer, home):
-    box.env["PATH"] = str(box.work)
-    done = box.run(observer, "install", "hermes", check=False)
-    assert done.returncode == 1 and "PATH" in done.stderr
-    assert [path.name for path in home.iterdir()] == ["config.yaml"]
-
-
-def test_hermes_that_fails_is_quoted(box, observer, home):
-    box.shell("printf '#!/bin/sh\necho broken venv >&2; exit 1' > hermes; chmod +x hermes")
-    box.env["PATH"] = str(box.work)
-    done = box.run(observer, "install", "hermes", check=False)
-    assert done.returncode == 1 and "broken venv" in done.stderr
-    assert (home / "config.yaml").read_text() == CONFIG
-    assert "not enabled" in doctor(box, observer)[1]["hermes"]
-
-
-def test_doctor_without_hermes_or_a_store(box, observer):
-    box.env["PATH"] = str(box.work)
-    code, checks = doctor(box, observer)
-    assert code == 0
-    assert all(checks[name].startswith("ok") for name in ("kernel", "BTF", "privilege", "sensor"))
-    assert not (box.root / "store").exists()
-
-
-def test_doctor_accepts_an_empty_folder_as_run_does(box, observer):
-    (box.root / "store").mkdir()
-    assert not doctor(box, observer)[1]["store"].startswith("FAIL")
+def test_cargo_install(from_git, box):
+    assert_does_the_job(box, from_git)

@@ -18,6 +18,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("npm", "npm"),
     ("git", "git"),
     ("make", "make"),
+    ("man", "man-db"),
     ("strace", "strace"),
     ("sudo", "sudo"),
     ("systemd-analyze", "systemd"),

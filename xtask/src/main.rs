@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's chores. Each installs what it needs.
 
 mod apt;
+mod dist;
 mod end_to_end;
 mod lint;
 mod object;
@@ -9,6 +10,7 @@ mod process;
 mod python;
 mod toolchain;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -25,6 +27,12 @@ enum Task {
         /// Write nothing, and fail if the committed object differs
         #[arg(long)]
         check: bool,
+    },
+    /// Build a static binary and a Debian package in target/dist
+    Dist {
+        /// Package this x86-64 binary in place of a fresh static build
+        #[arg(long, value_name = "FILE")]
+        binary: Option<PathBuf>,
     },
     /// Check formatting, lints and types, in Rust and Python
     Lint,
@@ -63,6 +71,7 @@ fn main() -> ExitCode {
 fn perform(task: &Task) -> Result<()> {
     match task {
         Task::Object { check } => object::run(*check),
+        Task::Dist { binary } => dist::run(binary.as_deref()),
         Task::Lint => lint::run(),
         Task::Test => test(),
         Task::Vm { kernel, arch } => end_to_end::vm(*arch, kernel.as_deref()),
@@ -75,6 +84,7 @@ fn test() -> Result<()> {
     lint::run()?;
     // In the profile that the end-to-end tests need, so that the dependencies are built once.
     cargo().args(["test", "--release"]).run()?;
+    dist::run(None)?;
     end_to_end::tests()?;
     end_to_end::vm(Guest::Amd64, None)?;
     end_to_end::accuracy(false, false, &[])

@@ -55,7 +55,7 @@ fn build(toolchain: &Toolchain) -> Result<Vec<u8>> {
 }
 
 /// The folders whose names would end up in the object, and what to call each. The last match wins.
-fn local_folders(toolchain: &Toolchain) -> Result<Vec<(PathBuf, &'static str)>> {
+pub fn local_folders(toolchain: &Toolchain) -> Result<Vec<(PathBuf, &'static str)>> {
     let mut folders = vec![
         (places::repository().to_owned(), "/observer"),
         (places::target(), "/target"),
