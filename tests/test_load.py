@@ -102,4 +102,5 @@ def test_a_soak_leaves_nothing_behind(daemon):
     print(len(sessions), "sessions,", sum(one["effects"] for one in sessions), "effects")
     print("MiB:", [round(size) for size in sizes[::fifth]], round(sizes[-1]))
     assert not any(session["gaps"] for session in sessions)
-    assert max(sizes[-fifth:]) < max(sizes[2 * fifth : 3 * fifth]) + 4
+    # Until then the lasting session is still filling its table of calls.
+    assert max(sizes[-fifth:]) < sizes[-fifth] + 4 and max(sizes) < 64

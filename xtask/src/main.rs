@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's chores. Each installs what it needs.
 
 mod apt;
+mod dist;
 mod end_to_end;
 mod lint;
 mod object;
@@ -9,6 +10,7 @@ mod process;
 mod python;
 mod toolchain;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread;
 
@@ -26,6 +28,12 @@ enum Task {
         /// Write nothing, and fail if the committed object differs
         #[arg(long)]
         check: bool,
+    },
+    /// Build a static binary and a Debian package in target/dist
+    Dist {
+        /// Package this x86-64 binary in place of a fresh static build
+        #[arg(long, value_name = "FILE")]
+        binary: Option<PathBuf>,
     },
     /// Check formatting, lints and types, in Rust and Python
     Lint,
@@ -74,6 +82,7 @@ fn main() -> ExitCode {
 fn perform(task: &Task) -> Result<()> {
     match task {
         Task::Object { check } => object::run(*check),
+        Task::Dist { binary } => dist::run(binary.as_deref()),
         Task::Lint => lint::run(),
         Task::Test { all } => test(*all),
         Task::Vm { kernel, arch } => end_to_end::vm(*arch, kernel.as_deref()),
@@ -93,6 +102,7 @@ fn test(all: bool) -> Result<()> {
     end_to_end::vm(Guest::Amd64, None)?;
     if all {
         end_to_end::accuracy(false, false, &[])?;
+        dist::run(None)?;
         end_to_end::tests("slow")?;
     }
     Ok(())
