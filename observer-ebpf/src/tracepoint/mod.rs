@@ -58,6 +58,9 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
     }
     let Some(event) = Event::begin(SLOT, kind, pid, member) else { return 0 };
     event.header.errno = result.min(0).unsigned_abs() as u32;
+    // SAFETY: a plain field. Read back from the map, where the verifier assumes nothing: 6.1's
+    // carried a value that it knew on one path over to the others, and removed their arms as dead.
+    let kind = unsafe { (&raw const event.header.kind).read_volatile() };
     let is_effect = match kind {
         kind::CONNECT..=kind::SENDMMSG => {
             socket_call::report_addresses(event, &call, result);
