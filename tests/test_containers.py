@@ -32,6 +32,13 @@ def test_scenario(source, box, observer):
     play(box, source.read_text(), observer).assert_no_faults()
 
 
+def test_singularity(box, observer):
+    scenario = Path(__file__).parent / "guest/singularity.toml"
+    with stand_in_engine(box) as engine:
+        engine.start_apptainer(box.work)
+        play(box, scenario.read_text(), observer).assert_no_faults()
+
+
 def test_an_engine_on_another_machine_leaves_a_gap(box, observer):
     scenario = """
         hermes = ["-z", "main"]

@@ -6,6 +6,8 @@ mod caller;
 mod cli;
 mod clock;
 mod export;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod hermes;
 mod intake;
 mod judge;

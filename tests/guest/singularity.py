@@ -4,10 +4,19 @@ from guest import FOLDER, image
 from harness import real_tools
 from harness.play import play
 
+UNPACK = r"""
+mkdir -p ~/../image/{workspace,root,proc,sys,dev,var/tmp}; tar -xf ~/../image.tar -C ~/../image
+mkdir -p ~/../image/.singularity.d/{actions,env}
+for action in start exec; do
+    printf '#!/bin/bash\nexec "$@"\n' | install /dev/stdin ~/../image/.singularity.d/actions/$action
+done
+"""
+
 
 def test_singularity(box, observer):
     box.env["PATH"] += f":{real_tools.apptainer()}"
     image.pack(box.root / "image.tar")
+    box.shell(UNPACK)
     outcome = play(box, (FOLDER / "singularity.toml").read_text(), observer)
     # Emulated, Hermes takes longer to load its plugins than the observer waits for an agent.
     slow_start = ("no agent was reporting", "'call': None, 'verdict': 'unknown', 'reason': 'gap'")

@@ -35,6 +35,14 @@ while [ $# -gt 0 ]; do mkdir -p "new$2"; mount --bind "$1" "new$2"; shift 2; don
 cd new; pivot_root . old; umount -l /old
 echo ready; exec sleep infinity
 """
+# Unlike Docker's client, it starts the container's process itself, which so stays in the watched tree.
+APPTAINER = """#!/usr/bin/python3 -IS
+import ctypes, os, sys, warnings
+if sys.argv[1] == "exec":
+    for space in [os.open(f"/proc/{pid}/ns/{{name}}", os.O_RDONLY) for name in ("pid", "mnt")]:
+        assert ctypes.CDLL(None).setns(space, 0) == 0
+    sys.exit(os.spawnvpe(os.P_WAIT, "bash", sys.argv[3:], {{"PATH": "/usr/bin", "HOME": "/root"}}))
+"""
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/root"}
 
 
@@ -55,6 +63,11 @@ class Engine(ThreadingUnixStreamServer):
         pid = Path(f"/proc/{keeper.pid}/task/{keeper.pid}/children").read_text().strip()
         self.containers[pid] = keeper, words[words.index("-w") + 1]
         return pid
+
+    def start_apptainer(self, workspace):
+        pid = self.start(["-v", f"{workspace}:/workspace", "-w", "/"])
+        (self.folder / "apptainer").write_text(APPTAINER.format(pid=pid))
+        (self.folder / "apptainer").chmod(0o755)
 
     def execute(self, words, streams):
         at = words.index("bash")

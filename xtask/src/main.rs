@@ -3,6 +3,7 @@
 mod apt;
 mod dist;
 mod end_to_end;
+mod fuzz;
 mod lint;
 mod object;
 mod places;
@@ -58,6 +59,14 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Fuzz the parsers. Keep an input that fails among `fuzz/seeds`, where `cargo test` runs it
+    Fuzz {
+        /// For each target
+        #[arg(long, default_value_t = 60)]
+        seconds: u32,
+        #[arg(value_parser = fuzz::TARGETS, default_values = fuzz::TARGETS)]
+        targets: Vec<String>,
+    },
     /// Play a scripted model through real Hermes and show the findings
     Demo,
     /// Count false alarms on real work, and misses among planted effects
@@ -87,6 +96,7 @@ fn perform(task: &Task) -> Result<()> {
         Task::Test { all } => test(*all),
         Task::Vm { kernel, arch } => end_to_end::vm(*arch, kernel.as_deref()),
         Task::Bench { arguments } => end_to_end::bench(arguments),
+        Task::Fuzz { seconds, targets } => fuzz::run(*seconds, targets),
         Task::Demo => end_to_end::demo(),
         Task::Accuracy { dry, keep, names } => end_to_end::accuracy(*dry, *keep, names),
     }

@@ -303,3 +303,32 @@ pub async fn pump(recorder: Shared) -> Result<Infallible> {
         }
     }
 }
+
+/// The record that a believed message becomes, without a kernel to ask about its sender.
+#[cfg(any(fuzzing, test))]
+pub fn body_of(
+    message: crate::intake::protocol::Message,
+    number: crate::record::CallNumber,
+    policy: &Policy,
+) -> Option<Body> {
+    use crate::{intake::protocol::Message, record::Places, secrets::Masker};
+    const AGENT: u32 = 1;
+    let mut masker = Masker::new(Key::default());
+    Some(match message {
+        Message::Hello(hello) => {
+            Body::Agent(Rc::new(facts::agent(AGENT, hello, &Places::new(), policy)))
+        }
+        Message::Call(call) => {
+            let draft = draft::Draft::new(*call, AGENT, None, "/home/dev".into(), None, masker);
+            // A long command would start a trial, in a copy of the fuzzer.
+            let call = (!draft.is_laborious()).then(|| draft.completed().call)?;
+            Body::Call(Rc::new(crate::record::Call { number, ..call }))
+        }
+        Message::Decision { decision, .. } => {
+            Body::Decision { call: number - 1, decision: draft::tidied(&decision, &mut masker) }
+        }
+        Message::End { .. } => Body::End { call: number - 1 },
+        Message::Mode(change) => Body::Mode(Rc::new(change)),
+        _ => return None,
+    })
+}

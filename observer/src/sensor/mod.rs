@@ -301,6 +301,19 @@ impl Sensor {
     }
 }
 
+/// Events that lie one after the other, without a kernel.
+#[cfg(any(fuzzing, test))]
+pub fn decode_all(mut bytes: &[u8]) -> impl Iterator<Item = Record> {
+    let mut resolver = Resolver::default();
+    let events = std::iter::from_fn(move || {
+        let (header, rest) = decode::header(bytes)?;
+        let length: usize = header.lengths.iter().map(|length| *length as usize).sum();
+        bytes = rest.get(length..).unwrap_or_default();
+        Some(decode::event(header, rest, &mut resolver).map(|body| Record(header.time, body)))
+    });
+    events.flatten()
+}
+
 fn kernel_mark(mark: Option<Mark>) -> observer_common::Mark {
     mark.map(|Mark { agent, thread, time }| observer_common::Mark { time, agent, thread })
         .unwrap_or_default()

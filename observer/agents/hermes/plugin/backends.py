@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from .host import attempt, expect, module
+from .host import attempt, expect, module, settings
 from .link import Link
 
 CONTAINERS = {"docker": "DockerEnvironment", "singularity": "SingularityEnvironment"}
@@ -40,6 +40,12 @@ class Containers:
             if name in CONTAINERS and name not in self._followed:
                 attempt(lambda: self._wrap(name), None)
             return name in self._followed
+
+    def follow_from_the_start(self) -> None:
+        """Hermes probes its backend before any call, and Singularity runs that in the tree."""
+        configured = (settings().get("terminal") or {}).get("backend")
+        if "singularity" in (configured, os.environ.get("TERMINAL_ENV")):
+            self.follow("singularity")
 
     def _wrap(self, name: str) -> None:
         environment = getattr(module(f"tools.environments.{name}"), CONTAINERS[name])

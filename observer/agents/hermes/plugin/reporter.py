@@ -84,6 +84,7 @@ class Reporter:
             "post_approval_response": self._answered,
         }.items():
             ctx.register_hook(name, self._shielded(handler))
+        attempt(self._containers.follow_from_the_start, None)
         self._lacks_middleware = not hasattr(ctx, "register_middleware")
         attempt(lambda: ctx.register_middleware("tool_execution", self.around_tool), None)
 
