@@ -84,9 +84,8 @@ mod tests {
     /// What the fuzzer found is kept among the seeds.
     #[test]
     fn no_seed_panics() {
-        let targets: [(_, fn(&[u8])); 4] =
-            [("ring", ring), ("protocol", protocol), ("stored", stored), ("imported", imported)];
-        for (name, target) in targets {
+        let targets = [ring, protocol, stored, imported];
+        for (name, target) in ["ring", "protocol", "stored", "imported"].into_iter().zip(targets) {
             let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz/seeds").join(name);
             let seeds = folder.read_dir().unwrap().map(|seed| fs::read(seed.unwrap().path()));
             assert!(seeds.map(|seed| target(&seed.unwrap())).count() > 0, "{name}");

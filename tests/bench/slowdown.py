@@ -80,8 +80,8 @@ def measure(name, daemon, rounds):
     yield f"untraced {spread(times['untraced'], '.2f')} s, {sessions[-1]['effects']} effects"
     yield f"observer {ratios(seconds)}, strace {ratios(times['strace'])}"
     yield (
-        f"CPU: the work {(in_all - in_sensor) / 4:.0f} ms, the kernel side {in_sensor / 4:.0f} ms, "
-        f"the daemon {1000 * statistics.median(cpu):.0f} ms"
+        f"CPU: the kernel side {in_sensor / 4:.0f} ms, which adds "
+        f"{in_sensor / (in_all - in_sensor):.1%}; the daemon {1000 * statistics.median(cpu):.0f} ms"
     )
 
 
