@@ -35,7 +35,7 @@ while [ $# -gt 0 ]; do mkdir -p "new$2"; mount --bind "$1" "new$2"; shift 2; don
 cd new; pivot_root . old; umount -l /old
 echo ready; exec sleep infinity
 """
-# Unlike Docker's client, it starts the container's process itself, which so stays in the watched tree.
+# Unlike Docker's client, it starts the container's process itself, inside the watched tree.
 APPTAINER = """#!/usr/bin/python3 -IS
 import ctypes, os, sys, warnings
 if sys.argv[1] == "exec":
