@@ -45,9 +45,7 @@ pub fn run(given: Option<&Path>) -> Result<()> {
 fn build() -> Result<PathBuf> {
     apt::provide(&[("musl-gcc", "musl-tools")])?;
     let toolchain = Toolchain::find()?;
-    if !toolchain.sysroot.join("lib/rustlib").join(TARGET).exists() {
-        command("rustup").args(["target", "add", TARGET]).run()?;
-    }
+    toolchain.provide_target(TARGET)?;
     let folders = object::local_folders(&toolchain)?;
     let remap = |flag: &str| -> Vec<_> {
         folders.iter().map(|(folder, name)| format!("{flag}={}={name}", folder.display())).collect()

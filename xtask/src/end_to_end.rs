@@ -156,9 +156,7 @@ fn build_observer() -> Result<()> {
 }
 
 fn build_for_arm64() -> Result<PathBuf> {
-    if !Toolchain::find()?.sysroot.join("lib/rustlib").join(ARM64_TARGET).exists() {
-        command("rustup").args(["target", "add", ARM64_TARGET]).run()?;
-    }
+    Toolchain::find()?.provide_target(ARM64_TARGET)?;
     cargo()
         .args(["build", "--profile=cross", "--package=observer", "--target", ARM64_TARGET])
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", ARM64_COMPILER)

@@ -41,6 +41,13 @@ impl Toolchain {
         Ok(cargo)
     }
 
+    pub fn provide_target(&self, target: &str) -> Result<()> {
+        if self.sysroot.join("lib/rustlib").join(target).exists() {
+            return Ok(());
+        }
+        command("rustup").args(["target", "add", target]).run()
+    }
+
     fn provide_rust_sources(&self) -> Result<()> {
         let sources = self.sysroot.join("lib/rustlib/src");
         if sources.join("rust/library/Cargo.lock").exists()
