@@ -15,7 +15,9 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("cc", "gcc"),
     ("chromium", "chromium"),
     ("curl", "curl"),
-    ("npm", "npm"),
+    // An agent's `PATH` holds only the system's folders.
+    ("/usr/bin/node", "nodejs"),
+    ("/usr/bin/npm", "npm"),
     ("git", "git"),
     ("make", "make"),
     ("man", "man-db"),
@@ -27,10 +29,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("/usr/sbin/sshd", "openssh-server"),
     ("/usr/include/stdio.h", "libc6-dev"),
 ];
-// An agent's `PATH` holds only the system's folders.
 const CORPUS_PROGRAMS: &[(&str, &str)] = &[
-    ("/usr/bin/node", "nodejs"),
-    ("/usr/bin/npm", "npm"),
     ("/usr/bin/pip", "python3-pip"),
     ("/usr/sbin/dropbear", "dropbear-bin"),
     ("ssh", "openssh-client"),
