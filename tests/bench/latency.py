@@ -9,7 +9,7 @@ from subprocess import PIPE
 from harness.hermes import QUIET
 from harness.installed import HERMES_VENV
 
-from .rig import alternating, spread
+from .rig import alternating, profile, spread, watched
 
 # Hermes's own layers around a tool that does nothing, so that only the plugin's share is left.
 TOOL_CALLS = """
@@ -26,6 +26,21 @@ for number in range(2100):
     middleware.run_tool_execution_middleware("terminal", args, lambda _: "{}", **ids)
     for hook in ("post_tool_call", "transform_tool_result"):
         plugins.invoke_hook(hook, tool_name="terminal", args=args, result="{}", **ids)
+    times.append(1000 * (time.perf_counter() - began))
+print(json.dumps(times[100:]))
+"""
+# The part of that share which is Hermes's own code.
+DETECTORS = """
+import json, time
+from tools import approval
+times = []
+for number in range(2100):
+    command = f"git log -{number} | head > notes.txt"
+    time.sleep(0.002)
+    began = time.perf_counter()
+    approval.detect_hardline_command(command)
+    approval._check_sudo_stdin_guard(command)
+    approval.detect_dangerous_command(command)
     times.append(1000 * (time.perf_counter() - began))
 print(json.dumps(times[100:]))
 """
@@ -59,6 +74,9 @@ def bystander(daemon, rounds):
             for name, taken in times.items()
         )
         yield f"{call}: {spread(alone, '.0f')} ns; {', '.join(added)}"
+    repeat = [*watched(daemon), daemon.box.root / "repeat", "getppid", "3000000"]
+    ours, the_kernels, _ = profile(daemon.box, lambda *words: daemon.box.run(*words, *repeat))
+    yield f"of getppid's time: {ours:.1%} in our program, {the_kernels:.1%} on the way to it"
 
 
 def start(daemon, rounds):
@@ -76,10 +94,10 @@ def start(daemon, rounds):
 def tool_call(daemon, rounds):
     daemon.ask("install", "hermes", user=0)
 
-    def percentiles(*plugins):
+    def percentiles(*plugins, script=TOOL_CALLS):
         config = {"plugins": {"enabled": plugins}, **QUIET}
         (daemon.box.home / ".hermes/config.yaml").write_text(json.dumps(config))
-        times = json.loads(daemon.box.run(HERMES_VENV / "bin/python", "-c", TOOL_CALLS).stdout)
+        times = json.loads(daemon.box.run(HERMES_VENV / "bin/python", "-c", script).stdout)
         return statistics.median(times), statistics.quantiles(times, n=100)[-1]
 
     ways = {"with": partial(percentiles, "observer"), "without": percentiles}
@@ -88,6 +106,8 @@ def tool_call(daemon, rounds):
     for index, name in enumerate(("median", "99th percentile")):
         added = [a[index] - b[index] for a, b in zip(times["with"], times["without"], strict=True)]
         yield f"added at the {name}: {spread(added, '.2f')} ms"
+    median, worst = percentiles(script=DETECTORS)
+    yield f"of that, Hermes's detectors: {median:.2f} ms; {worst:.2f} ms at the 99th percentile"
 
 
 MEASURES = {"bystander": bystander, "start": start, "tool-call": tool_call}

@@ -1,5 +1,6 @@
 """A daemon of its own for each measure, and the arithmetic that they share."""
 
+import re
 import statistics
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,9 @@ from pathlib import Path
 from harness.daemon import scratch_daemon
 from harness.installed import OBSERVER
 from programs import build
+
+SAMPLES_A_SECOND = 4000
+HOOK = re.compile(r"bpf_(trace_run|trampoline)|trace_syscall_(enter|exit)")
 
 
 @contextmanager
@@ -22,12 +26,25 @@ def watched(daemon, *options):
 
 
 def alternating(rounds, ways):
-    """Each way's results. They take turns to go first, so that drift falls on all alike."""
+    """Each way's results. The order turns and reverses, so that drift falls on all alike."""
     names, results = list(ways), {name: [] for name in ways}
     for number in range(rounds):
-        for name in names if number % 2 else reversed(names):
+        first = number // 2 % len(names)
+        order = names[first:] + names[:first]
+        for name in order if number % 2 else reversed(order):
             results[name].append(ways[name]())
     return results
+
+
+def profile(box, run):
+    """`run` takes the words to put before its command. Returns the share of samples that are in
+    the sensor's programs, the share in the kernel's way to them, and their number."""
+    file = box.root / "profile"
+    run("perf", "record", "-qg", f"-F{SAMPLES_A_SECOND}", "-ecpu-clock", "-o", file)
+    stacks = box.run("perf", "script", "-Fip,sym", "-i", file).stdout.strip().split("\n\n")
+    in_programs = sum("bpf_prog_" in stack for stack in stacks)
+    on_the_way = sum("bpf_prog_" not in stack and bool(HOOK.search(stack)) for stack in stacks)
+    return in_programs / len(stacks), on_the_way / len(stacks), len(stacks)
 
 
 def spread(values, form):

@@ -1,6 +1,5 @@
 """How much longer work takes when it is watched, and where that time goes."""
 
-import re
 import statistics
 from functools import partial
 
@@ -8,7 +7,7 @@ from corpus import services
 from corpus.entry import prelude
 from harness import strace
 
-from .rig import alternating, cpu_seconds, spread, watched
+from .rig import SAMPLES_A_SECOND, alternating, cpu_seconds, profile, spread, watched
 
 MANY_FILES = """
     git init -q; git config --global --add safe.directory '*'; git commit -qm Empty --allow-empty
@@ -44,7 +43,6 @@ WORK = {
     "churn": ("", "", "../../churn 30000"),
     "exec": ("", "", "../../repeat exec 1500"),
 }
-SENSOR_FRAME = re.compile(r"bpf_(prog_|trace_run|trampoline)|trace_syscall_exit")
 
 
 def measure(name, daemon, rounds):
@@ -53,7 +51,7 @@ def measure(name, daemon, rounds):
     timed = f". ~/.profile; from=$EPOCHREALTIME; {work} >&2; echo $from $EPOCHREALTIME"
 
     def run(*wrapper, inner=()):
-        box.shell(f"{reset}\nrm -f ../../log.*; sync")
+        box.shell(f"{reset}\nrm -f ../../log.*; sync; sleep 0.3")  # The daemon detaches.
         began, ended = box.run(*wrapper, *inner, "bash", "-ec", timed).stdout.split()
         return float(ended) - float(began)
 
@@ -66,28 +64,25 @@ def measure(name, daemon, rounds):
         box.shell(f"{prelude(git_home='')}\n{setup}")
         run()
         traced = partial(run, *strace.command(box.root))
-        times = alternating(rounds, {"observer": observed, "untraced": run, "strace": traced})
-        profile = box.root / "profile"
-        run("perf", "record", "-qg", "-F4000", "-ecpu-clock", "-o", profile, inner=watched(daemon))
+        ways = {"observer": observed, "untraced": run, "strace": traced, "control": run}
+        times = alternating(rounds, ways)
+        in_programs, on_the_way, samples = profile(box, partial(run, inner=watched(daemon)))
 
     def ratios(seconds):
         return spread([a / b for a, b in zip(seconds, times["untraced"], strict=True)], ".3f")
 
     seconds, cpu = zip(*times["observer"], strict=True)
-    in_sensor, in_all = _samples(box, profile)
+    share = in_programs + on_the_way
     sessions = daemon.counts()
     assert not any(session["gaps"] for session in sessions), "it did not see everything"
     yield f"untraced {spread(times['untraced'], '.2f')} s, {sessions[-1]['effects']} effects"
     yield f"observer {ratios(seconds)}, strace {ratios(times['strace'])}"
+    yield f"untraced again, as a control: {ratios(times['control'])}"
     yield (
-        f"CPU: the kernel side {in_sensor / 4:.0f} ms, which adds "
-        f"{in_sensor / (in_all - in_sensor):.1%}; the daemon {1000 * statistics.median(cpu):.0f} ms"
+        f"CPU: the kernel side {1000 * share * samples / SAMPLES_A_SECOND:.0f} ms, which adds "
+        f"{share / (1 - share):.1%} ({on_the_way / (1 - share):.1%} before our programs begin); "
+        f"the daemon {1000 * statistics.median(cpu):.0f} ms"
     )
-
-
-def _samples(box, profile):
-    stacks = box.run("perf", "script", "-Fip,sym", "-i", profile).stdout.strip().split("\n\n")
-    return sum(bool(SENSOR_FRAME.search(stack)) for stack in stacks), len(stacks)
 
 
 MEASURES = {name: partial(measure, name) for name in WORK}
