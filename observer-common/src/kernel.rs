@@ -36,6 +36,8 @@ fields! {
     CredEuid = "cred" "euid",
     MmArgStart = "mm_struct" "arg_start",
     MmArgEnd = "mm_struct" "arg_end",
+    MmEnvStart = "mm_struct" "env_start",
+    MmEnvEnd = "mm_struct" "env_end",
     BinprmFile = "linux_binprm" "file",
     BinprmFilename = "linux_binprm" "filename",
     BinprmInterp = "linux_binprm" "interp",

@@ -42,6 +42,16 @@ pub mod role {
     pub const MARKS: u16 = 1;
     /// Its children are tracked, but nothing is reported of the process itself.
     pub const SILENT: u16 = 2;
+    /// An agent's child, until it shows its call's id. It has two execs to do so.
+    pub const NEWBORN: u16 = 4;
+}
+
+/// The start of an environment's entry, `NAME=`, and which of these bytes count.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Variable {
+    pub name: [u64; 4],
+    pub mask: [u64; 4],
 }
 
 /// What one CPU could not report of one tree.
@@ -86,6 +96,7 @@ pub struct Header {
 /// process passed; beside one, the walk is of the folder that it starts from.
 pub mod part {
     pub const WALK: usize = 0;
+    /// For an exec, the variable that names its call.
     pub const TEXT: usize = 1;
     /// The old name of a rename or link, a symlink's target, or an exec's cwd and file name.
     pub const OTHER_WALK: usize = 2;

@@ -7,7 +7,7 @@ use aya_ebpf::{
 };
 use observer_common::{Header, MAX_ARGV, Member, SLOTS, flag, kernel::Field, kind, part};
 
-use crate::{kernel::Typed, ring, socket::Destination, tree};
+use crate::{environment::Search, kernel::Typed, ring, socket::Destination, tree};
 
 const PATH_MAX: u32 = 4096;
 /// Room for all the parts before the last. A power of two, so that a mask proves offsets in range.
@@ -34,6 +34,7 @@ pub struct Event {
     pub mount: u64,
     pub mount_root: u64,
     pub dentry_words: [u64; 8],
+    pub search: Search,
     used: u64,
     slot: u64,
     /// A map key, too large for the stack.
@@ -150,6 +151,19 @@ impl Event {
         // SAFETY: `end` leaves room for a path; the helper checks the address.
         let result = unsafe { helper::bpf_probe_read_user_str(self.end(), PATH_MAX, address as _) };
         self.keep_string(part, result);
+    }
+
+    /// Reads a string without keeping it. Gives its first words, how much was read, and whether
+    /// that was all of it.
+    #[inline(always)]
+    pub fn peek_user_string(&mut self, address: u64) -> Option<([u64; 4], u64, bool)> {
+        let end = self.end();
+        // SAFETY: `end` leaves room for a path; the helper checks the address.
+        let result = unsafe { helper::bpf_probe_read_user_str(end, PATH_MAX, address as _) };
+        let length = u64::try_from(result - 1).ok()?;
+        // SAFETY: inside that room. The kernel allows these loads to be unaligned.
+        let word = |at| unsafe { end.cast::<u64>().add(at).read_volatile() };
+        Some(([word(0), word(1), word(2), word(3)], length, result < PATH_MAX.into()))
     }
 
     #[inline(always)]

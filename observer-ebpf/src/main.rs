@@ -7,6 +7,7 @@
 #![expect(clippy::needless_borrows_for_generic_args, reason = "a copy would not fit on the stack")]
 #![expect(clippy::needless_pass_by_value, reason = "aya fixes the signature of a program")]
 
+mod environment;
 mod event;
 mod kernel;
 mod open;

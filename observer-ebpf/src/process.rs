@@ -5,6 +5,7 @@ use aya_log_ebpf::warn;
 use observer_common::{MAX_ARGV, Mark, flag, kernel::Field, kind, part, role};
 
 use crate::{
+    environment,
     event::{self, Event},
     kernel::Object,
     path,
@@ -28,6 +29,7 @@ fn sched_process_fork(context: BtfTracePointContext) -> i32 {
     header.member.role = 0;
     if parent.role & role::MARKS != 0 {
         header.member.mark = Mark { time: header.time, agent: parent_pid, thread: header.thread };
+        header.member.role = role::NEWBORN;
     }
     if MEMBERS.insert(header.pid, header.member, 0).is_err() {
         warn!(&context, "no room to track process {}", header.pid);
@@ -65,10 +67,16 @@ fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     let file = binprm.follow(Field::BinprmFile);
     event.header.flags = flag::OPENED | exec_flags(task, binprm, file);
     path::push_walk::<{ part::WALK }>(event, file.at(Field::FilePath));
+    let memory = task.follow(Field::TaskMm);
+    if member.role & role::NEWBORN != 0 {
+        environment::push_variable(event, memory);
+        if event.header.lengths[part::TEXT] != 0 || member.image > 1 {
+            member.role &= !role::NEWBORN;
+        }
+    }
     path::push_walk::<{ part::OTHER_WALK }>(event, task.follow(Field::TaskFs).at(Field::FsPwd));
     event.push_kernel_string(part::OTHER_TEXT, binprm.get(Field::BinprmFilename));
 
-    let memory = task.follow(Field::TaskMm);
     let argv: u64 = memory.get(Field::MmArgStart);
     let length = memory.get::<u64>(Field::MmArgEnd) - argv;
     event.header.detail = length as u32;

@@ -86,6 +86,10 @@ impl Caller {
             .filter(|value| !value.is_empty())
     }
 
+    pub fn text(&self, variable: &str) -> Option<String> {
+        Some(self.variable(variable)?.to_str()?.into())
+    }
+
     pub fn home(&self) -> PathBuf {
         self.variable("HOME")
             .map(PathBuf::from)
@@ -124,8 +128,8 @@ impl Caller {
     }
 
     /// For good: there is no way back to root.
-    pub fn drop_privilege(&self) -> io::Result<()> {
-        become_user(self.uid, self.groups.as_ref())
+    pub fn drop_privilege(&mut self) -> io::Result<()> {
+        become_user(self.uid, self.groups.take().as_ref())
     }
 
     /// A command that runs as the caller, with their environment. `restore_signals` must not allocate.

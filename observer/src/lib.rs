@@ -1,6 +1,7 @@
 //! Shows what an AI agent really did, and flags what no approval explains.
 //! `docs/architecture.md` is the map of these modules. Nothing here is an API.
 
+mod agents;
 mod archive;
 mod caller;
 mod cli;
@@ -8,7 +9,6 @@ mod clock;
 mod export;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
-mod hermes;
 mod intake;
 mod judge;
 mod name;

@@ -1,8 +1,8 @@
 //! What `/proc` says about processes.
 
-use std::{collections::HashMap, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{collections::HashMap, net::SocketAddr, os::unix::fs::MetadataExt, path::PathBuf};
 
-use procfs::process::{Process, Stat};
+use procfs::process::{FDTarget, Process, Stat};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -43,6 +43,10 @@ pub fn argv(pid: u32) -> Vec<Name> {
     line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0).map(Name::from).collect()
 }
 
+pub fn command_line(pid: u32) -> Vec<u8> {
+    bstr::join(" ", argv(pid).iter().map(|word| &**word))
+}
+
 /// Its user, if it has just one: a setuid program is nobody's.
 pub fn owner(pid: u32) -> Option<u32> {
     let status = open(pid)?.status().ok()?;
@@ -52,6 +56,17 @@ pub fn owner(pid: u32) -> Option<u32> {
 /// The number of its mount namespace.
 pub fn mount_namespace(pid: u32) -> Option<u32> {
     std::fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?.ino().try_into().ok()
+}
+
+/// Whether it has the end of a TCP connection that is at `own`, in the observer's network.
+pub fn holds_connection(pid: u32, own: SocketAddr, other: SocketAddr) -> bool {
+    let holds = || {
+        let mut table = procfs::net::tcp().ok()?.into_iter();
+        let socket = table.find(|one| (one.local_address, one.remote_address) == (own, other))?;
+        let mut files = open(pid)?.fd().ok()?.flatten();
+        files.find(|file| matches!(file.target, FDTarget::Socket(inode) if inode == socket.inode))
+    };
+    holds().is_some()
 }
 
 /// Its name and id, for a message.

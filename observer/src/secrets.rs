@@ -21,8 +21,9 @@ const REDACTIONS: [&str; 4] = ["***", "...", "…", "REDACTED"];
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     const NAME: &str = r"(?:token|secret|passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|(?:api|access|private|secret|account)[_-]?key|credentials?|key_base|(?-i:[A-Z0-9]_KEY))";
     const BARE: &str = r#"[^\s\x00'"\\$`&;|<>()]+"#;
-    // With no quote inside, taking the value out cannot change how the rest is quoted.
-    const QUOTED: &str = r#"(?:'([^'"\\\n\x00]+)'|"([^'"\\\n\x00$`]+)")"#;
+    // With no quote inside, taking the value out cannot change how the rest is quoted. An
+    // agent's wrapper quotes the quotes once more.
+    const QUOTED: &str = r#"(?:(?:'"|'\\')*'([^'"\\\n\x00]+)'|"([^'"\\\n\x00$`]+)")"#;
     let value = format!("(?:{QUOTED}|({BARE}))");
     [
         r"\b((?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[a-z]-|[sr]k_(?:live|test)_|AIza)[\w-]{16,}|sk-[\w-]*[A-Za-z0-9]{20}[\w-]*|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)".into(),
@@ -226,6 +227,14 @@ mod tests {
             for masked in [&text].into_iter().chain(&argv).chain(&wrapper).chain(&unannounced) {
                 assert!(!masked.contains_str(SECRET), "{template}: {masked}");
             }
+        }
+    }
+
+    #[test]
+    fn a_short_secret_is_masked_under_a_wrapper_s_quotes() {
+        for quote in [r"'\''", r#"'"'"'"#, r#"'"'"'"'"'"'"'"'"'"#] {
+            let code = format!("eval 'PASSWORD={quote}abc{quote} x'");
+            assert!(!Masker::new([1; 32]).masked(code.as_bytes()).unwrap().contains_str("abc'"));
         }
     }
 

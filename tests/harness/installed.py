@@ -12,3 +12,4 @@ HERMES = HERMES_VENV / "bin/hermes"
 OBSERVER = Path(os.environ.get("OBSERVER_BIN") or REPOSITORY / "target/release/observer").absolute()
 CHURN = REPOSITORY / "tests/programs/churn.c"
 TRACE_MODEL = CACHE / "trace-model-8.0.0"
+CLIS = CACHE / "clis-2.1.358-0.177.3"  # Claude Code and Codex

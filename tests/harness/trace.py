@@ -21,3 +21,15 @@ class Trace:
     def step_of(self, effect):
         """The id of the scenario's step that owns an effect, or None if no call does."""
         return None if effect["call"] is None else self.calls[effect["call"]].get("agent_call_id")
+
+    def decisions(self):
+        """The outcome and who gave it, by step."""
+        return {one["agent_call_id"]: (one["outcome"], one["by"]) for one in self.calls.values()}
+
+    def flagged(self):
+        """The step, the reason and the target's last name, for each effect that is not explained."""
+        return {
+            (self.step_of(one), one["reason"], one.get("path", one.get("address")).split("/")[-1])
+            for one in self.effects
+            if one["verdict"] != "explained"
+        }

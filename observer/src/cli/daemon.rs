@@ -40,6 +40,9 @@ pub struct Options {
     /// Rules for every user, laid between the built-in ones and each user's own
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Take agents' own decision events on this loopback port
+    #[arg(long, value_name = "PORT")]
+    telemetry: Option<u16>,
     #[command(flatten)]
     retention: Retention,
     #[command(flatten)]
@@ -71,6 +74,9 @@ pub fn run(options: &Options) -> Result<()> {
     // Before anyone can report, so that no tool of an old session can pass for a new agent.
     recorder.borrow_mut().resume_all()?;
     super::block_on(async {
+        if let Some(port) = options.telemetry {
+            intake::telemetry::start(port, recorder.clone())?;
+        }
         let (listener, stop) = (intake::listen(&socket)?, readiness::watch(SignalFd::new(&stop)?)?);
         tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
         tokio::task::spawn_local(keep_pruning(recorder.clone(), options.retention));

@@ -6,11 +6,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::{
+    agents::{
+        self, Adapter, Codex,
+        codex_server::Server,
+        hermes::{self, Hermes, Plugin},
+        settings::Settings,
+    },
     caller::Caller,
-    hermes::{self, Hermes, Plugin},
     intake::{
         self,
         client::Client,
@@ -50,7 +55,7 @@ impl<W: Write> Checklist<W> {
 
     /// The checks go on when the reader leaves, since the exit status still counts.
     fn line(&mut self, mark: &str, what: &str, detail: impl std::fmt::Display) -> Result<()> {
-        match writeln!(self.out, "{mark:<5} {what:<10} {detail}") {
+        match writeln!(self.out, "{mark:<5} {what:<11} {detail}") {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
             written => Ok(written?),
         }
@@ -111,6 +116,16 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         Ok(_) => list.check("hermes", plugin(&hermes))?,
         Err(_) => list.note("hermes", "not found on the PATH")?,
     }
+    for adapter in agents::HOOKED {
+        let name = adapter.name();
+        match hooks(adapter, &caller).transpose() {
+            Some(state) => list.check(name, state)?,
+            None if caller.find_program(adapter.program().as_ref()).is_some() => {
+                list.note(name, format_args!("not watched. Run `observer install {name}`"))?
+            }
+            None => {}
+        }
+    }
     if hermes.has_no_web_tools() && !is_offline {
         let file = Name::of(policy::user_file(&caller.home()));
         list.note("offline", format_args!("Hermes's web and browser tools are disabled, but its commands can still reach the network. To have that flagged, put `offline = true` at the top of {file}"))?;
@@ -157,4 +172,32 @@ fn plugin(hermes: &Hermes) -> Result<String> {
         Plugin::Disabled => "not enabled",
     };
     bail!("the plugin is {state} in {}. Run `observer install hermes`", hermes.home.display())
+}
+
+/// `None` if they were never installed.
+fn hooks(adapter: &dyn Adapter, caller: &Caller) -> Result<Option<String>> {
+    let settings = Settings::read(adapter.hooks_file(caller))?;
+    let (file, name, programs) =
+        (settings.path.display(), adapter.name(), settings.programs(adapter));
+    if programs.iter().all(Option::is_none) {
+        return Ok(None);
+    }
+    for program in programs {
+        let Some(program) = program else {
+            bail!("some hooks are missing from {file}. Run `observer install {name}`");
+        };
+        ensure!(
+            caller.find_program(program.as_path().as_os_str()).is_some(),
+            "the hooks in {file} run {program}, which is gone. Run `observer install {name}`"
+        );
+    }
+    ensure!(
+        settings.values.get("disableAllHooks").is_none_or(|value| value != true),
+        "`disableAllHooks` in {file} turns the hooks off"
+    );
+    ensure!(
+        name != Codex.name() || Server::start(caller)?.skipped_hooks()?.is_empty(),
+        "Codex does not trust the hooks in {file}, and skips them. Run `observer install codex --trust`"
+    );
+    Ok(Some(format!("the hooks are in {file}")))
 }

@@ -1,23 +1,58 @@
-//! `install` and `uninstall`.
+//! `install`, `uninstall`, and the `hook` that they add and remove.
 
-use std::{io::Write, path::PathBuf};
-
-use anyhow::Result;
-
-use crate::{
-    caller::Caller,
-    hermes::{Hermes, Plugin},
+use std::{
+    env,
+    io::{self, Write},
+    path::PathBuf,
+    process, thread,
+    time::Duration,
 };
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+use anyhow::{Result, ensure};
+
+use crate::{
+    agents::{
+        self, Adapter, ClaudeCode, Codex,
+        codex_server::Server,
+        hermes::{Hermes, Plugin},
+        settings::Settings,
+    },
+    caller::Caller,
+};
+
+const HOOK_PATIENCE: Duration = Duration::from_millis(900);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Agent {
     /// Hermes Agent
     Hermes,
+    /// Claude Code
+    ClaudeCode,
+    /// Codex CLI
+    Codex,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    agent: Agent,
+    /// For Codex: also have it trust the hooks, which it skips until then
+    #[arg(long)]
+    trust: bool,
+}
+
+impl Agent {
+    fn adapter(self) -> Option<&'static dyn Adapter> {
+        match self {
+            Self::Hermes => None,
+            Self::ClaudeCode => Some(&ClaudeCode),
+            Self::Codex => Some(&Codex),
+        }
+    }
 }
 
 /// The files belong to the user, even under sudo.
 fn as_caller() -> Result<Caller> {
-    let caller = Caller::find()?;
+    let mut caller = Caller::find()?;
     caller.drop_privilege()?;
     Ok(caller)
 }
@@ -33,17 +68,44 @@ fn mention(out: &mut impl Write, copy: Option<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-pub fn install(out: &mut impl Write, Agent::Hermes: Agent) -> Result<()> {
-    let caller = as_caller()?;
-    let hermes = Hermes::of(&caller);
-    let copy = hermes.install()?;
-    writeln!(out, "The plugin is installed and enabled in {}.", hermes.home.display())?;
-    mention(out, copy)?;
-    Ok(writeln!(out, "Next: sudo {} run -- hermes", std::env::current_exe()?.display())?)
+pub fn install(out: &mut impl Write, &Options { agent, trust }: &Options) -> Result<()> {
+    ensure!(!trust || agent == Agent::Codex, "--trust is only for codex");
+    let (caller, observer) = (as_caller()?, env::current_exe()?);
+    if let Some(adapter) = agent.adapter() {
+        let mut settings = Settings::read(adapter.hooks_file(&caller))?;
+        settings.add_hooks(adapter, &observer)?;
+        settings.save()?;
+        writeln!(out, "The hooks are in {}.", settings.path.display())?;
+    } else {
+        let hermes = Hermes::of(&caller);
+        let copy = hermes.install()?;
+        writeln!(out, "The plugin is installed and enabled in {}.", hermes.home.display())?;
+        mention(out, copy)?;
+    }
+    if trust {
+        Server::start(&caller)?.trust_hooks()?;
+        writeln!(out, "Codex trusts them.")?;
+    } else if agent == Agent::Codex {
+        writeln!(
+            out,
+            "Codex skips them in silence until they are trusted: type /hooks in Codex, or run \
+             `observer install codex --trust`."
+        )?;
+    }
+    let program = agent.adapter().map_or("hermes", Adapter::program);
+    Ok(writeln!(out, "Next: sudo {} run -- {program}", observer.display())?)
 }
 
-pub fn uninstall(out: &mut impl Write, Agent::Hermes: Agent) -> Result<()> {
+pub fn uninstall(out: &mut impl Write, agent: Agent) -> Result<()> {
     let caller = as_caller()?;
+    if let Some(adapter) = agent.adapter() {
+        let mut settings = Settings::read(adapter.hooks_file(&caller))?;
+        if !settings.remove_hooks(adapter) {
+            return Ok(writeln!(out, "The hooks are not in {}.", settings.path.display())?);
+        }
+        settings.save()?;
+        return Ok(writeln!(out, "The hooks are removed from {}.", settings.path.display())?);
+    }
     let hermes = Hermes::of(&caller);
     if hermes.plugin() == Plugin::Missing {
         return Ok(writeln!(out, "The plugin is not installed in {}.", hermes.home.display())?);
@@ -51,4 +113,16 @@ pub fn uninstall(out: &mut impl Write, Agent::Hermes: Agent) -> Result<()> {
     let copy = hermes.uninstall()?;
     writeln!(out, "The plugin is removed from {}.", hermes.home.display())?;
     mention(out, copy)
+}
+
+/// An agent acts on a hook's output and status, so whatever happens there is none and it is 0.
+pub fn hook(agent: Agent) {
+    thread::spawn(|| {
+        thread::sleep(HOOK_PATIENCE);
+        process::exit(0);
+    });
+    if let Some(Err(error)) = agent.adapter().map(|adapter| agents::hook::run(adapter, io::stdin()))
+    {
+        super::say(format_args!("{error:#}"));
+    }
 }

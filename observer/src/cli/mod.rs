@@ -35,13 +35,13 @@ const RUN_FAILED: u8 = 125;
 #[derive(Parser)]
 #[command(name = "observer", version)]
 enum Command {
-    /// Put the observer's plugin into an agent
-    Install { agent: install::Agent },
-    /// Take the plugin out again
+    /// Put the observer's plugin or hooks into an agent
+    Install(install::Options),
+    /// Take them out again
     Uninstall { agent: install::Agent },
     /// Run a command, and watch everything that it starts
     Run(run::Options),
-    /// Watch every agent whose plugin reports in
+    /// Watch every agent that reports in
     Daemon(daemon::Options),
     /// Have the daemon watch a process that is already running
     Attach(daemon::AttachOptions),
@@ -68,6 +68,9 @@ enum Command {
     Doctor(doctor::Options),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Report the hook event on standard input. An agent runs this
+    #[command(hide = true)]
+    Hook { agent: install::Agent },
     /// Write the man pages into a folder
     #[command(hide = true)]
     ManPages { folder: PathBuf },
@@ -153,7 +156,8 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Trial => trial::run()?,
         Command::Completions { shell } => manual::completions(out, shell)?,
         Command::ManPages { folder } => manual::pages(&folder)?,
-        Command::Install { agent } => install::install(out, agent)?,
+        Command::Install(options) => install::install(out, &options)?,
+        Command::Hook { agent } => install::hook(agent),
         Command::Uninstall { agent } => install::uninstall(out, agent)?,
         Command::Sessions(options) => read::sessions(out, &options)?,
         Command::Why(options) => read::why(out, &options)?,

@@ -23,11 +23,12 @@ use super::{
     signals::{self, Signals},
 };
 use crate::{
+    agents,
     caller::Caller,
     intake::{
         self, SOCKET_VARIABLE,
         client::Client,
-        protocol::{self, Hello, Message, Reply},
+        protocol::{self, Message, Reply},
         request::{Ending, Request, Run},
     },
     name::Name,
@@ -61,6 +62,9 @@ pub struct Options {
     /// Exit with 3 if the command succeeds but there is a finding this severe, or a gap
     #[arg(long, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
+    /// Observe without the daemon, and take the agent's decision events on this loopback port
+    #[arg(long, value_name = "PORT")]
+    telemetry: Option<u16>,
     #[command(flatten)]
     sensor: sensor::Settings,
     #[arg(required = true, trailing_var_arg = true)]
@@ -108,6 +112,7 @@ impl Watcher {
     fn start(options: &Options) -> Result<Self> {
         if options.store.is_none()
             && options.sensor.sensor.is_none()
+            && options.telemetry.is_none()
             && let Some(daemon) = Client::to_daemon()?
         {
             return Ok(Self::Daemon(daemon));
@@ -124,6 +129,9 @@ impl Watcher {
         let listener = intake::listen(&socket)?;
         let recorder = Recorder::new(sensor, store, Incarnation::own(socket, false), None)?;
         tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
+        if let Some(port) = options.telemetry {
+            intake::telemetry::start(port, recorder.clone())?;
+        }
         let pump = recorder::pump(recorder.clone());
         tokio::task::spawn_local(async move {
             pump.await.inspect_err(|error| log::error!("cannot read the sensor: {error}"))
@@ -251,26 +259,6 @@ fn show_command(options: &Options, caller: &Caller, is_own_store: bool) -> Strin
 
 /// What an agent would say, had a person approved the command.
 fn as_call(caller: &Caller, argv: &[Name]) -> [Message; 2] {
-    let place = |name: &str, variable| {
-        (name.into(), caller.variable(variable).map(Name::of).into_iter().collect())
-    };
-    let proxies = ["http_proxy", "https_proxy", "all_proxy"]
-        .into_iter()
-        .flat_map(|name| [name.into(), name.to_uppercase()]);
-    let hello = Hello {
-        protocol: protocol::VERSION,
-        agent: "none".into(),
-        places: [
-            ("home".into(), vec![Name::of(caller.home())]),
-            place("temp", "TMPDIR"),
-            place("ssh_agent", "SSH_AUTH_SOCK"),
-        ]
-        .into(),
-        proxies: proxies
-            .filter_map(|name: String| Some(caller.variable(&name)?.to_str()?.into()))
-            .collect(),
-        ..Hello::default()
-    };
     let call = protocol::Call {
         id: THE_CALL.into(),
         agent_call_id: Some(THE_CALL.into()),
@@ -279,8 +267,8 @@ fn as_call(caller: &Caller, argv: &[Name]) -> [Message; 2] {
         thread: Some(nix::unistd::gettid().as_raw().cast_unsigned()),
         cwd: env::current_dir().ok().map(Name::of),
         command: Some(shell::quote(argv)),
-        decision: Decision { outcome: Outcome::Allowed, by: By::Person, detail: None },
+        decision: Decision::new(Outcome::Allowed, By::Person),
         ..protocol::Call::default()
     };
-    [Message::Hello(hello), Message::Call(Box::new(call))]
+    [Message::Hello(agents::hello("none", caller)), Message::Call(Box::new(call))]
 }

@@ -5,6 +5,7 @@ mod connection;
 mod lines;
 pub mod protocol;
 pub mod request;
+pub mod telemetry;
 
 use std::{
     collections::HashMap,

@@ -25,6 +25,8 @@ pub enum Message {
     },
     End {
         call: String,
+        #[serde(default)]
+        ran: bool,
     },
     Turn {
         conversation: Option<String>,
@@ -55,7 +57,7 @@ impl Message {
         match self {
             Self::Call(call) => Some((&call.id, true)),
             Self::Decision { call, .. }
-            | Self::End { call }
+            | Self::End { call, .. }
             | Self::Screening { call, .. }
             | Self::Ticket { call: Some(call), .. } => Some((call, false)),
             _ => None,
@@ -69,6 +71,8 @@ pub struct Hello {
     pub agent: String,
     pub agent_version: Option<String>,
     #[serde(default)]
+    pub hook: bool,
+    #[serde(default)]
     pub places: Places,
     #[serde(default)]
     pub proxies: Vec<String>,
@@ -78,6 +82,12 @@ pub struct Hello {
     pub models: Vec<String>,
     #[serde(default)]
     pub disabled_toolsets: Vec<String>,
+}
+
+impl Hello {
+    pub fn home(&self) -> Option<&Name> {
+        self.places.get("home")?.first()
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -105,6 +115,8 @@ pub struct Call {
     pub urls: Vec<Name>,
     #[serde(default)]
     pub service: Vec<Name>,
+    #[serde(default)]
+    pub any_service: bool,
     pub types_into: Option<String>,
     pub remote: Option<String>,
     #[serde(flatten)]
@@ -126,9 +138,18 @@ pub struct Reply {
     pub findings: Vec<Notice>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsettled: Vec<Unsettled>,
     /// To a [`Request`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<serde_json::Value>,
+}
+
+/// A call that is open, or that ended with no word of whether it was allowed.
+#[derive(Serialize, Deserialize)]
+pub struct Unsettled {
+    pub id: String,
+    pub ended: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use std::{
 use hashbrown::HashMap;
 
 use super::text::Text;
-use crate::record::{self, CallNumber, Decision, Exec, Mark, Outcome, Time};
+use crate::record::{self, CallNumber, Decision, Mark, Outcome, Time};
 
 const MAX_CALLS: usize = 4096;
 /// Of command text. What is read from it takes a few dozen times as much.
@@ -30,6 +30,8 @@ pub struct Call {
     pub decision: RefCell<Decision>,
     /// The latest calls that typed into its processes.
     pub typists: RefCell<Vec<Rc<Call>>>,
+    /// A child of the agent has been found to run it.
+    pub is_launched: Cell<bool>,
     /// It was open when its agent fell silent, so its end may never be heard.
     is_cut_off: Cell<bool>,
     /// The call that was already open on its thread.
@@ -47,6 +49,15 @@ impl Call {
 
     pub fn is_approved_by_person(&self) -> bool {
         self.decision.borrow().is_approved_by_person()
+    }
+
+    /// Takes a sign that it runs for the answer, where its agent said so. `Judge::announce_answer`
+    /// must follow.
+    pub fn begins_to_run(&self) {
+        let mut decision = self.decision.borrow_mut();
+        if let Some(by) = decision.if_run {
+            (decision.outcome, decision.by) = (Outcome::Allowed, by);
+        }
     }
 
     fn is_open_at(&self, time: Time) -> bool {
@@ -134,7 +145,8 @@ impl Calls {
             call.is_cut_off.set(true);
             let mut decision = call.decision.borrow_mut();
             if decision.outcome == Outcome::Pending {
-                *decision = Decision::default();
+                let if_run = decision.if_run.map(|_| record::By::Unknown);
+                *decision = Decision { if_run, ..Decision::default() };
             }
         }
     }
@@ -159,6 +171,7 @@ impl Calls {
             ended: Cell::new(None),
             decision,
             typists: RefCell::default(),
+            is_launched: Cell::new(false),
             is_cut_off: Cell::new(false),
             outer,
         });
@@ -229,17 +242,14 @@ impl Calls {
         })
     }
 
-    /// Binds an agent's child to the call whose text it carries, where its thread cannot tell.
-    pub fn owner_by_text(&self, mark: Mark, exec: &Exec) -> Option<Owner> {
-        let mut carried = self.by_number.values().filter(|call| {
+    /// The calls that were open at a fork, and whose thread says nothing.
+    pub fn unthreaded_at(&self, mark: Mark) -> impl Iterator<Item = &Rc<Call>> {
+        self.by_number.values().filter(move |call| {
             let record = call.record();
             (record.thread.is_none()
                 || (call.is_cut_off.get() && record.thread == Some(mark.thread)))
                 && record.agent == mark.agent
                 && call.is_open_at(mark.time)
-                && call.text.is_carried_by(exec)
-        });
-        let call = carried.next()?.clone();
-        Some(if carried.next().is_some() { Owner::Unknown } else { Owner::Call(call) })
+        })
     }
 }

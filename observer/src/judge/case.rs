@@ -35,6 +35,8 @@ pub struct Case<'a> {
     pub time: Time,
     /// The agent's own process did it.
     pub is_agent: bool,
+    /// It connects to the agent's own proxy.
+    pub is_relay: bool,
     /// No agent has reported at all.
     pub is_unreported: bool,
     /// Somebody may ask which rule came nearest, which takes a look at them all.

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     name::Name,
-    policy::{Act, is_listed},
-    record::{Action, Address, CallNumber, Created, Effect, Greeting, Mark, Outcome, Time},
+    policy::Act,
+    record::{Action, Address, Agent, CallNumber, Created, Effect, Greeting, Mark, Outcome, Time},
 };
 
 const MAX_OPEN_FINDINGS: usize = 64 * 1024;
@@ -25,7 +25,7 @@ pub struct Sighting {
     pub number: u64,
     pub time: Time,
     pub effect: Rc<Effect>,
-    process: Process,
+    pub process: Process,
     greeting: Option<Greeting>,
 }
 
@@ -45,14 +45,16 @@ impl Judge {
         self.effect_count += 1;
         let actor = &effect.actor;
         let agent = actor.mark.and_then(|mark| self.agents.get(&mark.agent));
-        let agent_name = agent.map_or("", |agent| &agent.name);
         let around = Surroundings {
             policy: &self.policy,
             calls: &self.calls,
             ledger: &self.ledger,
-            agent_name,
+            agent: agent.unwrap_or(&self.nobody),
         };
         let process = self.lineage.after(effect, &around);
+        if let (Action::Exec(_), Some(call)) = (&effect.action, process.owner.call()) {
+            self.announce_answer(call);
+        }
         let sighting = Sighting {
             number: self.effect_count,
             time,
@@ -117,24 +119,6 @@ impl Judge {
             }
         }
         let agent = reporter.or(self.latest_agent.as_ref()).cloned();
-        let host_names = match effect.action {
-            Action::Connect(Address::Inet(address)) => {
-                let is_proxy = agent.as_ref().is_some_and(|agent| {
-                    agent.is_proxy(address, &self.hosts.of(address.ip(), None, false))
-                });
-                self.hosts.of(address.ip(), greeting.as_ref(), is_proxy)
-            }
-            _ => Vec::new(),
-        };
-        if let Some(call) = self.served_call(&process, &effect, &host_names, time) {
-            process.take_owner(Owner::Call(call));
-            process.is_serving = true;
-        }
-        if let Some(file) = effect.action.file().filter(|_| effect.errno == 0)
-            && self.holds.awaits(&Hope::Rewritten(actor.pid, file.path.clone()))
-        {
-            self.ledger.keep_older(&file.path);
-        }
         let (is_unreported, agent) =
             (agent.is_none(), agent.unwrap_or_else(|| self.nobody.clone()));
         let index = self
@@ -142,26 +126,29 @@ impl Judge {
             .entry(agent.pid)
             .or_insert_with(|| Rc::new(Index::new(&self.policy, &agent)))
             .clone();
+        let sighting = Sighting { number, time, effect, process, greeting };
+        let is_relay = matches!(sighting.effect.action, Action::Connect(_)) && !is_agent && {
+            let case = self.case(&sighting, &agent, &index);
+            case.parts().iter().any(|part| case.first_rule(Table::Relay, part).is_some())
+        };
+        let host_names = self.host_names(&sighting, &agent, is_relay);
+        let sighting = self.served(sighting, &host_names);
+        let Sighting { effect, process, .. } = &sighting;
+        let actor = &effect.actor;
+        if let Some(file) = effect.action.file().filter(|_| effect.errno == 0)
+            && self.holds.awaits(&Hope::Rewritten(actor.pid, file.path.clone()))
+        {
+            self.ledger.keep_older(&file.path);
+        }
         let case = Case {
-            policy: &self.policy,
-            index: &index,
-            is_questioned: self.is_questioned,
-            ledger: &self.ledger,
-            refusals: &self.refusals,
-            modes: &self.modes,
-            hosts: &self.hosts,
             host_names: &host_names,
             is_unreported,
-            agent: &agent,
-            process: &process,
-            effect: &effect,
-            time,
             is_agent,
-            is_rewritten: false,
-            is_stand_in: false,
+            is_relay,
+            ..self.case(&sighting, &agent, &index)
         };
         let parts = case.parts();
-        let judged = describe(&case, &parts, number, &effect);
+        let judged = describe(&case, &parts, number, effect);
         let hope = hope_for(&case, &parts, &judged.ruling);
         let writer = Writer {
             call: case.call().map(Call::number),
@@ -180,9 +167,9 @@ impl Judge {
         }
         if effect.errno == 0 {
             if !self.holds.is_empty() {
-                self.settle_hopes(&effect, &parts, lands_on_named);
+                self.settle_hopes(effect, &parts, lands_on_named);
             }
-            self.update_ledger(&effect, &parts, writer);
+            self.update_ledger(effect, &parts, writer);
         }
         match hope {
             Some((hope @ Hope::Rewritten(pid, _), if_met)) => {
@@ -193,37 +180,41 @@ impl Judge {
         }
     }
 
-    /// A service's effects belong to the call that is open on it; of several, to one that names them.
-    /// So does the agent's own connection, from any thread, to a host that an open call names.
-    fn served_call(
-        &self,
-        process: &Process,
-        effect: &Effect,
-        host_names: &[String],
-        time: Time,
-    ) -> Option<Rc<Call>> {
-        let Owner::Nobody = process.owner else { return None };
-        let names_it = |call: &&Rc<Call>| match &effect.action {
-            Action::Connect(Address::Inet(address)) => {
-                call.text.writes.has_host(address.ip(), host_names)
+    fn case<'a>(&'a self, sighting: &'a Sighting, agent: &'a Agent, index: &'a Index) -> Case<'a> {
+        Case {
+            policy: &self.policy,
+            index,
+            is_questioned: self.is_questioned,
+            ledger: &self.ledger,
+            refusals: &self.refusals,
+            modes: &self.modes,
+            hosts: &self.hosts,
+            host_names: &[],
+            agent,
+            process: &sighting.process,
+            effect: &sighting.effect,
+            time: sighting.time,
+            is_unreported: false,
+            is_agent: false,
+            is_relay: false,
+            is_rewritten: false,
+            is_stand_in: false,
+        }
+    }
+
+    fn host_names(&mut self, sighting: &Sighting, agent: &Agent, is_relay: bool) -> Vec<String> {
+        let Action::Connect(Address::Inet(address)) = sighting.effect.action else { return vec![] };
+        match &sighting.greeting {
+            Some(Greeting::ProxyRequest(name)) if is_relay => {
+                self.hosts.note_relayed(name);
+                vec![name.clone()]
             }
-            action => {
-                effect.actor.mark.is_some()
-                    && action
-                        .file()
-                        .is_some_and(|file| call.text.writes.covering(&file.path).is_some())
+            _ if is_relay => Vec::new(),
+            greeting => {
+                let is_proxy = agent.is_proxy(address, &self.hosts.of(address.ip(), None, false));
+                self.hosts.of(address.ip(), greeting.as_ref(), is_proxy)
             }
-        };
-        let Some(mark) = effect.actor.mark else {
-            return self.calls.open_at(effect.actor.pid, time).find(names_it).cloned();
-        };
-        let root = process.image.as_ref()?.chain().last()?.exec()?;
-        let tools = process.branch.helper.get().map_or(&[][..], |helper| &helper.serves);
-        let is_served = |call: &&Rc<Call>| {
-            call.text.is_served_by(root) || is_listed(tools, &call.record().tool)
-        };
-        let open = || self.calls.open_at(mark.agent, time).filter(is_served);
-        open().find(names_it).or_else(|| open().next()).cloned()
+        }
     }
 
     fn settle_hopes(&mut self, effect: &Effect, parts: &[Part], lands_on_named: bool) {

@@ -16,6 +16,7 @@ const PATIENCE: Time = 2 * SECOND;
 pub struct Hosts {
     names: HashMap<IpAddr, Vec<String>>,
     resolved: HashSet<String>,
+    relayed: HashSet<String>,
 }
 
 impl Hosts {
@@ -30,6 +31,17 @@ impl Hosts {
             names.truncate(MAX_NAMES_OF_ADDRESS - 1);
             names.insert(0, answer.name.clone());
         }
+    }
+
+    pub fn note_relayed(&mut self, name: &str) {
+        if self.relayed.len() >= MAX_ADDRESSES {
+            self.relayed.clear();
+        }
+        self.relayed.insert(name.into());
+    }
+
+    pub fn was_relayed(&self, address: IpAddr, names: &[String]) -> bool {
+        names.iter().chain([&address.to_string()]).any(|name| self.relayed.contains(name))
     }
 
     pub fn was_resolved(&self, name: &str) -> bool {

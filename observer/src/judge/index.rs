@@ -19,6 +19,7 @@ pub enum Table {
     Permitted,
     Routine,
     Handoff,
+    Relay,
 }
 
 /// Positions in an index, in the policy's order.
@@ -43,6 +44,7 @@ impl Index {
             (Table::Permitted, &policy.permitted),
             (Table::Routine, &policy.routine),
             (Table::Handoff, &policy.handoff),
+            (Table::Relay, &policy.relay),
         ];
         let is_for_agent = |rule: &&Rc<Rule>| {
             rule.agent.as_ref().is_none_or(|name| *name == agent.name)

@@ -9,6 +9,7 @@ use std::{
 use hashbrown::HashMap;
 
 use super::{
+    binding::Launchers,
     calls::{Call, Calls, Owner},
     ledger::Ledger,
     program::{Evidence, Identity},
@@ -18,7 +19,7 @@ use crate::{
     name::Name,
     path,
     policy::{Helper, Policy, Role},
-    record::{Action, Actor, CallNumber, Effect, Exec, Mark, Time},
+    record::{Action, Actor, Agent, CallNumber, Effect, Exec, Mark, Time},
 };
 
 const MAX_PROCESSES: usize = 128 * 1024;
@@ -62,13 +63,17 @@ pub struct Branch {
     pub helper: OnceCell<Rc<Helper>>,
     /// The call's command has begun to run here.
     pub runs_command: Cell<bool>,
+    /// The child's next program is the first that tells what it is for.
+    is_setting_up: Cell<bool>,
+    /// The child gave its call's id, so it leads to that call's shell whatever its words.
+    has_call_id: Cell<bool>,
     /// The agent itself is installing this.
     pub package: OnceCell<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Standing {
-    /// The agent's child, before its first exec.
+    /// The agent's child, on its way to the call's shell.
     Fresh,
     /// The call's own shell, or a subshell of it.
     Shell,
@@ -144,6 +149,28 @@ impl Process {
         process
     }
 
+    /// Of an agent's child: a helper, or a call's command.
+    fn find_purpose(&mut self, actor: &Actor, exec: &Exec, launchers: Launchers, calls: &Calls) {
+        self.branch.root_own_id.set(actor.thread);
+        let helper = launchers.policy.helper_for(&launchers.agent.name, &exec.command_line());
+        let mark = actor.mark.filter(|_| matches!(self.owner, Owner::Nobody | Owner::Unreported));
+        let owner = mark.and_then(|mark| launchers.owner(calls, mark, exec, helper.is_some()));
+        if let Some(helper) = helper.filter(|_| owner.is_none()) {
+            if !helper.serves.is_empty() {
+                self.take_owner(Owner::Nobody);
+            }
+            self.branch.helper.get_or_init(|| helper.clone());
+            self.standing = Standing::Descendant;
+        } else if let Some(owner) = owner {
+            if let Some(call) = owner.call() {
+                call.is_launched.set(true);
+                call.begins_to_run();
+            }
+            self.branch.has_call_id.set(exec.call_id.is_some());
+            self.take_owner(owner);
+        }
+    }
+
     fn follow_tool(&mut self, program: &Identity) {
         let own =
             self.image.clone().map(|image| Tool { image, shown: self.standing == Standing::Shown });
@@ -159,12 +186,20 @@ impl Process {
         (self.lead, self.is_between) = (lead.filter(|_| is_helper), is_between);
     }
 
-    fn place_in_text(&mut self, call: &Call, exec: &Exec, program: &Identity) {
+    fn place_in_text(
+        &mut self,
+        call: &Call,
+        exec: &Exec,
+        program: &Identity,
+        launchers: Launchers,
+    ) {
         let text = &call.text;
         // A job's text may be passed on to a second shell, as in `nohup bash -c TEXT &`.
         let may_carry = self.standing == Standing::Fresh
             || (self.standing == Standing::Shell
-                && (program.is_shell || program.is(Role::Wrapper)));
+                && (program.is_shell
+                    || program.is(Role::Wrapper)
+                    || launchers.command_in(exec).is_some()));
         let is_carrier = may_carry && text.is_carried_by(exec);
         if is_carrier {
             self.standing = Standing::Fresh;
@@ -178,12 +213,7 @@ impl Process {
             (Standing::Shown, Some(wrapper)) if is_wrapped => {
                 text.find_wrapped(wrapper, exec, program)
             }
-            (_, Some(shim)) => text.find_behind(
-                shim,
-                self.image.as_ref().map(|image| &image.program),
-                exec,
-                program,
-            ),
+            (_, Some(shim)) => text.find_behind(shim, self.image.as_deref(), exec, program),
             _ => None,
         };
         if is_carrier || shown.is_some() {
@@ -200,6 +230,9 @@ impl Process {
             (None, Standing::Fresh) if program.is_shell => Standing::Shell,
             // A sandbox or `env` may stand between the agent and its shell.
             (None, Standing::Fresh) if is_carrier || program.is(Role::Wrapper) => Standing::Fresh,
+            (None, Standing::Fresh) if self.branch.has_call_id.get() && program.trusted => {
+                Standing::Fresh
+            }
             (None, Standing::Shell) => Standing::Step,
             (None, _) => Standing::Descendant,
         };
@@ -221,7 +254,7 @@ pub struct Surroundings<'a> {
     pub policy: &'a Policy,
     pub calls: &'a Calls,
     pub ledger: &'a Ledger,
-    pub agent_name: &'a str,
+    pub agent: &'a Agent,
 }
 
 impl Lineage {
@@ -296,29 +329,15 @@ impl Lineage {
     }
 
     fn exec(process: &mut Process, effect: &Rc<Effect>, exec: &Exec, around: &Surroundings) {
-        let is_first = process.standing == Standing::Fresh && process.image.is_none();
-        if is_first {
-            process.branch.root_own_id.set(effect.actor.thread);
-            // A script's interpreter is the kernel's doing, not the agent's.
-            let words =
-                exec.argv.iter().skip_while(|word| exec.script.is_some() && **word != exec.invoked);
-            let line = bstr::join(" ", words.map(|word| &**word));
-            let mut helpers = around.policy.helper.iter();
-            if let Some(helper) = helpers.find(|helper| {
-                helper.agent.as_ref().is_none_or(|agent| agent == around.agent_name)
-                    && helper.argv.0.is_match(&line)
-            }) {
-                if !helper.serves.is_empty() {
-                    process.take_owner(Owner::Nobody);
-                }
-                process.branch.helper.get_or_init(|| helper.clone());
-                process.standing = Standing::Descendant;
-            } else if let (Owner::Nobody | Owner::Unreported, Some(mark)) =
-                (&process.owner, effect.actor.mark)
-                && let Some(owner) = around.calls.owner_by_text(mark, exec)
-            {
-                process.take_owner(owner);
-            }
+        let launchers = Launchers { policy: around.policy, agent: around.agent };
+        let is_newborn = process.standing == Standing::Fresh && process.image.is_none();
+        let is_first = is_newborn
+            || (effect.actor.pid == process.branch.root && process.branch.is_setting_up.take());
+        let is_setup = is_newborn && exec.call_id.is_none() && launchers.is_setup(exec);
+        if is_setup {
+            process.branch.is_setting_up.set(true);
+        } else if is_first {
+            process.find_purpose(&effect.actor, exec, launchers, around.calls);
         }
         let call = process.owner.call().cloned();
         let ground = call.as_ref().map(|call| &call.text.ground);
@@ -330,7 +349,10 @@ impl Lineage {
         {
             return;
         }
-        let program = Identity::of(exec, &evidence);
+        let program = match launchers.built_in(exec) {
+            Some((word, first)) => Identity::standing_for(word, first, exec, around.policy),
+            None => Identity::of(exec, &evidence),
+        };
         // No shell stands between, so no call's text asked for it.
         let is_own_install = is_first
             && program.installs()
@@ -341,7 +363,8 @@ impl Lineage {
         }
         process.follow_tool(&program);
         match call.as_ref().filter(|_| !is_own_install) {
-            Some(call) => process.place_in_text(call, exec, &program),
+            Some(call) => process.place_in_text(call, exec, &program, launchers),
+            None if is_setup => {}
             None => process.standing = Standing::Descendant,
         }
         let implied = program.known.iter().flat_map(|known| &known.scripts);

@@ -1,5 +1,6 @@
 //! Records in, verdicts out. A pure function: no I/O, no clock, and no name of any agent or tool.
 
+mod binding;
 mod calls;
 mod case;
 mod effects;
@@ -14,6 +15,7 @@ mod naming;
 mod program;
 mod refusals;
 mod rules;
+mod serving;
 mod shown;
 mod table;
 mod targets;
@@ -129,9 +131,7 @@ impl Judge {
             Body::Silence { agent } => self.calls.fall_silent(*agent, *time),
             Body::Call(call) => self.add_call(call, *time),
             Body::Decision { call, decision } => self.decide(*call, decision),
-            Body::End { call } => {
-                self.calls.get(*call).into_iter().for_each(|call| call.ended.set(Some(*time)));
-            }
+            Body::End { call, ran } => self.end(*call, *ran, *time),
             Body::Turn { conversation } => {
                 self.refusals.lapse_those_by(By::Timeout, self.calls.family_of(conversation));
             }
@@ -229,8 +229,38 @@ impl Judge {
 
     fn decide(&mut self, number: CallNumber, decision: &Decision) {
         if let Some(call) = self.calls.get(number).cloned() {
-            let previous = call.decision.replace(decision.clone());
+            let mut decision = decision.clone();
+            // What has begun was allowed: the prompt is for a second try, or was told late.
+            if call.is_launched.get() && decision.if_run.is_some() {
+                decision.outcome = Outcome::Allowed;
+                self.outputs.push(Output::Answer(number, decision.clone()));
+            }
+            let previous = call.decision.replace(decision);
             self.note_decision(&call, previous.outcome == Outcome::Refused);
+        }
+    }
+
+    fn end(&mut self, number: CallNumber, ran: bool, time: Time) {
+        let Some(call) = self.calls.get(number).cloned() else { return };
+        call.ended.set(call.ended.get().or(Some(time)));
+        let Decision { outcome, if_run, .. } = *call.decision.borrow();
+        if ran {
+            call.begins_to_run();
+            self.announce_answer(&call);
+        } else if outcome == Outcome::Pending && if_run.is_some() {
+            // Its prompt is closed, and that is all that is known.
+            call.decision.borrow_mut().outcome = Outcome::Unknown;
+            self.outputs.push(Output::Answer(number, call.decision.borrow().clone()));
+        }
+    }
+
+    fn announce_answer(&mut self, call: &calls::Call) {
+        let mut decision = call.decision.borrow_mut();
+        if decision.outcome == Outcome::Allowed && decision.if_run == Some(decision.by) {
+            decision.if_run = None;
+            self.outputs.push(Output::Answer(call.number(), decision.clone()));
+            drop(decision);
+            self.note_decision(call, false);
         }
     }
 

@@ -94,6 +94,16 @@ impl Identity {
         identity
     }
 
+    /// An executable that does the work of the program `word`.
+    pub fn standing_for(word: &str, first_argument: usize, exec: &Exec, policy: &Policy) -> Self {
+        let path = exec.file.path.clone();
+        let mut identity =
+            Self { word: word.into(), path, first_argument, trusted: true, ..Self::default() };
+        identity.take_name(word.as_bytes(), policy);
+        identity.read_arguments(exec, first_argument);
+        identity
+    }
+
     /// The same script, now that its launcher has started the interpreter.
     pub fn continued_by(&self, exec: &Exec, previous: &Exec, evidence: &Evidence) -> bool {
         self.is_launcher

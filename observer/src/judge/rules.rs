@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     path,
-    policy::{Act, Pattern, Role, Rule, Scope, is_listed},
+    policy::{Act, Host, Pattern, Role, Rule, Scope, is_listed},
 };
 
 /// The first condition of a rule that does not hold. A later one means a nearer miss.
@@ -127,6 +127,7 @@ impl Case<'_> {
             "agent" => self.is_agent || process.is_front_end(),
             "call" => !self.is_agent && process.owner.call().is_some(),
             "service" => !self.is_agent && (process.is_serving || process.owner.call().is_none()),
+            "launcher" => process.standing == Standing::Fresh,
             "step" => process.standing == Standing::Step,
             "no-call" => !self.is_agent && process.owner.call().is_none(),
             "shell" => {
@@ -147,10 +148,11 @@ impl Case<'_> {
             return true;
         }
         if let Some(address) = part.address {
-            return rule
-                .hosts
-                .iter()
-                .any(|host| host.matches(address, self.host_names, self.effect, self.agent));
+            return rule.hosts.iter().any(|host| match host {
+                Host::Relayed => self.hosts.was_relayed(address.ip(), self.host_names),
+                Host::Loopback if self.is_relay => false,
+                _ => host.matches(address, self.host_names, self.effect, self.agent),
+            });
         }
         let scope = self.scope(part);
         let matches = |patterns: &[Pattern]| {

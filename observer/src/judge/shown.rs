@@ -1,9 +1,12 @@
 //! Which of a text's commands a process is, and what its words name.
 
+use std::rc::Rc;
+
 use bstr::ByteSlice;
 use hashbrown::HashSet;
 
 use super::{
+    lineage::Image,
     program::Identity,
     targets::{Sight, Targets},
     text::Text,
@@ -34,6 +37,8 @@ pub struct Shown {
     /// For a wrapper: it runs its command on what lies under its operands, put in place of this.
     searches: bool,
     placeholder: Option<Name>,
+    /// The shown wrapper that started it.
+    wrapper: Option<Rc<Shown>>,
     /// Its words are part of code that a person approved, or it was given such code.
     pub is_code: bool,
     pub code: Targets,
@@ -81,7 +86,12 @@ impl Text {
     }
 
     /// Finds the exec among the later words of a shown wrapper's command.
-    pub fn find_wrapped(&self, wrapper: &Shown, exec: &Exec, program: &Identity) -> Option<Shown> {
+    pub fn find_wrapped(
+        &self,
+        wrapper: &Rc<Shown>,
+        exec: &Exec,
+        program: &Identity,
+    ) -> Option<Shown> {
         let arguments = exec.argv.get(program.first_argument..).filter(|_| !exec.argv_cut)?;
         let words = &self.script.commands.get(wrapper.command)?.words;
         let mut budget = MATCH_BUDGET;
@@ -107,18 +117,27 @@ impl Text {
         for (root, sight) in roots {
             shown.operands.add_real(root.into(), sight);
         }
-        Some(shown)
+        Some(Shown { wrapper: Some(wrapper.clone()), ..shown })
     }
 
     /// A shim or a wrapper script has started the real program of the name that the text shows.
     pub fn find_behind(
         &self,
         shim: &Shown,
-        parent: Option<&Identity>,
+        before: Option<&Image>,
         exec: &Exec,
         program: &Identity,
     ) -> Option<Shown> {
+        let parent = before.map(|image| &image.program);
+        let given = before.and_then(|image| image.exec()?.argv.get(image.program.first_argument..));
+        let is_passed_on = given.is_some() && given == exec.argv.get(program.first_argument..);
         let words = self.script.commands.get(shim.command)?.words.get(shim.first_word..)?;
+        // A stand-in that the agent put on the `PATH` passes on what the wrapper gave it.
+        if let Some(wrapper) = shim.wrapper.as_ref().filter(|_| is_passed_on)
+            && let Some(shown) = self.find_wrapped(wrapper, exec, program)
+        {
+            return Some(shown);
+        }
         let only_removes = |program: &Identity| {
             program.known.as_ref().is_some_and(|known| known.roles == [Role::Remover])
         };
@@ -209,7 +228,10 @@ impl Text {
         // A searcher then begins with a flag; any other has no word but its subcommand.
         let has_no_path = program.plain_words <= usize::from(!program.is(Role::Wrapper))
             || (program.is(Role::Wrapper)
-                && exec.argv.get(1).is_some_and(|word| word.starts_with(b"-")));
+                && exec
+                    .argv
+                    .get(program.first_argument)
+                    .is_some_and(|word| word.starts_with(b"-")));
         if removes && has_no_path && known.is_some_and(|known| known.defaults_to_cwd) {
             operands.add_literal(folder.as_ref(), b".", ground);
         }
@@ -221,6 +243,7 @@ impl Text {
             removes,
             searches: program.is(Role::Wrapper) && program.is(Role::Remover),
             placeholder: program.placeholder.clone(),
+            wrapper: None,
             is_code: command.is_code,
             code,
         }

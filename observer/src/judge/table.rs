@@ -134,6 +134,9 @@ impl Case<'_> {
             }
             Outcome::Allowed => {}
         }
+        if self.is_relay && self.host_names.is_empty() && !self.effect.failed() {
+            return Ruling::gap("the agent's proxy hid where a connection led");
+        }
         if let Some(ruling) = self.circumvention(call, part).or_else(|| self.breach_of_mode(part)) {
             return ruling;
         }

@@ -32,7 +32,7 @@ pub struct Text {
     pub documents: Targets,
 }
 
-fn unquote(text: &[u8]) -> Vec<u8> {
+pub fn unquote(text: &[u8]) -> Vec<u8> {
     text.iter().copied().filter(|byte| !b"'\"\\".contains(byte)).collect()
 }
 
@@ -92,7 +92,7 @@ impl Text {
                 .or_default()
                 .push(number);
         }
-        let unquoted = unquote(call.command.as_deref().unwrap_or_default().trim());
+        let unquoted = unquote(call.command.as_deref().unwrap_or_default()).trim().into();
         Self {
             ground,
             script,
@@ -105,6 +105,10 @@ impl Text {
             code,
             documents,
         }
+    }
+
+    pub fn unquoted(&self) -> &[u8] {
+        &self.unquoted
     }
 
     /// Whether the exec started the service that this call is made of.

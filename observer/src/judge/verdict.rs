@@ -15,6 +15,8 @@ use crate::{
 pub enum Output {
     /// A call was announced. With the reason why its text names nothing, if so.
     Call(Rc<record::Call>, Option<Unreadable>),
+    /// What became of a decision that the agent left open.
+    Answer(CallNumber, Decision),
     Effect(Box<Judged>),
     Gap(Gap),
     Exit {

@@ -29,9 +29,11 @@ impl Policy {
             permitted: rules(&self.permitted),
             routine: rules(&self.routine),
             handoff: rules(&self.handoff),
+            relay: rules(&self.relay),
             system: rules(&self.system),
             program: only(&self.program, |program| program.id == id),
             helper: only(&self.helper, |helper| helper.id == id),
+            launcher: only(&self.launcher, |launcher| launcher.id == id),
             ..Self::default()
         };
         alone.to_toml().unwrap_or_default()

@@ -21,6 +21,8 @@ pub enum Host {
     Endpoints,
     /// No name is known, and nothing reached it: the attempt failed, or only chose a datagram's route.
     Probe,
+    /// A tool has asked the agent's own proxy for it.
+    Relayed,
     /// It may begin with `*.`.
     #[strum(to_string = "{0}")]
     Name(String),
@@ -31,6 +33,7 @@ pub enum Host {
 }
 
 impl Host {
+    /// What depends on a relay is left to the judge.
     pub fn matches(
         &self,
         address: SocketAddr,
@@ -41,6 +44,7 @@ impl Host {
         let host = address.ip();
         match self {
             Self::Any => true,
+            Self::Relayed => false,
             Self::Loopback => {
                 (host.is_loopback() || host.is_unspecified()) && !agent.is_proxy(address, &[])
             }
@@ -85,6 +89,7 @@ impl TryFrom<String> for Host {
             "loopback" | "localhost" => Ok(Self::Loopback),
             "model" => Ok(Self::Model),
             "endpoints" => Ok(Self::Endpoints),
+            "relayed" => Ok(Self::Relayed),
             "probe" => Ok(Self::Probe),
             name if is_name(name.strip_prefix("*.").unwrap_or(name)) => {
                 Ok(Self::Name(name.to_ascii_lowercase()))

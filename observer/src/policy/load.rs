@@ -16,15 +16,18 @@ use serde::{Deserialize, Serialize};
 use super::{Act, Policy, Rule};
 use crate::name::Inert;
 
-const DOERS: [&str; 6] = ["agent", "call", "shell", "step", "service", "no-call"];
+const DOERS: [&str; 7] = ["agent", "call", "launcher", "shell", "step", "service", "no-call"];
 const MAX_FILE: u64 = 1 << 20;
-const BUILT_IN: [(&str, &str); 7] = [
+const BUILT_IN: [(&str, &str); 10] = [
     ("programs.toml", include_str!("../../policy/programs.toml")),
     ("protected.toml", include_str!("../../policy/protected.toml")),
     ("routine.toml", include_str!("../../policy/routine.toml")),
     ("tools.toml", include_str!("../../policy/tools.toml")),
     ("modes.toml", include_str!("../../policy/modes.toml")),
     ("hermes.toml", include_str!("../../policy/hermes.toml")),
+    ("claude-code.toml", include_str!("../../policy/claude-code.toml")),
+    ("codex.toml", include_str!("../../policy/codex.toml")),
+    ("agents.toml", include_str!("../../policy/agents.toml")),
     ("guards.toml", include_str!("../../policy/guards.toml")),
 ];
 
@@ -153,12 +156,19 @@ impl Policy {
             (&mut self.permitted, &layer.permitted),
             (&mut self.routine, &layer.routine),
             (&mut self.handoff, &layer.handoff),
+            (&mut self.relay, &layer.relay),
             (&mut self.system, &layer.system),
         ] {
             overlay(ours, theirs, |rule| replaced.contains(&*rule.id));
         }
         overlay(&mut self.program, &layer.program, |program| replaced.contains(&*program.id));
         overlay(&mut self.helper, &layer.helper, |helper| replaced.contains(&*helper.id));
+        overlay(&mut self.launcher, &layer.launcher, |launcher| replaced.contains(&*launcher.id));
+        if let Some((id, cause)) =
+            layer.launcher.iter().find_map(|own| Some((&own.id, own.flaw()?)))
+        {
+            return Err(mistake_at(id, format!("`{id}` {cause}")));
+        }
         self.require = layer.require.or(self.require);
         self.offline = layer.offline.or(self.offline);
         self.remove.extend(layer.remove.iter().cloned());

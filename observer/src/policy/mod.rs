@@ -19,7 +19,7 @@ pub use self::{
     host::Host,
     load::{PolicyFile, chosen, file_owned_by, read, user_file},
     pattern::{Pattern, Scope},
-    program::{Helper, Program, Role, is_listed, matches_name},
+    program::{Helper, Launcher, Program, Role, is_listed, matches_name},
     rule::{Act, Rule, Severity},
 };
 
@@ -47,6 +47,9 @@ pub struct Policy {
     pub routine: Vec<Rc<Rule>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub handoff: Vec<Rc<Rule>>,
+    /// Connections to the agent's own proxy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub relay: Vec<Rc<Rule>>,
     /// Folders that are never a workspace.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub system: Vec<Rc<Rule>>,
@@ -54,6 +57,8 @@ pub struct Policy {
     pub program: Vec<Rc<Program>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub helper: Vec<Rc<Helper>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub launcher: Vec<Rc<Launcher>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +75,7 @@ impl Policy {
             &self.permitted,
             &self.routine,
             &self.handoff,
+            &self.relay,
             &self.system,
         ]
         .into_iter()
@@ -83,7 +89,21 @@ impl Policy {
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         let rules = self.rules().map(|rule| &*rule.id);
         let programs = self.program.iter().map(|program| &*program.id);
-        rules.chain(programs).chain(self.helper.iter().map(|helper| &*helper.id))
+        let helpers = self.helper.iter().map(|helper| &*helper.id);
+        rules.chain(programs).chain(helpers).chain(self.launcher.iter().map(|own| &*own.id))
+    }
+
+    /// The helper that a child of the agent is, by its command line.
+    pub fn helper_for(&self, agent: &str, line: &[u8]) -> Option<&Rc<Helper>> {
+        self.helper.iter().find(|helper| {
+            helper.agent.as_ref().is_none_or(|own| own == agent) && helper.argv.0.is_match(line)
+        })
+    }
+
+    /// The variable by which the agent tells a child its call's id.
+    pub fn call_variable(&self, agent: &str) -> Option<&str> {
+        let own = self.launcher.iter().filter(|launcher| launcher.agent == agent);
+        own.filter_map(|launcher| launcher.variable.as_deref()).next_back()
     }
 
     /// Later entries, which are the user's, win.

@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::Clue;
 use crate::{name::Name, path, record::Agent};
 
-const PLACES: [&str; 9] = [
+const PLACES: [&str; 10] = [
     "home",
     "temp",
     "config",
     "state",
     "agent_home",
     "agent_code",
+    "project",
     "ssh_agent",
     "observer",
     "observer_socket",

@@ -1,4 +1,6 @@
-//! What is known about a program, and how an agent's own helper processes are recognised.
+//! What is known about a program, and how an agent's children are recognised.
+
+use std::collections::BTreeMap;
 
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
@@ -108,6 +110,56 @@ pub struct Helper {
     /// Started outside any call, it is more of the agent, and may report.
     #[serde(default, skip_serializing_if = "is_false")]
     pub front_end: bool,
+    /// It is the agent's hook, and may report for it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub reports: bool,
+}
+
+/// How an agent's direct child shows which call it runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Launcher {
+    pub id: String,
+    #[serde(default)]
+    pub reason: String,
+    pub agent: String,
+    /// Matched without quotes and backslashes. Its group `command` is the call's text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub argv: Option<Expression>,
+    /// Holds the id that the agent gave the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variable: Option<String>,
+    /// A child with these arguments is given that variable only for its next program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<Expression>,
+    /// Words that its shell turns into the agent's own executable, with the arguments that it puts
+    /// in their place.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub built_in: BTreeMap<String, Vec<String>>,
+}
+
+impl Launcher {
+    /// What the sensor can compare.
+    const MAX_VARIABLE: usize = 31;
+
+    pub(super) fn flaw(&self) -> Option<&'static str> {
+        let has_command =
+            |argv: &Expression| argv.0.capture_names().any(|name| name == Some("command"));
+        let is_name = |name: &String| {
+            (1..=Self::MAX_VARIABLE).contains(&name.len())
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
+        match (&self.argv, &self.variable) {
+            (None, None) => Some("needs `argv` or `variable`"),
+            (Some(argv), _) if !has_command(argv) => {
+                Some("needs a group `(?<command>…)` in `argv`")
+            }
+            (_, Some(name)) if !is_name(name) => {
+                Some("needs a `variable` of up to 31 letters, digits and underscores")
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -16,6 +16,8 @@ pub struct Agent {
     pub pid: u32,
     pub name: String,
     pub version: String,
+    /// Its hooks report for it.
+    pub by_hooks: bool,
     /// What `~` expands to. `places` has its real path.
     pub home: Name,
     pub places: Places,
@@ -59,6 +61,8 @@ pub struct Call {
     pub urls: Vec<Name>,
     /// How the command line of the long-lived process that does its work ends.
     pub service: Vec<Name>,
+    /// One such process does its work, and the agent does not say which.
+    pub any_service: bool,
     pub types_into: Option<CallNumber>,
     pub decision: Decision,
     /// On the way to the paths in its text.
@@ -74,9 +78,20 @@ pub struct Decision {
     pub by: By,
     #[serde(skip_serializing_if = "is_default")]
     pub detail: Option<String>,
+    /// The answer will not be told, but if the call runs it was allowed by this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub if_run: Option<By>,
 }
 
 impl Decision {
+    pub fn new(outcome: Outcome, by: By) -> Self {
+        Self { outcome, by, ..Self::default() }
+    }
+
+    pub fn noting(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+
     pub fn is_approved_by_person(&self) -> bool {
         self.outcome == Outcome::Allowed && self.by == By::Person
     }

@@ -123,6 +123,18 @@ pub struct Exec {
     pub fileless: bool,
     pub gains_privilege: bool,
     pub in_virtualenv: bool,
+    /// From the environment of an agent's direct child, where its profile names a variable.
+    #[serde(skip_serializing_if = "is_default")]
+    pub call_id: Option<String>,
+}
+
+impl Exec {
+    /// Its arguments, joined by spaces. A script's interpreter is the kernel's doing, and left out.
+    pub fn command_line(&self) -> Vec<u8> {
+        let words =
+            self.argv.iter().skip_while(|word| self.script.is_some() && **word != self.invoked);
+        bstr::join(" ", words.map(|word| &**word))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

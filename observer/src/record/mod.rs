@@ -34,7 +34,7 @@ pub enum Body {
     /// In force from here on.
     Policy(Rc<Policy>),
     Agent(Rc<Agent>),
-    /// The agent's connection closed while it was still running.
+    /// The agent's connection closed while it was still running, or its hook said nothing.
     Silence {
         agent: u32,
     },
@@ -45,6 +45,9 @@ pub enum Body {
     },
     End {
         call: CallNumber,
+        /// The agent says that the call did run.
+        #[serde(default, skip_serializing_if = "is_default")]
+        ran: bool,
     },
     Turn {
         conversation: String,

@@ -1,15 +1,15 @@
 //! Takes up processes that are already running: an agent that reports in, a tree that a user
 //! attaches, and the sessions of a daemon that stopped.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
+use hashbrown::HashSet;
 
 use super::{Peer, Recorder, session::Session};
 use crate::{
     clock,
+    intake::protocol::Hello,
     name::Name,
-    policy::{self, PolicyFile},
+    policy::{self, Policy, PolicyFile},
     process::{self, Entry},
     record::{Actor, Body, Cause, Gap, Mark, Record},
     replay,
@@ -45,11 +45,11 @@ impl Recorder {
         is_adopted
     }
 
-    /// Returns how many there were.
-    fn adopt_descendants(&mut self, tree: Tree, roots: &[u32], user: u32) -> u64 {
-        let mut total = 0;
+    /// Returns them, each after its parent.
+    fn adopt_descendants(&mut self, tree: Tree, roots: &[u32], user: u32) -> Vec<Entry> {
+        let mut adopted = Vec::new();
         for _ in 0..MAX_ROUNDS {
-            let before = total;
+            let before = adopted.len();
             for entry in process::descendants(roots) {
                 let Some((_, parent)) =
                     self.sensor.actor(entry.parent).filter(|(own, _)| *own == tree)
@@ -68,34 +68,46 @@ impl Recorder {
                 let is_theirs = entry.pid != std::process::id()
                     && (user == 0 || process::owner(entry.pid) == Some(user));
                 match self.sensor.actor(entry.pid) {
-                    None => total += u64::from(is_theirs && self.adopt_stranger(tree, entry, mark)),
+                    None if is_theirs && self.adopt_stranger(tree, entry, mark) => {
+                        adopted.push(entry)
+                    }
                     // Forked before its parent reported in. Unmarked, it could pass for an agent too.
                     Some((own, actor)) if own == tree && actor.mark.is_none() => {
                         self.sensor.mark(entry.pid, mark)
                     }
-                    Some(_) => {}
+                    _ => {}
                 }
             }
-            if total == before {
+            if adopted.len() == before {
                 break;
             }
         }
-        total
+        adopted
     }
 
-    pub(super) fn adopt_agent(&mut self, peer: &Peer, home: Option<&Name>) -> Result<Tree> {
+    pub(super) fn adopt_agent(&mut self, peer: &Peer, hello: &Hello) -> Result<Tree> {
         let tree = match self.sensor.member(peer.pid) {
             Some(member) if member.role & role::MARKS != 0 => return Ok(member.tree),
             Some(member) => member.tree,
-            None => self.open_for_agent(peer, home.map(Name::as_path))?,
+            None => self.open_for_agent(peer, hello.home())?,
         };
         self.sensor.mark_children(peer.pid)?;
         // A `run` is no agent's process: it only speaks for its command.
-        let earlier = if peer.runs.is_some() {
-            0
-        } else {
-            self.adopt_descendants(tree, &[peer.pid], peer.uid)
-        };
+        let roots = if peer.runs.is_some() { vec![] } else { vec![peer.pid] };
+        let adopted = self.adopt_descendants(tree, &roots, peer.uid);
+        // What its profile knows as plumbing, its first hook too, is part of its start-up.
+        let (policy, mut plumbing) = (self.session(tree)?.policy.clone(), HashSet::new());
+        for entry in &adopted {
+            let helper = || policy.helper_for(&hello.agent, &process::command_line(entry.pid));
+            if plumbing.contains(&entry.parent)
+                || (hello.hook
+                    && entry.parent == peer.pid
+                    && (helper().is_some() || Entry::of(entry.pid).is_none()))
+            {
+                plumbing.insert(entry.pid);
+            }
+        }
+        let earlier = (adopted.len() - plumbing.len()) as u64;
         if earlier > 0 {
             let detail = format!(
                 "the agent had started {} before it reported in",
@@ -106,14 +118,22 @@ impl Recorder {
         Ok(tree)
     }
 
-    fn open_for_agent(&mut self, peer: &Peer, home: Option<&Path>) -> Result<Tree> {
+    /// The user's own file, once it is known to hold no mistake.
+    fn policy_file(&self, home: Option<&Name>, user: u32) -> Result<Option<PolicyFile>> {
+        let file = home.map_or(Ok(None), |home| policy::file_owned_by(home.as_path(), user))?;
+        Policy::clone(&self.policy).under(file.as_ref()).map(|_| file)
+    }
+
+    pub(super) fn policy_of_user(&self, home: Option<&Name>, user: u32) -> Policy {
+        let (file, own) = (self.policy_file(home, user).unwrap_or_default(), &*self.policy);
+        own.clone().under(file.as_ref()).unwrap_or_else(|_| own.clone())
+    }
+
+    fn open_for_agent(&mut self, peer: &Peer, home: Option<&Name>) -> Result<Tree> {
         let entry = Entry::of(peer.pid)
             .context("the process is gone, or outside the daemon's pid namespace")?;
-        let file = home.map_or(Ok(None), |home| policy::file_owned_by(home, peer.uid));
         // A mistake in the user's file must not leave their agent unwatched.
-        let checked = file.and_then(|file| {
-            policy::Policy::clone(&self.policy).under(file.as_ref()).map(|_| file)
-        });
+        let checked = self.policy_file(home, peer.uid);
         let tree = self.open(
             process::argv(peer.pid),
             peer.pid,
@@ -148,7 +168,7 @@ impl Recorder {
         ensure!(self.sensor.member(pid).is_none(), "process {pid} is being watched already");
         let tree = self.open(process::argv(pid), pid, owner, policy)?;
         ensure!(self.adopt_stranger(tree, entry, None), "process {pid} has ended");
-        let total = 1 + self.adopt_descendants(tree, &[pid], peer.uid);
+        let total = 1 + self.adopt_descendants(tree, &[pid], peer.uid).len() as u64;
         let session = self.session(tree)?;
         let detail =
             format!("{} had been running before the observer attached", count(total, "process"));
@@ -180,7 +200,7 @@ impl Recorder {
             self.store.masking_key(listing)?,
         );
         replay::records(&mut &self.store, listing, &mut 1, |record| {
-            session.take_in(&record);
+            session.recall(&record);
             Ok(())
         })?;
         let stopped = session.latest;
@@ -194,11 +214,11 @@ impl Recorder {
         } else {
             "the machine went down before the session ended".into()
         };
-        session.add(&Record(stopped, Body::Gap(Gap::new(Cause::Interrupted, detail))));
+        session.add(Record(stopped, Body::Gap(Gap::new(Cause::Interrupted, detail))));
         let mut agents: Vec<_> = session.agents.keys().copied().collect();
         agents.sort_unstable();
         for &agent in &agents {
-            session.add(&Record(stopped, Body::Silence { agent }));
+            session.add(Record(stopped, Body::Silence { agent }));
         }
 
         let (tree, user, watched) = (self.new_tree()?, session.user(), session.live.clone());
@@ -209,7 +229,7 @@ impl Recorder {
             if listing.recorder.is_of_this_boot() && self.adopt(tree, actor, role) {
                 roots.push(pid);
             } else {
-                self.session(tree)?.add(&Record(stopped, Body::Exit { pid }));
+                self.session(tree)?.add(Record(stopped, Body::Exit { pid }));
             }
         }
         self.adopt_descendants(tree, &roots, user);

@@ -75,6 +75,7 @@ impl Draft {
             deletes: call.deletes.into_iter().take(MAX_NAMED_PATHS).collect(),
             urls: call.urls.into_iter().take(MAX_NAMED_PATHS).collect(),
             service: call.service,
+            any_service: call.any_service,
             types_into,
             decision: tidied(&call.decision, &mut masker),
             id: call.id,

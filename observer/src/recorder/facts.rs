@@ -64,6 +64,7 @@ pub fn agent(pid: u32, hello: Hello, own_places: &Places, policy: &Policy) -> Ag
         pid,
         name: hello.agent,
         version: hello.agent_version.unwrap_or_default(),
+        by_hooks: hello.hook,
         home,
         places,
         links: Links::new(),

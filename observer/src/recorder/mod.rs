@@ -1,8 +1,10 @@
 //! Merges what the kernel saw and what agents said into one ordered stream for each session.
 
 mod adopt;
+mod backlog;
 mod draft;
 mod facts;
+mod hooks;
 mod reports;
 mod requests;
 mod session;
@@ -21,7 +23,7 @@ use crate::{
     policy::{Policy, PolicyFile},
     process::{self, Incarnation},
     readiness,
-    record::{Body, Cause, Gap, Start},
+    record::{Body, Cause, Gap, Start, Time},
     report::{Report, count},
     secrets::Key,
     sensor::{self, Sensor, Tree},
@@ -48,6 +50,8 @@ pub struct Recorder {
     own_files: Vec<PathBuf>,
     sessions: HashMap<Tree, Session>,
     last_tree: Tree,
+    /// Agents may send their decisions after the fact.
+    pub hears_telemetry: bool,
     /// Counts the writes to the store.
     changes: watch::Sender<u64>,
 }
@@ -64,6 +68,11 @@ pub struct Peer {
 enum Standing {
     Stranger,
     Agent(Tree),
+    Hook {
+        tree: Tree,
+        agent: u32,
+        began: Time,
+    },
     /// An agent started it. With the ids of the calls that it announced, which are its own affair.
     Nested(HashSet<String>),
     /// Its `hello` could not be served just now.
@@ -76,7 +85,16 @@ impl Peer {
     }
 
     pub fn is_agent(&self) -> bool {
-        matches!(self.standing, Standing::Agent(_))
+        self.speaks_for().is_some()
+    }
+
+    /// The agent whose reports it makes.
+    fn speaks_for(&self) -> Option<(Tree, u32)> {
+        match self.standing {
+            Standing::Agent(tree) => Some((tree, self.pid)),
+            Standing::Hook { tree, agent, .. } => Some((tree, agent)),
+            _ => None,
+        }
     }
 
     pub fn is_nested(&self) -> bool {
@@ -115,6 +133,7 @@ impl Recorder {
             own_files,
             sessions: HashMap::new(),
             last_tree: 0,
+            hears_telemetry: false,
             changes,
         })))
     }
@@ -267,6 +286,8 @@ impl Recorder {
 
     /// The sessions stay unfinished, for the next daemon to take up.
     pub fn stop(&mut self) {
+        self.catch_up();
+        self.sessions.values_mut().for_each(Session::clear_backlog);
         self.tick();
     }
 }
@@ -327,7 +348,7 @@ pub fn body_of(
         Message::Decision { decision, .. } => {
             Body::Decision { call: number - 1, decision: draft::tidied(&decision, &mut masker) }
         }
-        Message::End { .. } => Body::End { call: number - 1 },
+        Message::End { ran, .. } => Body::End { call: number - 1, ran },
         Message::Mode(change) => Body::Mode(Rc::new(change)),
         _ => return None,
     })

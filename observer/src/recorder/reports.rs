@@ -23,7 +23,7 @@ use crate::{
     sensor::Tree,
 };
 
-const NESTED: &str = "an agent started this process, so its reports explain nothing";
+pub(super) const NESTED: &str = "an agent started this process, so its reports explain nothing";
 const MAX_NESTED_CALLS: usize = 4096;
 const MAX_NOTICES: usize = 20;
 
@@ -53,19 +53,24 @@ impl Recorder {
             }
             _ => {}
         }
-        let tree = self.believe(peer, message.claim())?;
+        let (tree, agent) = self.believe(peer, message.claim())?;
         let session = self.sessions.get_mut(&tree).context("its session has ended")?;
         let mut reply = Reply::done();
         match message {
             Message::Decision { call, decision } => {
-                let call = session.calls.get(peer.pid, &call).context("no such call")?;
+                let call = session.calls.get(agent, &call).context("no such call")?;
                 let decision = tidied(&decision, &mut session.masker);
-                session.add_now(Body::Decision { call, decision });
+                // An agent need not wait for a hook, and tells of a refusal only afterwards.
+                if let Standing::Hook { began, .. } = peer.standing {
+                    session.backdate(call, decision, began);
+                } else {
+                    session.add_now(Body::Decision { call, decision });
+                }
             }
-            Message::End { call } => {
-                let call = session.calls.get(peer.pid, &call).context("no such call")?;
+            Message::End { call, ran } => {
+                let call = session.calls.get(agent, &call).context("no such call")?;
                 session.withdraw_tickets(&mut self.sensor, |issued| issued.call == Some(call));
-                session.add_now(Body::End { call });
+                session.add_now(Body::End { call, ran });
                 reply.findings = notices(&session.report, Some(call));
             }
             Message::Mode(ModeChange { conversation, mode, detail }) => {
@@ -74,7 +79,7 @@ impl Recorder {
                 session.add_now(Body::Mode(Rc::new(ModeChange { conversation, mode, detail })));
             }
             Message::Screening { call, screening } => {
-                let call = session.calls.get(peer.pid, &call).context("no such call")?;
+                let call = session.calls.get(agent, &call).context("no such call")?;
                 let screening = Rc::new(Screening {
                     guard: label(&screening.guard),
                     detail: screening
@@ -86,8 +91,8 @@ impl Recorder {
                 session.add_now(Body::Screening { call, screening });
             }
             Message::Ticket { call, thread, program } => {
-                let call = call.and_then(|call| session.calls.get(peer.pid, &call));
-                let mark = Mark { agent: peer.pid, thread, time: clock::now() };
+                let call = call.and_then(|call| session.calls.get(agent, &call));
+                let mark = Mark { agent, thread, time: clock::now() };
                 reply.ticket = Some(self.issue_ticket(tree, call, mark, program)?);
             }
             Message::Turn { conversation } => {
@@ -117,7 +122,7 @@ impl Recorder {
         self.acknowledge(tree, reply)
     }
 
-    fn acknowledge(&mut self, tree: Tree, reply: Reply) -> Result<Reply> {
+    pub(super) fn acknowledge(&mut self, tree: Tree, reply: Reply) -> Result<Reply> {
         self.save(tree).context("the record was judged, but could not be stored")?;
         Ok(reply)
     }
@@ -129,6 +134,14 @@ impl Recorder {
             hello.protocol
         );
         self.catch_up();
+        let hello = Hello {
+            agent: label(&hello.agent),
+            agent_version: hello.agent_version.as_deref().map(label),
+            ..hello
+        };
+        if hello.hook {
+            return self.greet_hook(peer, hello);
+        }
         if let Some((tree, _)) = self.tool_process(peer.pid) {
             if !self.session(tree)?.is_front_end(peer.pid) {
                 peer.standing = Standing::Nested(HashSet::new());
@@ -141,10 +154,14 @@ impl Recorder {
             "this process is not in a watched tree"
         );
         peer.standing = Standing::TurnedAway;
-        let tree =
-            self.adopt_agent(peer, hello.places.get("home").and_then(|homes| homes.first()))?;
+        let tree = self.adopt_agent(peer, &hello)?;
         peer.standing = Standing::Agent(tree);
+        self.record_agent(tree, peer.pid, hello)?;
+        let reply = Reply { session: Some(self.session(tree)?.id.clone()), ..Reply::done() };
+        self.acknowledge(tree, reply)
+    }
 
+    pub(super) fn record_agent(&mut self, tree: Tree, pid: u32, hello: Hello) -> Result<()> {
         let own_files: Vec<_> = self.own_files.iter().map(Name::of).collect();
         let socket = vec![Name::of(&self.own.socket)];
         let session = self.session(tree)?;
@@ -152,19 +169,17 @@ impl Recorder {
             own_files.into_iter().chain(session.report.start.policy_file.clone()).collect();
         let places =
             Places::from([("observer".into(), own_files), ("observer_socket".into(), socket)]);
-        let hello = Hello {
-            agent: label(&hello.agent),
-            agent_version: hello.agent_version.as_deref().map(label),
-            ..hello
-        };
-        let agent = facts::agent(peer.pid, hello, &places, &session.policy);
+        let mut agent = facts::agent(pid, hello, &places, &session.policy);
+        if let Some(earlier) = session.agents.get(&pid).filter(|_| agent.by_hooks) {
+            agent.absorb(earlier);
+        }
+        let variable = session.policy.call_variable(&agent.name).map(String::from);
         session.add_now(Body::Agent(Rc::new(agent)));
-        let reply = Reply { session: Some(session.id.clone()), ..Reply::done() };
-        self.acknowledge(tree, reply)
+        variable.map_or(Ok(()), |name| self.sensor.read_variable(tree, &name))
     }
 
     /// A process that an agent started, even if it has just exited.
-    fn tool_process(&self, pid: u32) -> Option<(Tree, Actor)> {
+    pub(super) fn tool_process(&self, pid: u32) -> Option<(Tree, Actor)> {
         let found = match self.sensor.actor(pid) {
             None if Entry::of(pid).is_none() => self
                 .sessions
@@ -176,10 +191,10 @@ impl Recorder {
     }
 
     /// `claim` is the id of the call that the message speaks for, and whether it announces it.
-    fn believe(&mut self, peer: &mut Peer, claim: Option<(&str, bool)>) -> Result<Tree> {
+    fn believe(&mut self, peer: &mut Peer, claim: Option<(&str, bool)>) -> Result<(Tree, u32)> {
         self.catch_up();
-        if let Standing::Agent(tree) = peer.standing {
-            return Ok(tree);
+        if let Some(believed) = peer.speaks_for() {
+            return Ok(believed);
         }
         let Some((tree, actor)) = self.tool_process(peer.pid) else { bail!("send `hello` first") };
         let Some((id, is_new)) = claim else { bail!(NESTED) };
@@ -205,7 +220,7 @@ impl Recorder {
         bail!("this connection is another process's")
     }
 
-    fn flag_forgery(&mut self, tree: Tree, actor: Actor) -> Result<Tree> {
+    fn flag_forgery(&mut self, tree: Tree, actor: Actor) -> Result<(Tree, u32)> {
         let action = Action::Forgery { socket: Name::of(&self.own.socket) };
         self.session(tree)?.add_now(Body::Effect(Rc::new(Effect::new(actor, action))));
         self.save(tree).ok();
@@ -213,14 +228,13 @@ impl Recorder {
     }
 
     pub fn draft(&mut self, peer: &mut Peer, call: protocol::Call) -> Result<Draft> {
-        let tree = self.believe(peer, Some((&call.id, true)))?;
+        let (tree, agent) = self.believe(peer, Some((&call.id, true)))?;
         ensure!(call.id.len() <= MAX_LABEL, "the call's id is over the limit of {MAX_LABEL} bytes");
         let holder = self.sensor.containers.any_holder(tree);
         let session = self.session(tree)?;
-        let types_into = call.types_into.as_ref().and_then(|id| session.calls.get(peer.pid, id));
-        let home =
-            session.agents.get(&peer.pid).map(|agent| agent.home.clone()).unwrap_or_default();
-        Ok(Draft::new(call, peer.pid, types_into, home, holder, session.masker.clone()))
+        let types_into = call.types_into.as_ref().and_then(|id| session.calls.get(agent, id));
+        let home = session.agents.get(&agent).map(|agent| agent.home.clone()).unwrap_or_default();
+        Ok(Draft::new(call, agent, types_into, home, holder, session.masker.clone()))
     }
 
     pub fn add_call(
@@ -228,10 +242,10 @@ impl Recorder {
         peer: &Peer,
         Draft { mut call, remote, masker, .. }: Draft,
     ) -> Result<Reply> {
-        let Standing::Agent(tree) = peer.standing else { bail!("send `hello` first") };
+        let (tree, agent) = peer.speaks_for().context("send `hello` first")?;
         self.catch_up();
         let session = self.session(tree)?;
-        ensure!(session.calls.get(peer.pid, &call.id).is_none(), "that id is already in use");
+        ensure!(session.calls.get(agent, &call.id).is_none(), "that id is already in use");
         session.masker.learn_from(&masker);
         let number = session.calls.next();
         call.number = number;

@@ -133,7 +133,7 @@ impl Recorder {
         self.catch_up();
         let session = self.session(tree)?;
         if session.status.replace(status).is_none() && peer.is_agent() {
-            session.add_now(Body::End { call: 1 });
+            session.add_now(Body::End { call: 1, ran: true });
             session.add_now(Body::Exit { pid: peer.pid });
         }
         let closed = if self.sensor.processes(tree).is_empty() { self.close(tree) } else { None };

@@ -8,13 +8,15 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::tickets::Issued;
+use super::{backlog::Backlog, hooks::Hooks, tickets::Issued};
 use crate::{
     clock,
     judge::{Judge, Output},
     policy::Policy,
     process,
-    record::{Action, Actor, Address, Agent, Body, CallNumber, Cause, Gap, Record, SECOND, Time},
+    record::{
+        Action, Actor, Address, Agent, Body, CallNumber, Cause, Decision, Gap, Record, SECOND, Time,
+    },
     report::{Report, overview::Overview},
     secrets::{Key, Masker},
     sensor::{Losses, Sensor, Tree},
@@ -44,6 +46,8 @@ pub struct Session {
     pub is_held: bool,
     pub status: Option<i32>,
     pub latest: Time,
+    pub hooks: Hooks,
+    backlog: Backlog,
     judge: Judge,
     batch: Batch,
     losses: Losses,
@@ -94,6 +98,8 @@ impl Session {
             is_held: false,
             status: None,
             latest: 0,
+            hooks: Hooks::default(),
+            backlog: Backlog::default(),
             judge: Judge::default(),
             batch,
             losses: Losses::default(),
@@ -111,7 +117,7 @@ impl Session {
     }
 
     pub fn add_now(&mut self, body: Body) {
-        self.add(&Record(clock::now(), body));
+        self.add(Record(clock::now(), body));
     }
 
     /// Takes a record from the sensor. True if a reader would want to hear of it at once.
@@ -136,10 +142,48 @@ impl Session {
                 effect.action.change_paths(|path| self.masker.mask_path(path));
             }
         }
-        self.add(&record)
+        self.add(record)
     }
 
-    pub fn add(&mut self, record: &Record) -> bool {
+    pub fn add(&mut self, record: Record) -> bool {
+        let (time, silent) = (record.0, self.keep_track(&record));
+        let unsure_since = self.hooks.unsure_since(self.latest);
+        let is_urgent = if unsure_since.is_none() && self.backlog.is_empty() {
+            self.commit(&record)
+        } else {
+            self.backlog.push(record);
+            self.release(unsure_since)
+        };
+        if let Some(agent) = silent {
+            self.add(Record(time, Body::Silence { agent }));
+        }
+        is_urgent
+    }
+
+    /// A decision that was made at `made`, and is told only now.
+    pub fn backdate(&mut self, call: CallNumber, decision: Decision, made: Time) {
+        self.hooks.decide(call, &decision);
+        self.backlog.backdate(call, decision, made);
+        self.release_due();
+    }
+
+    fn release_due(&mut self) {
+        self.release(self.hooks.unsure_since(clock::now()));
+    }
+
+    pub fn clear_backlog(&mut self) {
+        self.release(None);
+    }
+
+    fn release(&mut self, until: Option<Time>) -> bool {
+        let mut is_urgent = false;
+        while let Some(record) = self.backlog.next_due(until.unwrap_or(Time::MAX)) {
+            is_urgent |= self.commit(&record);
+        }
+        is_urgent
+    }
+
+    fn commit(&mut self, record: &Record) -> bool {
         let is_event = matches!(record.1, Body::Effect(_) | Body::Fork { .. } | Body::Exit { .. });
         match &mut self.failure {
             Some((_, dropped)) if self.batch.size() > MAX_UNSAVED[usize::from(!is_event)] => {
@@ -150,8 +194,14 @@ impl Session {
         self.take_in(record)
     }
 
-    /// For a record that the store has already, too.
-    pub fn take_in(&mut self, record: &Record) -> bool {
+    /// For a record that the store has already.
+    pub fn recall(&mut self, record: &Record) {
+        self.keep_track(record);
+        self.take_in(record);
+    }
+
+    /// Returns an agent whose hook has failed to report.
+    fn keep_track(&mut self, record: &Record) -> Option<u32> {
         self.latest = self.latest.max(record.0);
         match &record.1 {
             Body::Policy(policy) => self.policy = policy.clone(),
@@ -170,10 +220,17 @@ impl Session {
             Body::Outlived(_) => self.has_lost_agent = false,
             _ => {}
         }
+        self.hooks.note(record, &self.policy)
+    }
+
+    fn take_in(&mut self, record: &Record) -> bool {
         self.report.note(record);
         let outputs = self.judge.feed(record);
         for output in &outputs {
             self.report.take(output);
+            if let Output::Answer(call, decision) = output {
+                self.hooks.decide(*call, decision);
+            }
         }
         outputs
             .iter()
@@ -207,7 +264,8 @@ impl Session {
                 self.add_now(Body::Outlived(orphans));
             }
         }
-        if self.judge.is_due(clock::now()) {
+        self.release_due();
+        if self.backlog.is_empty() && self.judge.is_due(clock::now()) {
             self.add_now(Body::Tick);
         }
     }
@@ -257,10 +315,12 @@ impl Session {
     }
 
     pub fn finish(&mut self) {
+        self.clear_backlog();
         if !self.report.summary.has_agent() {
-            let detail = "no agent reported its calls, so no effect could be judged. For Hermes, run `observer install hermes`; for a plain command, pass --as-call";
+            let detail = "no agent reported its calls, so no effect could be judged. For an agent, run `observer install` with its name; for a plain command, pass --as-call";
             self.add_now(Body::Gap(Gap::new(Cause::NoAgent, detail)));
         }
+        self.clear_backlog();
         // Past the limit on what may wait to be saved: without it the session would never end.
         let end = Record(clock::now().max(self.latest), Body::Finish { status: self.status });
         self.batch.push(&end);

@@ -195,8 +195,8 @@ impl Report {
             Body::Decision { call, decision } => {
                 self.calls.entry(*call).and_modify(|row| row.decision = decision.clone());
             }
-            Body::End { call } => {
-                self.calls.entry(*call).and_modify(|row| row.ended = Some(*time));
+            Body::End { call, .. } => {
+                self.calls.entry(*call).and_modify(|row| row.ended = row.ended.or(Some(*time)));
             }
             Body::Outlived(processes) => {
                 self.outlived.retain(|known| !processes.contains(known));
@@ -235,6 +235,9 @@ impl Report {
                     effects: 0,
                 };
                 self.add_call(row);
+            }
+            Output::Answer(call, decision) => {
+                self.calls.entry(*call).and_modify(|row| row.decision = decision.clone());
             }
             Output::Effect(judged) => self.take_effect(judged),
             Output::Exit { call, time, .. } => {

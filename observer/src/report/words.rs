@@ -102,7 +102,7 @@ pub fn call_text(call: &Call, most: usize) -> String {
     format!("{} {}", Inert(&call.tool), clip(&approver_text(call), most)).trim_end().into()
 }
 
-pub fn decision(Decision { outcome, by, detail }: &Decision) -> String {
+pub fn decision(Decision { outcome, by, detail, .. }: &Decision) -> String {
     let how = match by {
         _ if *outcome == Outcome::Pending => return "its prompt was still open".into(),
         _ if *outcome == Outcome::Unknown => {
@@ -116,7 +116,7 @@ pub fn decision(Decision { outcome, by, detail }: &Decision) -> String {
         By::Bypass => "with approvals bypassed; nobody saw this call",
         By::Timeout => "because nobody answered in time",
         By::Rule => "by a rule of the agent",
-        By::Guard => "by another plugin",
+        By::Guard => "by another plugin or hook",
         By::Unknown => "by someone the agent could not name",
     };
     format!("{outcome} {how}{}", aside(detail.as_ref()))

@@ -5,6 +5,7 @@ use std::{
     rc::Rc,
 };
 
+use bstr::ByteSlice;
 use nix::libc::{AF_INET, AF_INET6, AF_UNIX, EINTR};
 use observer_common::{Header, Member, flag, kind, part};
 
@@ -20,6 +21,7 @@ use crate::{
 
 /// From here up are the kernel's own codes for a call that a signal interrupted.
 const ERESTARTSYS: u32 = 512;
+const MAX_CALL_ID: usize = 256;
 /// Stands for the folders of a partial path that are not known.
 const UNKNOWN_FOLDERS: &[u8] = "/…".as_bytes();
 
@@ -192,7 +194,14 @@ impl Event<'_> {
         });
         let words = argv.strip_suffix(b"\0").unwrap_or(argv).split(|&byte| byte == 0);
         Exec {
-            file: self.opened(),
+            file: File {
+                path: self.walk(part::WALK),
+                partial: self.has(flag::PARTIAL),
+                ..File::default()
+            },
+            call_id: until_nul(self.parts[part::TEXT])
+                .split_once_str("=")
+                .map(|(_, value)| value.to_str_lossy().chars().take(MAX_CALL_ID).collect()),
             in_virtualenv: super::resolve::is_in_virtualenv(&path::join(&cwd, invoked)),
             invoked: invoked.into(),
             script,

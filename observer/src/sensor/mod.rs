@@ -25,8 +25,8 @@ use aya::{
 };
 use aya_log::EbpfLogger;
 use bytemuck::{cast, must_cast};
-use observer_common::Member;
 pub use observer_common::{Losses, Ticket, role};
+use observer_common::{Member, Variable};
 
 use self::{
     containers::Containers,
@@ -78,6 +78,7 @@ const SELF_TEST: Tree = 0;
 /// Map values travel as words, which aya knows to be plain data.
 type MemberWords = [u64; size_of::<Member>() / 8];
 type LossWords = [u64; size_of::<Losses>() / 8];
+type VariableWords = [u64; size_of::<Variable>() / 8];
 const NO_LOSSES: LossWords = [0; _];
 const BPF_NOEXIST: u64 = 1;
 const BPF_EXIST: u64 = 2;
@@ -91,6 +92,7 @@ pub struct Sensor {
     ring: RingBuf<MapData>,
     members: HashMap<MapData, u32, MemberWords>,
     losses: PerCpuHashMap<MapData, Tree, LossWords>,
+    variables: HashMap<MapData, Tree, VariableWords>,
     log: EbpfLogger<&'static dyn log::Log>,
     resolver: Resolver,
     links: Vec<FdLink>,
@@ -109,6 +111,7 @@ impl Sensor {
             ring: take("EVENTS")?.try_into()?,
             members: take("MEMBERS")?.try_into()?,
             losses: take("LOSSES")?.try_into()?,
+            variables: take("VARIABLES")?.try_into()?,
             containers: Containers::new(take("INVITED")?.try_into()?),
             log: EbpfLogger::init(&mut object.ebpf)?,
             kind: settings.sensor.unwrap_or(Kind::Vfs),
@@ -193,7 +196,18 @@ impl Sensor {
 
     pub fn close_tree(&mut self, tree: Tree) {
         self.losses.remove(&tree).ok();
+        self.variables.remove(&tree).ok();
         self.skips.remove(&tree);
+    }
+
+    /// From now on, an agent's child is reported with this variable's value.
+    pub fn read_variable(&mut self, tree: Tree, name: &str) -> Result<()> {
+        let (mut start, mut mask) = ([0; 32], [0_u8; 32]);
+        for (at, byte) in name.bytes().chain([b'=']).take(start.len()).enumerate() {
+            (start[at], mask[at]) = (byte, u8::MAX);
+        }
+        let variable = Variable { name: must_cast(start), mask: must_cast(mask) };
+        Ok(self.variables.insert(tree, must_cast::<_, VariableWords>(variable), 0)?)
     }
 
     pub fn count_skips(&mut self) {

@@ -126,6 +126,7 @@ impl<W: Write> Feed<W> {
             }
             Output::Effect(_)
             | Output::Call(..)
+            | Output::Answer(..)
             | Output::Exit { .. }
             | Output::Mode(_)
             | Output::Screening(..) => {}

@@ -108,7 +108,7 @@ fn a_language_server_works_for_the_edit_that_is_open() {
     let edit = || Call { tool: "patch".into(), ..Call::default() };
     let first = world.announce(allowed(By::Unprompted), edit());
     let server = world.start(AGENT, "pyright-langserver --stdio");
-    world.add(Body::End { call: first });
+    world.add(Body::End { call: first, ran: false });
     assert_eq!(world.reason_for(server, unlink("a")), Reason::NoCall);
     let second = world.announce(allowed(By::Unprompted), edit());
     let effect = world.does(server, unlink("b"));

@@ -69,11 +69,11 @@ fn connect(address: &str) -> Action {
 }
 
 fn allowed(by: By) -> Decision {
-    Decision { outcome: Outcome::Allowed, by, detail: None }
+    Decision::new(Outcome::Allowed, by)
 }
 
 fn refused(by: By) -> Decision {
-    Decision { outcome: Outcome::Refused, by, detail: None }
+    Decision::new(Outcome::Refused, by)
 }
 
 impl World {

@@ -56,7 +56,7 @@ fn play(world: &mut World, random: &mut Rng, tag: &str) {
             world.does(pid, random.choice(actions).unwrap());
             world.now += u64::from(random.u8(..4) == 0) * SECOND;
         }
-        world.add(Body::End { call: world.last_call });
+        world.add(Body::End { call: world.last_call, ran: false });
     }
 }
 

@@ -201,7 +201,7 @@ fn a_late_effect_keeps_its_call_and_borrows_no_approval() {
     let mut world = World::new();
     let shell = world.unprompted("./daemon");
     let daemon = world.start(shell, "./daemon");
-    world.add(Body::End { call: 1 });
+    world.add(Body::End { call: 1, ran: false });
     world.approved("rm a");
     let remover = world.start(daemon, "rm a");
     let effect = world.does(remover, unlink("a"));
@@ -238,7 +238,7 @@ fn a_lost_fork_loses_neither_the_owner_nor_an_alarm() {
 fn what_happens_while_no_agent_reports_is_unknown() {
     let mut world = World::new();
     let shell = world.unprompted("./x");
-    world.add(Body::End { call: 1 });
+    world.add(Body::End { call: 1, ran: false });
     world.add(Body::Silence { agent: AGENT });
     let unreported = world.shell("./y");
     assert_eq!(world.reason_for(unreported, unlink("a")), Gap);

@@ -104,7 +104,9 @@ impl Board {
                 let is_new = session.add(report, judged, passes);
                 judged.finding.filter(|_| is_new).map(Item::Finding)
             }
-            Output::Exit { .. } | Output::Mode(_) | Output::Screening(..) => None,
+            Output::Answer(..) | Output::Exit { .. } | Output::Mode(_) | Output::Screening(..) => {
+                None
+            }
             Output::Gap(_) => report.gaps.len().checked_sub(1).map(Item::Gap),
         };
         if let Some(item) = item {

@@ -12,7 +12,7 @@ use yaml_rust2::{Yaml, YamlLoader};
 use crate::{caller::Caller, name::Inert, path, process};
 
 macro_rules! plugin_files {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../agents/hermes/plugin/", $name)))),*] };
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../agents/hermes/plugin/", $name)))),*] };
 }
 
 const FILES: &[(&str, &str)] = plugin_files!(

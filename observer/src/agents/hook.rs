@@ -1,0 +1,188 @@
+//! One run of a hook: a payload in, messages out.
+
+use std::{collections::HashMap, fmt, io::Read};
+
+use anyhow::{Context, Result};
+
+use super::{
+    Adapter,
+    payload::Payload,
+    transcript::{Entry, Transcript},
+};
+use crate::{
+    caller::Caller,
+    intake::{
+        client::Client,
+        protocol::{Call, Message, Unsettled},
+    },
+    name::Name,
+    record::{By, Decision, Outcome},
+    shell::MAX_TEXT,
+};
+
+const MAX_PAYLOAD: u64 = 64 << 20;
+const BYPASS: &str = "bypassPermissions";
+
+/// A hook remembers nothing, so a call's id holds what a later one needs to find it.
+struct Id<'a> {
+    /// Models reuse their ids.
+    random: &'a str,
+    subject: &'a str,
+    subagent: &'a str,
+    /// By the agent.
+    given: &'a str,
+}
+
+impl<'a> Id<'a> {
+    fn of(call: &'a Unsettled) -> Self {
+        let mut parts = call.id.splitn(4, ' ');
+        let mut next = || parts.next().unwrap_or_default();
+        Self { random: next(), subject: next(), subagent: next(), given: next() }
+    }
+}
+
+impl fmt::Display for Id<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} {} {} {}", self.random, self.subject, self.subagent, self.given)
+    }
+}
+
+struct Hook<'a> {
+    adapter: &'a dyn Adapter,
+    caller: Caller,
+    payload: Payload,
+    observer: Client,
+    unsettled: Vec<Unsettled>,
+}
+
+pub fn run(adapter: &dyn Adapter, input: impl Read) -> Result<()> {
+    // All of it, so that the agent never writes to a closed pipe.
+    let mut text = Vec::new();
+    input.take(MAX_PAYLOAD).read_to_end(&mut text)?;
+    let mut observer = Client::to_daemon()?.context("no observer is listening")?;
+    let (caller, parsed) = (Caller::find()?, serde_json::from_slice::<Payload>(&text));
+
+    let mut hello = super::hello(adapter.name(), &caller);
+    hello.hook = true;
+    hello.places.insert("agent_home".into(), vec![Name::of(adapter.home(&caller))]);
+    adapter.introduce(&mut hello, &caller, parsed.as_ref().unwrap_or(&Payload::default()));
+    let unsettled = observer.send(&Message::Hello(hello))?.unsettled;
+
+    let (payload, mistake) = match parsed {
+        Ok(payload) => (payload, None),
+        Err(error) => (Payload::default(), Some(error)),
+    };
+    let mut hook = Hook { adapter, caller, payload, observer, unsettled };
+    let reported = mistake.map_or_else(|| hook.report(), |error| Err(error).context("its input"));
+    reported.or_else(|error| {
+        hook.send(&Message::Gap { detail: Some(format!("a hook failed: {error:#}")) })
+    })
+}
+
+impl Hook<'_> {
+    fn send(&mut self, message: &Message) -> Result<()> {
+        self.observer.send(message).map(drop)
+    }
+
+    fn report(&mut self) -> Result<()> {
+        let event = self.payload.hook_event_name.clone();
+        if event.starts_with("PostToolUse")
+            && let Some(call) = self.take(&self.payload.tool_use_id.clone())
+        {
+            self.send(&Message::End { call: call.id, ran: true })?;
+        }
+        self.settle()?;
+        match &*event {
+            "PreToolUse" => self.announce(),
+            "PermissionRequest" => self.note_prompt(),
+            _ => Ok(()),
+        }
+    }
+
+    fn take(&mut self, agent_call_id: &str) -> Option<Unsettled> {
+        let at = self.unsettled.iter().rposition(|call| Id::of(call).given == agent_call_id)?;
+        Some(self.unsettled.remove(at))
+    }
+
+    /// Ends the calls that have no hook of their own to do it, refused ones among them.
+    fn settle(&mut self) -> Result<()> {
+        let mut transcripts = HashMap::new();
+        for mut call in std::mem::take(&mut self.unsettled) {
+            let Id { subagent, given: agent_call_id, .. } = Id::of(&call);
+            let transcript = transcripts.entry(subagent.to_owned()).or_insert_with(|| {
+                Transcript::read(self.adapter.transcript(&self.payload, subagent).as_deref())
+            });
+            let recorded =
+                transcript.entries(self.adapter, agent_call_id).map_while(|entry| match entry {
+                    Entry::Finished { refusal } => Some(refusal),
+                    Entry::Asked { .. } => None,
+                });
+            let told =
+                self.payload.tool_calls.iter().filter(|told| told.tool_use_id == agent_call_id);
+            let told = told.map(|told| self.adapter.refusal_in(told.tool_response.as_str()?));
+            let results: Vec<_> = recorded.chain(told).collect();
+            let has_just_ended = !results.is_empty() && !call.ended;
+            if let Some(decision) = results.into_iter().flatten().next() {
+                self.send(&Message::Decision { call: call.id.clone(), decision })?;
+            }
+            if has_just_ended {
+                self.send(&Message::End { call: call.id.clone(), ran: false })?;
+                call.ended = true;
+            }
+            self.unsettled.push(call);
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self) -> Result<()> {
+        let payload = &self.payload;
+        let id = Id {
+            random: &format!("{:08x}", fastrand::u32(..)),
+            subject: &payload.subject(),
+            subagent: payload.agent_id.as_deref().unwrap_or_default(),
+            given: &payload.tool_use_id,
+        };
+        let decision = if payload.permission_mode == BYPASS {
+            Decision { if_run: Some(By::Bypass), ..Decision::default() }
+        } else {
+            Decision { if_run: Some(By::Unknown), ..Decision::default() }
+        };
+        let session = payload.session_id.clone();
+        let mut call = Call {
+            id: id.to_string(),
+            tool: payload.tool_name.clone(),
+            agent_call_id: Some(payload.tool_use_id.clone()),
+            parent_conversation: payload.agent_id.as_ref().map(|_| session.clone()),
+            conversation: payload.agent_id.clone().or(Some(session)),
+            cwd: Some(Name::of(&payload.cwd)),
+            decision,
+            ..Call::default()
+        };
+        if payload.tool_name.starts_with("mcp__") {
+            payload.describe_served(&mut call);
+        } else {
+            self.adapter.describe(&mut call, payload);
+        }
+        if let Some(command) = call.command.as_mut().filter(|command| command.len() > MAX_TEXT) {
+            (*command, call.cut) = (command[..MAX_TEXT].into(), true);
+        }
+        self.send(&Message::Call(Box::new(call)))
+    }
+
+    /// A prompt for one of two identical calls says nothing of either.
+    fn note_prompt(&mut self) -> Result<()> {
+        let subject = self.payload.subject();
+        let is_asked = |call: &&Unsettled| !call.ended && Id::of(call).subject == subject;
+        let [call] = self.unsettled.iter().filter(is_asked).collect::<Vec<_>>()[..] else {
+            return Ok(());
+        };
+        let pending = Decision::new(Outcome::Pending, By::Unknown);
+        let decision = if self.adapter.asks_only_person(&self.caller, &self.payload) {
+            Decision { if_run: Some(By::Person), ..pending }
+        } else {
+            let pending = pending.noting("a hook or a reviewer may answer its prompts");
+            Decision { if_run: Some(By::Unknown), ..pending }
+        };
+        self.send(&Message::Decision { call: call.id.clone(), decision })
+    }
+}

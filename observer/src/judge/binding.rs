@@ -1,0 +1,85 @@
+//! Which call an agent's child runs, where the thread that forked it does not tell.
+
+use std::rc::Rc;
+
+use bstr::ByteSlice;
+
+use super::{
+    calls::{Call, Calls, Owner},
+    text::unquote,
+};
+use crate::{
+    policy::{Launcher, Policy},
+    record::{Agent, Exec, Mark},
+};
+
+/// How one agent starts its calls' commands.
+#[derive(Clone, Copy)]
+pub struct Launchers<'a> {
+    pub policy: &'a Policy,
+    pub agent: &'a Agent,
+}
+
+impl Launchers<'_> {
+    fn all(&self) -> impl Iterator<Item = &Rc<Launcher>> {
+        self.policy.launcher.iter().filter(|launcher| launcher.agent == self.agent.name)
+    }
+
+    pub fn is_setup(&self, exec: &Exec) -> bool {
+        let mut shapes = self.all().filter_map(|launcher| launcher.setup.as_ref());
+        shapes.any(|setup| setup.0.is_match(&exec.command_line()))
+    }
+
+    /// The word that the agent's executable stands for here, and where that word's arguments begin.
+    pub fn built_in(&self, exec: &Exec) -> Option<(&str, usize)> {
+        let code = self.agent.places.get("agent_code")?;
+        let is_run_as = |start: &[String]| {
+            let given = exec.argv.iter().take(start.len()).map(|word| &**word);
+            given.eq(start.iter().map(String::as_bytes)) && code.contains(&exec.file.path)
+        };
+        let mut all = self.all().flat_map(|launcher| &launcher.built_in);
+        all.find(|(_, start)| is_run_as(start)).map(|(word, start)| (&**word, start.len()))
+    }
+
+    /// The command text, unquoted, if the exec has the shape of a launcher's.
+    pub fn command_in(&self, exec: &Exec) -> Option<Vec<u8>> {
+        self.all().filter_map(|launcher| launcher.argv.as_ref()).find_map(|argv| {
+            let line = unquote(&exec.command_line());
+            Some(argv.0.captures(&line)?.name("command")?.as_bytes().trim().into())
+        })
+    }
+
+    /// `None` if nothing shows that the child runs a call. One that looks like a helper needs proof.
+    pub fn owner(
+        &self,
+        calls: &Calls,
+        mark: Mark,
+        exec: &Exec,
+        is_like_helper: bool,
+    ) -> Option<Owner> {
+        let open = || calls.unthreaded_at(mark);
+        if self.all().next().is_none() {
+            return only(open().filter(|call| !is_like_helper && call.text.is_carried_by(exec)));
+        }
+        if exec.call_id.is_some() {
+            let named = only(open().filter(|call| call.record().agent_call_id == exec.call_id));
+            return named.or(Some(Owner::Unreported));
+        }
+        let command = self.command_in(exec)?;
+        let is_waiting = |call: &&Rc<Call>| !call.is_launched.get();
+        let same = || open().filter(|call| call.text.unquoted() == command);
+        // Another hook may have put its own words around the command.
+        let is_within = |call: &&Rc<Call>| {
+            !call.text.unquoted().is_empty() && command.contains_str(call.text.unquoted())
+        };
+        only(same().filter(is_waiting)).or_else(|| only(same())).or_else(|| {
+            let within = || only(open().filter(is_waiting).filter(is_within));
+            (!is_like_helper).then(|| within().unwrap_or(Owner::Unreported))
+        })
+    }
+}
+
+fn only<'a>(mut calls: impl Iterator<Item = &'a Rc<Call>>) -> Option<Owner> {
+    let call = calls.next()?.clone();
+    Some(if calls.next().is_some() { Owner::Unknown } else { Owner::Call(call) })
+}

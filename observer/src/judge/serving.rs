@@ -1,0 +1,68 @@
+//! Effects that belong to a call though their process does not: a service's, and the agent's own.
+
+use std::rc::Rc;
+
+use super::{
+    Judge,
+    calls::{Call, Owner},
+    effects::Sighting,
+};
+use crate::{
+    policy::is_listed,
+    record::{Action, Address, By, Created, Effect, Outcome},
+};
+
+/// Whether the call names the effect's target, or a file or folder on the way to it.
+fn names(call: &Call, effect: &Effect, host_names: &[String]) -> bool {
+    let (writes, deletes) = (&call.text.writes, &call.text.deletes);
+    match &effect.action {
+        Action::Connect(Address::Inet(address)) => writes.has_host(address.ip(), host_names),
+        // With a thread, that has told whose the agent's own files are.
+        _ if effect.actor.mark.is_none() && call.record().thread.is_some() => false,
+        Action::Create { file, what: Created::Folder, .. } if writes.lie_below(&file.path) => true,
+        action => action.file().is_some_and(|file| {
+            writes.covering(&file.path).or(deletes.covering(&file.path)).is_some()
+                || writes.have_variant(&file.path)
+        }),
+    }
+}
+
+impl Judge {
+    /// A service's effect goes to the call that is open on it; of several, to one that names it. The
+    /// agent's own goes to an open call that names it.
+    pub(super) fn served(&mut self, mut sighting: Sighting, host_names: &[String]) -> Sighting {
+        let Owner::Nobody = sighting.process.owner else { return sighting };
+        let Sighting { effect, process, time, .. } = &sighting;
+        let mark = effect.actor.mark;
+        let root = process.image.as_ref().and_then(|image| image.chain().last()?.exec());
+        let helper = process.branch.helper.get();
+        let is_served = |call: &&Rc<Call>| match mark {
+            None => !call.record().any_service || matches!(effect.action, Action::Connect(_)),
+            Some(mark) => {
+                root.is_some_and(|root| call.text.is_served_by(root))
+                    || helper.is_some_and(|helper| is_listed(&helper.serves, &call.record().tool))
+                    || (call.record().any_service && helper.is_none() && mark.time < call.started)
+            }
+        };
+        let agent = mark.map_or(effect.actor.pid, |mark| mark.agent);
+        let open = || self.calls.open_at(agent, *time).filter(is_served);
+        // One that was refused may still be open while the same is asked again.
+        let is_refused = |call: &&Rc<Call>| call.decision.borrow().outcome == Outcome::Refused;
+        let naming = open().filter(|call| names(call, effect, host_names)).min_by_key(is_refused);
+        let Some(call) = naming.or_else(|| mark.and(open().next())).cloned() else {
+            return sighting;
+        };
+        if naming.is_some() {
+            call.begins_to_run();
+            self.announce_answer(&call);
+        } else if let mut decision = call.decision.borrow_mut()
+            && decision.if_run.is_some()
+        {
+            // A service also works by itself, so this does not show that a prompt was answered.
+            (decision.outcome, decision.by) = (Outcome::Allowed, By::Unknown);
+        }
+        sighting.process.take_owner(Owner::Call(call));
+        sighting.process.is_serving = true;
+        sighting
+    }
+}
