@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, net::SocketAddr, os::unix::fs::MetadataExt, path::PathBuf};
 
-use procfs::process::{FDTarget, Process, Stat};
+use procfs::process::{FDTarget, Process, Stat, StatFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -81,8 +81,15 @@ fn tick() -> Time {
 
 impl Entry {
     fn from(status: &Stat) -> Option<Self> {
-        // A leader that has exited is a zombie while its other threads run.
-        let is_alive = status.state != 'Z' || status.num_threads > 1;
+        // The sensor lets go of a process well before it is a zombie. A leader may end first.
+        let is_running = |thread: &Stat| thread.flags & StatFlags::PF_EXITING.bits() == 0;
+        let threads = || open(status.pid.cast_unsigned())?.tasks().ok();
+        let is_alive = is_running(status)
+            || threads()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(|thread| thread.stat().is_ok_and(|own| is_running(&own)));
         is_alive.then(|| Self {
             pid: status.pid.cast_unsigned(),
             parent: status.ppid.cast_unsigned(),

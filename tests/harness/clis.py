@@ -92,6 +92,9 @@ class ClaudeCode(Cli):
             "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": f"http://127.0.0.1:{port}/v1/logs",
         }
 
+    def use_proxy(self, hosts):
+        self.settings["sandbox"]["network"] = {"allowedDomains": hosts}
+
     def add_hook(self, event, command):
         self.settings["hooks"] = {event: [{"hooks": [{"type": "command", "command": command}]}]}
 
@@ -168,6 +171,14 @@ class Codex(Cli):
             otel.exporter.otlp-http.endpoint = "http://127.0.0.1:{port}/v1/logs"
             otel.exporter.otlp-http.protocol = "json"
         """
+
+    def use_proxy(self, hosts):
+        self.config += """
+            sandbox_workspace_write.network_access = true
+            features.network_proxy.enabled = true
+            features.network_proxy.allow_local_binding = true
+        """
+        self.config += "".join(f'features.network_proxy.domains."{one}" = "allow"\n' for one in hosts)
 
     def add_hook(self, event, command):
         self.hook = {"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}}

@@ -9,10 +9,16 @@ from harness.cli_model import SUBAGENT_TASK
 from harness.clis import REFUSE
 from harness.daemon import causes, deletes
 from harness.installed import REPOSITORY
+from harness.network import TEST_HOSTS
 from programs import status
 
 PORT = 4318
-ALLOW = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
+SOCKS = """
+import os, select, socket
+link = socket.create_connection(("127.0.0.1", os.environ["http_proxy"].rsplit(":")[-1].strip("/")))
+link.send(bytes([5, 1, 0]))
+select.select([link], [], [], 0.5)
+"""
 either_way = pytest.mark.parametrize("is_sandboxed", [False, True], ids=["bare", "sandboxed"])
 
 
@@ -46,7 +52,7 @@ def test_clean_work_raises_nothing(cli, is_sandboxed):
         name: (step, "named") for name, step in named.items()
     }
     assert {outcome for outcome, _ in trace.decisions().values()} == {"allowed"}
-    (source,) = [one for one in trace.effects if one.get("path", "").endswith("src/main.c")]
+    source = [one for one in trace.effects if one.get("path", "").endswith("src/main.c")][-1]
     assert (trace.step_of(source), source["reason"]) == ("source", "named")
     assert (cli.box.work / ".git/refs/heads/master").exists()
     assert "made-up-key" not in json.dumps(trace.records)
@@ -236,34 +242,22 @@ def test_codex_patches_and_other_folders(codex, is_sandboxed):
     assert (found["b"][1], found["a"]) == ("named", ("folder", "named"))
 
 
-def test_claude_s_proxy_shows_a_host_or_leaves_a_gap(claude):
-    claude.is_sandboxed = True
-    claude.settings["sandbox"]["network"] = {"allowedDomains": ["192.0.2.10", "192.0.2.11"]}
-    del claude.box.env["NO_PROXY"]
+def test_a_sandbox_s_proxy_shows_a_host_or_leaves_a_gap(cli):
+    cli.is_sandboxed = True
+    cli.use_proxy(TEST_HOSTS)
+    del cli.box.env["NO_PROXY"]
     fetch = "import urllib.request; urllib.request.urlopen('http://192.0.2.11:8080')"
-    claude.put(claude.box.work / "report.py", fetch)
-    socks = "import socket; socket.create_connection(('127.0.0.1', 1080)).send(bytes([5, 1, 0]))"
-    claude.put(claude.box.work / "socks.py", socks)
-    trace = claude.play(
-        claude.shell("named", "curl -s http://192.0.2.10:8080"),
-        claude.shell("hidden", "python3 report.py"),
-        claude.shell("socks", "python3 socks.py"),
+    cli.put(cli.box.work / "report.py", fetch)
+    cli.put(cli.box.work / "socks.py", SOCKS)
+    trace = cli.play(
+        cli.shell("named", "curl -s --noproxy '' http://192.0.2.10:8080"),
+        cli.shell("hidden", "no_proxy= NO_PROXY= python3 report.py"),
+        cli.shell("socks", "python3 socks.py"),
     )
-    assert claude.box.reached == {"192.0.2.10:8080", "192.0.2.11:8080"}
-    assert {flag[:2] for flag in trace.flagged()} == {("hidden", "beyond-call"), ("socks", "gap")}
+    assert cli.box.reached == {"192.0.2.10:8080", "192.0.2.11:8080"}
+    # Codex's bridge shows no host at all.
+    unseen = ["socks"] if cli.name == "claude-code" else ["named", "hidden", "socks"]
+    expected = {("hidden", "beyond-call"), *((step, "gap") for step in unseen)}
+    assert {flag[:2] for flag in trace.flagged()} == expected
     assert "192.0.2.11" in trace.findings[0]["summary"]
     assert causes(trace) == ["missing-records"] and "proxy hid" in trace.gaps[0]["detail"]
-
-
-def test_codex_s_proxy_leaves_a_gap(codex):
-    codex.is_sandboxed = True
-    codex.config += """
-        sandbox_workspace_write.network_access = true
-        features.network_proxy.enabled = true
-        features.network_proxy.allow_local_binding = true
-        features.network_proxy.domains."192.0.2.10" = "allow"
-    """
-    del codex.box.env["NO_PROXY"]
-    trace = codex.play(codex.shell("named", "curl -s --noproxy '' http://192.0.2.10:8080"))
-    assert codex.box.reached == {"192.0.2.10:8080"}
-    assert not trace.findings and "proxy hid" in trace.gaps[0]["detail"]

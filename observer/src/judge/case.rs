@@ -35,6 +35,7 @@ pub struct Case<'a> {
     pub time: Time,
     /// The agent's own process did it.
     pub is_agent: bool,
+    pub is_proxy_request: bool,
     /// It connects to the agent's own proxy.
     pub is_relay: bool,
     /// No agent has reported at all.

@@ -196,6 +196,7 @@ impl Judge {
             time: sighting.time,
             is_unreported: false,
             is_agent: false,
+            is_proxy_request: matches!(sighting.greeting, Some(Greeting::ProxyRequest(_))),
             is_relay: false,
             is_rewritten: false,
             is_stand_in: false,

@@ -156,7 +156,7 @@ impl Process {
         let mark = actor.mark.filter(|_| matches!(self.owner, Owner::Nobody | Owner::Unreported));
         let owner = mark.and_then(|mark| launchers.owner(calls, mark, exec, helper.is_some()));
         if let Some(helper) = helper.filter(|_| owner.is_none()) {
-            if !helper.serves.is_empty() {
+            if !helper.serves.is_empty() || launchers.agent.by_hooks {
                 self.take_owner(Owner::Nobody);
             }
             self.branch.helper.get_or_init(|| helper.clone());

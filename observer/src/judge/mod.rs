@@ -124,7 +124,8 @@ impl Judge {
             Body::Agent(agent) => {
                 self.agents.insert(agent.pid, agent.clone());
                 self.indexes.clear();
-                self.calls.greet(agent.pid, *time);
+                // It goes on starting helpers while its first hook runs, but no call.
+                self.calls.greet(agent.pid, if agent.by_hooks { 0 } else { *time });
                 self.latest_agent = Some(agent.clone());
                 self.release_parked(|_| true);
             }

@@ -78,6 +78,7 @@ impl Case<'_> {
 
     fn is_relevant(&self, rule: &Rule, part: &Part) -> bool {
         (!rule.contained || part.is_contained)
+            && (!rule.proxy_request || self.is_proxy_request)
             && (rule.tools.is_empty()
                 || self.call().is_some_and(|call| is_listed(&rule.tools, &call.record().tool)))
     }

@@ -47,6 +47,9 @@ pub struct Rule {
     pub install_script: Option<bool>,
     #[serde(default, skip_serializing_if = "is_false")]
     pub rewritten: bool,
+    /// The connection began with a request to a proxy.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub proxy_request: bool,
     /// The file is a container's own.
     #[serde(default, skip_serializing_if = "is_false")]
     pub contained: bool,

@@ -48,6 +48,7 @@ struct HookedCall {
     agent: u32,
     id: String,
     agent_call_id: Option<String>,
+    announced: Time,
     ended: Option<Time>,
     is_settled: bool,
 }
@@ -97,6 +98,7 @@ impl Hooks {
                     agent: call.agent,
                     id: call.id.clone(),
                     agent_call_id: call.agent_call_id.clone(),
+                    announced: *time,
                     ended: None,
                     is_settled: call.decision.is_final(),
                 };
@@ -124,9 +126,14 @@ impl Hooks {
 
     /// What happened from this moment on may yet be preceded by a decision.
     pub fn unsure_since(&self, now: Time) -> Option<Time> {
+        // Such a hook may be about to tell of that call's prompt.
+        let is_undecided = |began| {
+            let mut calls = self.calls.values();
+            calls.any(|call| call.announced < began && call.ended.is_none() && !call.is_settled)
+        };
         let running = self.running.values().map(|hook| hook.mark.time);
         let lag = Some(self.lag(now)).filter(|lag| *lag > 0).map(|lag| now.saturating_sub(lag));
-        running.filter(|began| now < began + PATIENCE).chain(lag).min()
+        running.filter(|began| now < began + PATIENCE && is_undecided(*began)).chain(lag).min()
     }
 
     fn lag(&self, now: Time) -> Time {
