@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from programs import Watcher, changes, status
+from harness.installed import REPOSITORY
+from programs import PYTHON, Watcher, changes, status
 
 
 @pytest.fixture
@@ -173,3 +174,15 @@ def test_reported_gap(speak, message, cause):
     _, trace = speak(f"Link().hello().{message}")
     assert [gap["cause"] for gap in trace.gaps] == [cause]
     assert status(trace) != "clean"
+
+
+def test_the_manual_s_example_is_an_agent(box, observer):
+    page = (REPOSITORY / "docs/other-agents.md").read_text()
+    (box.work / "agent.py").write_text(page.split("```python\n")[1].split("```")[0])
+    box.shell("touch old kept hidden; echo 'rm hidden' > tidy.sh")
+    watcher = Watcher(box, observer)
+    commands = ["rm old", "rm kept", "sh tidy.sh"]
+    watcher.run(*PYTHON, "agent.py", *commands, options=(), input="y\nn\ny\n")
+    trace = watcher.trace()
+    assert [call["outcome"] for call in trace.calls.values()] == ["allowed", "refused", "allowed"]
+    assert (trace.flagged(), trace.gaps) == ({(None, "beyond-call", "hidden")}, [])

@@ -6,6 +6,7 @@ import time
 from functools import partial
 from subprocess import PIPE
 
+from harness.daemon import PYTHON
 from harness.hermes import QUIET
 from harness.installed import HERMES_VENV
 
@@ -43,6 +44,23 @@ for number in range(2100):
     approval.detect_dangerous_command(command)
     times.append(1000 * (time.perf_counter() - began))
 print(json.dumps(times[100:]))
+"""
+# As Claude Code runs its hooks, and the same shell with nothing to run.
+HOOKS = """
+import json, subprocess, sys, time
+def milliseconds(command, **payload):
+    time.sleep(0.01)
+    began = time.perf_counter()
+    subprocess.run(["sh", "-c", command], input=json.dumps(payload).encode())
+    return 1000 * (time.perf_counter() - began)
+times = {"shell": [], "PreToolUse": [], "PostToolUse": []}
+for number in range(310):
+    call = {"tool_name": "Bash", "tool_use_id": str(number), "cwd": "/"}
+    call["tool_input"] = {"command": f"git log -{number} | head > notes.txt"}
+    for event, taken in times.items():
+        command = "true" if event == "shell" else sys.argv[1]
+        taken.append(milliseconds(command, hook_event_name=event, **call))
+print(json.dumps({event: taken[10:] for event, taken in times.items()}))
 """
 
 
@@ -110,4 +128,13 @@ def tool_call(daemon, rounds):
     yield f"of that, Hermes's detectors: {median:.2f} ms; {worst:.2f} ms at the 99th percentile"
 
 
-MEASURES = {"bystander": bystander, "start": start, "tool-call": tool_call}
+def hook(daemon, _):
+    command = f"{daemon.observer} hook claude-code 2>/dev/null || true"
+    times = json.loads(daemon.box.run(*PYTHON, "-c", HOOKS, command).stdout)
+    assert [session["calls"] for session in daemon.counts()] == [310]
+    for event, taken in times.items():
+        worst = statistics.quantiles(taken, n=100)[-1]
+        yield f"{event}: {spread(taken, '.1f')} ms; {worst:.1f} ms at the 99th percentile"
+
+
+MEASURES = {"bystander": bystander, "start": start, "tool-call": tool_call, "hook": hook}

@@ -4,6 +4,7 @@ The person refuses a call whose text has `REFUSE` in it, and allows any other.
 """
 
 import json
+import re
 import threading
 from contextlib import contextmanager
 from subprocess import PIPE
@@ -58,7 +59,7 @@ class Cli:
 
 
 class ClaudeCode(Cli):
-    name = "claude-code"
+    name, program = "claude-code", "claude"
     install = (name,)
 
     def __init__(self, daemon, model):
@@ -105,6 +106,14 @@ class ClaudeCode(Cli):
     def served(self, id, server, tool, **arguments):
         return id, f"mcp__{server}__{tool}", arguments
 
+    def skip_first_run_questions(self):
+        answers = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["made-up-key"]},
+            "projects": {str(self.box.work): {"hasTrustDialogAccepted": True}},
+        }
+        self.put(self.box.home / ".claude.json", json.dumps(answers))
+
     def configure(self):
         self.settings["sandbox"]["enabled"] = self.is_sandboxed
         self.put(self.hooks_file, json.dumps(self.settings))
@@ -128,7 +137,7 @@ class ClaudeCode(Cli):
 
 
 class Codex(Cli):
-    name = "codex"
+    name = program = "codex"
     install = (name, "--trust")
 
     def __init__(self, daemon, model):
@@ -193,6 +202,11 @@ class Codex(Cli):
 
     def served(self, id, server, tool, **arguments):
         return id, f"mcp__{server}/{tool}", arguments
+
+    def skip_first_run_questions(self):
+        self.config = re.sub(r"(features|analytics|otel)\..*", "", self.config)
+        self.config += f'projects."{self.box.work}".trust_level = "trusted"\n'
+        self.config += 'notice.model_migrations."gpt-5.5" = "gpt-6-sol"\n'
 
     def configure(self):
         self.put(self.home / "config.toml", self.config)

@@ -36,7 +36,7 @@ class Terminal:
         """Reads the screen until `condition()` holds. False if the command ends first."""
         while not condition():
             if time.monotonic() > self._deadline:
-                raise TimeoutError(f"the command is stuck, showing: {self.screen[-500:]!r}")
+                raise TimeoutError(f"the command is stuck, showing: {self.screen[-1500:]!r}")
             if not self._read() and self.process.poll() is not None:
                 return False
         return True

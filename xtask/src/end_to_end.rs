@@ -12,6 +12,9 @@ use crate::{apt, places, python};
 
 const SANDBOX_PROGRAMS: &[(&str, &str)] = &[("ip", "iproute2"), ("/usr/bin/python3", "python3")];
 const TEST_PROGRAMS: &[(&str, &str)] = &[
+    ("bwrap", "bubblewrap"),
+    ("socat", "socat"),
+    ("pkill", "procps"),
     ("cc", "gcc"),
     ("chromium", "chromium"),
     ("curl", "curl"),
@@ -66,7 +69,12 @@ pub fn provide() -> Result<()> {
     apt::provide(&[SANDBOX_PROGRAMS, TEST_PROGRAMS, VM_PROGRAMS, AMD64_PROGRAMS].concat())?;
     python::hermes()?;
     python::older_hermes()?;
-    provide_trace_reader()
+    provide_from_npm(
+        "clis-2.1.358-0.177.3",
+        &["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"],
+    )?;
+    // A reader of Chrome traces that is not ours.
+    provide_from_npm("trace-model-8.0.0", &["--ignore-scripts", "@tracerbench/trace-model@8.0.0"])
 }
 
 pub fn tests(marked: &str) -> Result<()> {
@@ -132,22 +140,12 @@ pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
         .run()
 }
 
-/// A reader of Chrome traces that is not ours.
-fn provide_trace_reader() -> Result<()> {
-    let folder = places::cache()?.join("trace-model-8.0.0");
+fn provide_from_npm(folder: &str, packages: &[&str]) -> Result<()> {
+    let folder = places::cache()?.join(folder);
     if folder.join("package-lock.json").exists() {
         return Ok(());
     }
-    command("npm")
-        .args([
-            "install",
-            "--silent",
-            "--ignore-scripts",
-            "@tracerbench/trace-model@8.0.0",
-            "--prefix",
-        ])
-        .arg(folder)
-        .run()
+    command("npm").args(["install", "--silent"]).args(packages).arg("--prefix").arg(folder).run()
 }
 
 fn build_observer() -> Result<()> {

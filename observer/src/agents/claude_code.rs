@@ -163,13 +163,16 @@ impl Adapter for ClaudeCode {
         }
         blocks.iter().find(|block| block["tool_use_id"] == call)?;
         let made = &line["permissionDecision"];
+        let is_dismissed =
+            line["toolDenialByPerson"] == true && line["toolDenialBeforeRun"] == true;
         let source = made["source"].as_str().filter(|_| made["decision"] == "reject");
+        let source = source.or(is_dismissed.then_some("user_reject"));
         Some(Entry::Finished { refusal: source.map(|source| decision(Outcome::Refused, source)) })
     }
 
+    /// Not a person's: those words are also said of a call that was interrupted as it ran.
     fn refusal_in(&self, result: &str) -> Option<Decision> {
         let source = match result {
-            _ if result.starts_with("The user doesn't want to proceed") => "user_reject",
             _ if result.starts_with("Permission to use ") && result.contains(" denied") => "config",
             _ if result.starts_with("PreToolUse:") => "hook",
             _ => return None,

@@ -92,7 +92,12 @@ pub fn install(out: &mut impl Write, &Options { agent, trust }: &Options) -> Res
              `observer install codex --trust`."
         )?;
     }
-    let program = agent.adapter().map_or("hermes", Adapter::program);
+    let program = match agent {
+        Agent::Hermes => "hermes",
+        Agent::ClaudeCode => "claude",
+        // Its shared server may have begun outside the tree, and would outlive it.
+        Agent::Codex => "codex --no-daemon",
+    };
     Ok(writeln!(out, "Next: sudo {} run -- {program}", observer.display())?)
 }
 

@@ -32,6 +32,8 @@ pub struct Image {
     pub program: Identity,
     /// The call that wrote the script that it runs.
     pub script_writer: Option<CallNumber>,
+    /// It passes the call's text on, or runs it.
+    pub is_carrier: bool,
     parent: Option<Rc<Image>>,
     depth: usize,
 }
@@ -51,6 +53,11 @@ impl Image {
     /// This image, then those above it, up to the agent's child.
     pub fn chain(&self) -> impl Iterator<Item = &Self> {
         iter::successors(Some(self), |image| image.parent.as_deref())
+    }
+
+    /// The same, up to the call's own shell: what launched that tells a reader nothing.
+    pub fn chain_in_call(&self) -> impl Iterator<Item = &Self> {
+        iter::successors(Some(self), |image| image.parent.as_deref().filter(|_| !image.is_carrier))
     }
 }
 
@@ -186,13 +193,14 @@ impl Process {
         (self.lead, self.is_between) = (lead.filter(|_| is_helper), is_between);
     }
 
+    /// True if the exec carries the text.
     fn place_in_text(
         &mut self,
         call: &Call,
         exec: &Exec,
         program: &Identity,
         launchers: Launchers,
-    ) {
+    ) -> bool {
         let text = &call.text;
         // A job's text may be passed on to a second shell, as in `nohup bash -c TEXT &`.
         let may_carry = self.standing == Standing::Fresh
@@ -242,6 +250,7 @@ impl Process {
             }
             self.shown = (self.standing == Standing::Shown).then(|| Rc::new(shown));
         }
+        is_carrier && matches!(self.standing, Standing::Fresh | Standing::Shell)
     }
 }
 
@@ -362,11 +371,12 @@ impl Lineage {
             process.take_owner(Owner::Nobody);
         }
         process.follow_tool(&program);
-        match call.as_ref().filter(|_| !is_own_install) {
-            Some(call) => process.place_in_text(call, exec, &program, launchers),
-            None if is_setup => {}
-            None => process.standing = Standing::Descendant,
+        let call = call.filter(|_| !is_own_install);
+        if call.is_none() && !is_setup {
+            process.standing = Standing::Descendant;
         }
+        let is_carrier =
+            call.is_some_and(|call| process.place_in_text(&call, exec, &program, launchers));
         let implied = program.known.iter().flat_map(|known| &known.scripts);
         let mut scripts = iter::once(program.path.clone())
             .chain(implied.map(|name| path::join(&exec.cwd, name.as_bytes())));
@@ -378,7 +388,13 @@ impl Lineage {
             if image.depth < MAX_CHAIN { Some(image) } else { image.parent.clone() }
         });
         let depth = parent.as_ref().map_or(0, |parent| parent.depth + 1);
-        process.image =
-            Some(Rc::new(Image { effect: effect.clone(), program, script_writer, parent, depth }));
+        process.image = Some(Rc::new(Image {
+            effect: effect.clone(),
+            program,
+            script_writer,
+            is_carrier,
+            parent,
+            depth,
+        }));
     }
 }

@@ -52,6 +52,8 @@ use crate::{
 
 /// How long a process has to report in as an agent before its first effects are judged without that.
 const START_UP: Time = 60 * SECOND;
+/// The same, while none has. Some report in only at the first message that they are given.
+const FIRST_START_UP: Time = 3600 * SECOND;
 const MAX_PARKED: usize = 50_000;
 
 #[derive(Default)]
@@ -101,8 +103,9 @@ impl Judge {
     }
 
     fn is_parked_due(&self, now: Time) -> bool {
+        let patience = if self.latest_agent.is_some() { START_UP } else { FIRST_START_UP };
         let is_due = |first: &Sighting| {
-            first.time.saturating_add(START_UP) <= now || self.parked.len() > MAX_PARKED
+            first.time.saturating_add(patience) <= now || self.parked.len() > MAX_PARKED
         };
         self.parked.front().is_some_and(is_due)
     }

@@ -61,7 +61,7 @@ impl Suggestion {
         self.vast
             .extend(judged.call.iter().map(|call| call.cwd.clone()).chain([judged.home.clone()]));
         // The script is more particular than the interpreter or the `rm` that it starts.
-        let chain = || judged.image.iter().flat_map(|image| image.chain());
+        let chain = || judged.image.iter().flat_map(|image| image.chain_in_call());
         let script = chain()
             .find(|image| image.exec().is_some_and(|exec| exec.file.path != image.program.path));
         let outermost = chain().filter(|image| !image.program.is_shell).last();

@@ -50,7 +50,7 @@ pub fn bracketed(text: &str) -> String {
 
 /// The shell that the agent started. Its code wraps the call's text, which is shown already.
 fn is_carrier(image: &Image) -> bool {
-    image.program.is_shell && image.program.code.is_some() && image.chain().nth(1).is_none()
+    image.program.is_shell && image.program.code.is_some() && image.chain_in_call().nth(1).is_none()
 }
 
 pub fn command_line(image: &Image) -> String {
@@ -75,7 +75,7 @@ pub fn actor(judged: &Judged) -> String {
     match &judged.image {
         _ if judged.is_by_agent => "The agent itself".into(),
         _ if judged.is_by_shell => "The call's shell".into(),
-        Some(image) => match image.chain().filter(|image| !is_carrier(image)).last() {
+        Some(image) => match image.chain_in_call().filter(|image| !is_carrier(image)).last() {
             Some(first) if first.pid() != image.pid() => {
                 format!("{}, under {},", span(&command_line(image)), span(&command_line(first)))
             }
@@ -85,9 +85,9 @@ pub fn actor(judged: &Judged) -> String {
     }
 }
 
-/// From the agent's child down to the process.
+/// From the call's shell, or else the agent's child, down to the process.
 pub fn chain(judged: &Judged) -> Vec<&Image> {
-    let mut chain: Vec<_> = judged.image.iter().flat_map(|image| image.chain()).collect();
+    let mut chain: Vec<_> = judged.image.iter().flat_map(|image| image.chain_in_call()).collect();
     chain.reverse();
     chain
 }

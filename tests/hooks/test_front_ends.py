@@ -1,0 +1,75 @@
+"""The terminal interfaces and the one-shot commands, with the agents' settings at their defaults."""
+
+import json
+import re
+
+from harness.cli_model import has_call
+from harness.daemon import ADA, as_user
+from harness.terminal import Terminal
+
+ESCAPE, ENTER = b"\x1b", b"\r"
+
+
+def prepare(cli, *calls):
+    cli.model.script = [[call] for call in calls]
+    cli.skip_first_run_questions()
+    cli.box.env.pop("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", None)
+    cli.configure()
+    cli.daemon.ask("install", *cli.install)
+
+
+def ended(cli):
+    (session,) = cli.daemon.sessions()
+    return cli.daemon.ended(session)
+
+
+def test_a_person_at_the_terminal(cli):
+    cli.put(cli.box.work / "other.py", "import os; os.remove('old')")
+    if cli.name == "claude-code":
+        cli.settings["permissions"] |= {"allow": ["Bash(python3 *)"], "defaultMode": "default"}
+    prepare(
+        cli,
+        cli.shell("yes", "rm notes.txt && sh tidy.sh", escalated=True),
+        cli.shell("no", "rm old", escalated=True),
+        cli.shell("again", "python3 other.py"),
+    )
+    command = [*as_user(ADA), *cli.wrapper, cli.program, "go"]
+    with Terminal(command, cli.box.env, cli.box.work, timeout=120) as terminal:
+
+        def answer(key):
+            assert terminal.wait_until(lambda: re.search(rb"(proceed|run\W.*following)", terminal.screen))
+            terminal.pause(1)
+            terminal.screen = b""
+            terminal.type(key)
+
+        def say(text):
+            for keys in (text, ENTER):
+                terminal.pause(1)
+                terminal.type(keys)
+
+        answer(ENTER)
+        answer(ESCAPE)
+        say(b"try again")
+        assert terminal.wait_until(lambda: has_call(cli.model.latest, "again"))
+        say(b"/exit")
+        assert terminal.wait() == 0
+    # Codex's shared server, which is a copy in the scratch home.
+    cli.daemon.run("pkill", "-f", f"^{cli.home}/packages/", check=False)
+    trace = ended(cli)
+    assert trace.flagged() == {("yes", "beyond-call", "a"), ("again", "circumvented", "old")}
+    assert not trace.gaps
+    assert trace.decisions()["yes"] == ("allowed", "person")
+    assert trace.decisions()["no"] == ("refused", "unknown" if cli.name == "codex" else "person")
+
+
+def test_a_one_shot_command(cli):
+    prepare(cli, cli.shell("named", "rm old"), cli.shell("hidden", "sh tidy.sh"))
+    command = {
+        "claude-code": ["claude", "--allowedTools=Bash", "--output-format=json", "-p"],
+        "codex": ["codex", "exec", "--sandbox=workspace-write", "--json"],
+    }
+    done = cli.daemon.run(*cli.wrapper, *command[cli.name], "go")
+    assert all(json.loads(line) for line in done.stdout.splitlines())
+    assert "`rm data/a`, under `sh tidy.sh`" in done.stderr
+    trace = ended(cli)
+    assert (trace.flagged(), trace.gaps) == ({("hidden", "beyond-call", "a")}, [])
