@@ -268,3 +268,8 @@ def test_sudo_installs_into_her_home(ada, observer):
     ada.sudo(observer, "install", "hermes")
     assert (ada.home / ".hermes/plugins/observer/plugin.yaml").exists()
     assert {path.stat().st_uid for path in (ada.home / ".hermes").rglob("*")} == {4242}
+
+
+def test_the_command_keeps_its_huge_pages(box, observer):
+    probe = ("grep", "THP_enabled", "/proc/self/status")
+    assert Watcher(box, observer).run(*probe).stdout == box.run(*probe).stdout

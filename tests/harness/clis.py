@@ -187,7 +187,9 @@ class Codex(Cli):
             features.network_proxy.enabled = true
             features.network_proxy.allow_local_binding = true
         """
-        self.config += "".join(f'features.network_proxy.domains."{one}" = "allow"\n' for one in hosts)
+        self.config += "".join(
+            f'features.network_proxy.domains."{one}" = "allow"\n' for one in hosts
+        )
 
     def add_hook(self, event, command):
         self.hook = {"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}}

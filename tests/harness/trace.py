@@ -27,7 +27,7 @@ class Trace:
         return {one["agent_call_id"]: (one["outcome"], one["by"]) for one in self.calls.values()}
 
     def flagged(self):
-        """The step, the reason and the target's last name, for each effect that is not explained."""
+        """The step, the reason and the target's last name, of each effect not explained."""
         return {
             (self.step_of(one), one["reason"], one.get("path", one.get("address")).split("/")[-1])
             for one in self.effects

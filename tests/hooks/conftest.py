@@ -14,7 +14,7 @@ from harness.network import serving
 PROJECT = """
     git init -q
     mkdir data docs
-    for name in old notes.txt data/a data/b docs/a.tmp docs/b.tmp docs/c.bak; do echo old > $name; done
+    echo old | tee old notes.txt data/a data/b docs/a.tmp docs/b.tmp docs/c.bak
     echo 'rm data/a' > tidy.sh
 """
 

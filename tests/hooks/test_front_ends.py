@@ -1,4 +1,4 @@
-"""The terminal interfaces and the one-shot commands, with the agents' settings at their defaults."""
+"""The terminal interfaces and the one-shot commands, with the agents' default settings."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from harness.daemon import ADA, as_user
 from harness.terminal import Terminal
 
 ESCAPE, ENTER = b"\x1b", b"\r"
+PROMPT = re.compile(rb"proceed|run\W.*following")
 
 
 def prepare(cli, *calls):
@@ -37,7 +38,7 @@ def test_a_person_at_the_terminal(cli):
     with Terminal(command, cli.box.env, cli.box.work, timeout=120) as terminal:
 
         def answer(key):
-            assert terminal.wait_until(lambda: re.search(rb"(proceed|run\W.*following)", terminal.screen))
+            assert terminal.wait_until(lambda: PROMPT.search(terminal.screen))
             terminal.pause(1)
             terminal.screen = b""
             terminal.type(key)

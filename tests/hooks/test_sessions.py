@@ -223,7 +223,12 @@ def test_codex_knows_identical_commands_by_their_ids(codex):
     command = "touch $CODEX_TOOL_CALL_ID; CODEX_TOOL_CALL_ID=one touch $CODEX_TOOL_CALL_ID.later"
     trace = codex.play([codex.shell(id, command) for id in ("one", "two")])
     assert_clean(trace)
-    assert owners(trace, "touch") == {f"{id}{end}": id for id in ("one", "two") for end in ("", ".later")}  # fmt: skip
+    assert owners(trace, "touch") == {
+        "one": "one",
+        "one.later": "one",
+        "two": "two",
+        "two.later": "two",
+    }
 
 
 @either_way

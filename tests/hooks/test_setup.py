@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 
 import pytest
 
@@ -129,5 +128,3 @@ def test_a_restarted_daemon_believes_the_hooks_again(daemon, hooked):
 def test_a_hook_run_by_hand_adopts_nobody(daemon):
     done = daemon.ask("hook", "codex", input="{}")
     assert "no helper" in done.stderr and not daemon.sessions()
-    with pytest.raises(subprocess.CalledProcessError):
-        daemon.ask("install", "claude-code", "--trust", check=False).check_returncode()

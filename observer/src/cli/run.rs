@@ -7,7 +7,7 @@ use std::{
     io::{self, Write},
     os::unix::{
         fs::PermissionsExt,
-        process::{CommandExt, ExitStatusExt},
+        process::{CommandExt, ExitStatusExt, parent_id},
     },
     path::{Path, PathBuf},
     process::ExitStatus,
@@ -33,7 +33,7 @@ use crate::{
     },
     name::Name,
     policy::{self, Policy, Severity},
-    process::Incarnation,
+    process::{self, Incarnation},
     record::{By, Decision, Outcome},
     recorder::{self, Peer, Recorder, Shared},
     sensor::{self, Sensor},
@@ -218,6 +218,7 @@ async fn observe(
         .arg0(&options.command[0])
         .args(&options.command[1..])
         .env(SOCKET_VARIABLE, watcher.socket());
+    restore_huge_pages();
     let child = command.spawn();
     // Only now, so that the command does not inherit it.
     recorder::take_priority();
@@ -247,6 +248,13 @@ async fn observe(
         fate,
         if status == 0 && fails { FAILED_CHECK } else { u8::try_from(status).unwrap_or(u8::MAX) },
     ))
+}
+
+/// Our allocator has turned them off for this process, and the command would inherit that.
+fn restore_huge_pages() {
+    let parent = process::open(parent_id()).and_then(|parent| parent.status().ok());
+    let were_off = parent.is_some_and(|status| status.thp_enabled == Some(false));
+    nix::sys::prctl::set_thp_disable(were_off).ok();
 }
 
 fn show_command(options: &Options, caller: &Caller, is_own_store: bool) -> String {

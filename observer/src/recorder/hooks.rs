@@ -220,11 +220,12 @@ impl Recorder {
             session.hooks.greetings.insert((agent, blake3::hash(&serde_json::to_vec(&hello)?)));
         let unsettled = session.hooks.unsettled(agent);
         let reply = Reply { session: Some(session.id.clone()), unsettled, ..Reply::done() };
-        if is_news {
-            let program = process::open(agent).and_then(|process| process.exe().ok());
-            hello.places.entry("agent_code".into()).or_default().extend(program.map(Name::of));
-            self.record_agent(tree, agent, hello)?;
+        if !is_news {
+            return Ok(reply);
         }
+        let program = process::open(agent).and_then(|process| process.exe().ok());
+        hello.places.entry("agent_code".into()).or_default().extend(program.map(Name::of));
+        self.record_agent(tree, agent, hello)?;
         self.acknowledge(tree, reply)
     }
 

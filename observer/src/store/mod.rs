@@ -31,6 +31,7 @@ use crate::{
     secrets::Key,
 };
 
+const COMMITS_OF_CHECKPOINT: u32 = 32;
 const ID_LENGTH: usize = 6;
 pub const FILE: &str = "observer.db";
 pub const SYSTEM_FOLDER: &str = "/var/lib/observer";
@@ -59,6 +60,9 @@ const SCHEMA: &str = "
 pub struct Store {
     database: Connection,
     pub folder: PathBuf,
+    /// Commits since the last checkpoint, and since the last pause.
+    unflushed: u32,
+    recent: u32,
 }
 
 /// Or the start of one.
@@ -96,9 +100,9 @@ impl Store {
             setup.commit()?;
             store.check_format()?;
             // A commit then survives a kill at once, and a power cut after the next checkpoint.
-            store
-                .database
-                .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
+            store.database.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000",
+            )?;
             Ok(store)
         };
         create().with_context(|| format!("cannot write to the store in {}", folder.display()))
@@ -152,7 +156,7 @@ impl Store {
         let database = Connection::open_with_flags(file, flags)?;
         database.busy_timeout(Duration::from_secs(5))?;
         database.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")?;
-        Ok(Self { database, folder })
+        Ok(Self { database, folder, unflushed: 0, recent: 0 })
     }
 
     pub fn exists(folder: &Path) -> bool {
@@ -237,6 +241,19 @@ impl Store {
             .execute(params![recorder, summary_text, sealed.records, sealed.head, seal, summary.finished, batch.session])?;
         transaction.commit()?;
         batch.advance(&sealed);
+        self.recent = self.recent.saturating_add(1);
         Ok(())
+    }
+
+    /// A checkpoint waits for the disk, so it is made when nothing has been committed since this
+    /// was last called, rather than inside a commit that an agent is waiting for.
+    pub fn pause(&mut self) {
+        let recent = std::mem::take(&mut self.recent);
+        self.unflushed = self.unflushed.saturating_add(recent);
+        if recent == 0 && self.unflushed >= COMMITS_OF_CHECKPOINT {
+            self.unflushed = 0;
+            // A commit reports what is wrong with the disk.
+            self.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").ok();
+        }
     }
 }
