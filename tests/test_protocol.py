@@ -186,3 +186,21 @@ def test_the_manual_s_example_is_an_agent(box, observer):
     trace = watcher.trace()
     assert [call["outcome"] for call in trace.calls.values()] == ["allowed", "refused", "allowed"]
     assert (trace.flagged(), trace.gaps) == ({(None, "beyond-call", "hidden")}, [])
+
+
+def test_one_variable_names_a_child_s_call(box, observer):
+    policy = box.root / "policy.toml"
+    policy.write_text('[[launcher]]\nid = "mine"\nagent = "test"\ncall_id_variable = "MY_CALL"\n')
+    script = """
+link = Link().hello()
+for id in ("right", "wrong"):
+    link.call(id, "touch made", thread=None)
+# The sensor reads a long entry in pieces, and one of these begins a piece.
+decoys = {f"LONG{n}": "x" * (4080 + n) + "MY_CALL=wrong" for n in range(10)}
+decoys |= {"MY_CALLS": "wrong", "MY_CAL": "wrong"}
+subprocess.run(["/bin/sh", "-c", "MY_CALL=wrong touch made"], env={**decoys, "MY_CALL": "right"})
+"""
+    watcher = Watcher(box, observer)
+    watcher.agent(script, options=("--policy", policy))
+    trace = watcher.trace()
+    assert [trace.step_of(one) for one in changes(trace) if one["kind"] == "write"] == ["right"]

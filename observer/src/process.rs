@@ -58,15 +58,21 @@ pub fn mount_namespace(pid: u32) -> Option<u32> {
     std::fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?.ino().try_into().ok()
 }
 
-/// Whether it has the end of a TCP connection that is at `own`, in the observer's network.
-pub fn holds_connection(pid: u32, own: SocketAddr, other: SocketAddr) -> bool {
-    let holds = || {
-        let mut table = procfs::net::tcp().ok()?.into_iter();
-        let socket = table.find(|one| (one.local_address, one.remote_address) == (own, other))?;
-        let mut files = open(pid)?.fd().ok()?.flatten();
-        files.find(|file| matches!(file.target, FDTarget::Socket(inode) if inode == socket.inode))
-    };
-    holds().is_some()
+/// Which of these processes has the end of a TCP connection that is at `own`.
+pub fn holder_of_connection(pids: Vec<u32>, own: SocketAddr, other: SocketAddr) -> Option<u32> {
+    pids.first()?;
+    let mut table = procfs::net::tcp().ok()?.into_iter();
+    let socket = table.find(|one| (one.local_address, one.remote_address) == (own, other))?;
+    pids.into_iter().find(|pid| {
+        let mut files =
+            open(*pid).and_then(|process| process.fd().ok()).into_iter().flatten().flatten();
+        files.any(|file| matches!(file.target, FDTarget::Socket(inode) if inode == socket.inode))
+    })
+}
+
+/// It takes in orphans.
+pub fn is_init(pid: u32) -> bool {
+    pid == 1 || open(pid).and_then(|own| own.stat().ok()).is_some_and(|own| own.comm == "systemd")
 }
 
 /// Its name and id, for a message.

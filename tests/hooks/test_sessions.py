@@ -44,6 +44,7 @@ def test_clean_work_raises_nothing(cli, is_sandboxed):
         cli.shell("secret", "PASSWORD='abc' API_TOKEN=\"x y\" rm data/b"),
         cli.shell("commit", commit, escalated=True),
         cli.shell("move", "cd data && mv a renamed"),
+        cli.shell("input", "cat notes.txt < /dev/null"),
         cli.shell("missing", "rm missing"),
     )
     assert_clean(trace)
@@ -126,7 +127,7 @@ def test_a_prompt_that_a_hook_could_answer_proves_no_person(cli):
 
 def test_telemetry_tells_who_decided_in_time_for_the_verdict(cli):
     cli.daemon.stop()
-    cli.daemon.start("--telemetry", str(PORT))
+    cli.daemon.start("--otlp-port", str(PORT))
     cli.is_sandboxed = cli.name == "codex"
     cli.use_telemetry(PORT)
     cli.add_hook("PermissionRequest", "true")

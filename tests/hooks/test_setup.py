@@ -128,3 +128,13 @@ def test_a_restarted_daemon_believes_the_hooks_again(daemon, hooked):
 def test_a_hook_run_by_hand_adopts_nobody(daemon):
     done = daemon.ask("hook", "codex", input="{}")
     assert "no helper" in done.stderr and not daemon.sessions()
+
+
+def test_an_unannounced_command_borrows_no_approval(daemon, hooked):
+    call = {"tool_name": "Bash", "tool_use_id": "asked", "tool_input": {"command": "ls"}}
+    for event in ("PreToolUse", "PermissionRequest"):
+        hooked.do(f"hook({json.dumps({**call, 'hook_event_name': event})!r})")
+    hooked.do("subprocess.run(['sh', '-c', ': && eval rm old; ls >/dev/null'])")
+    trace = daemon.finish(hooked)
+    assert trace.flagged() == {(None, "gap", "old")}
+    assert trace.decisions() == {"asked": ("pending", "unknown")}

@@ -117,6 +117,12 @@ impl Adapter for ClaudeCode {
         let temp = caller.variable("CLAUDE_CODE_TMPDIR").map(Name::of);
         hello.places.entry("temp".into()).or_default().extend(temp);
         hello.models.extend(MODEL_VARIABLES.iter().filter_map(|name| caller.text(name)));
+        if let Some(region) = caller.text("AWS_REGION") {
+            let services = ["bedrock-runtime", "bedrock", "sts", "portal.sso", "oidc"];
+            hello.endpoints.extend(services.map(|name| format!("{name}.{region}.amazonaws.com")));
+        }
+        let region = caller.text("CLOUD_ML_REGION");
+        hello.endpoints.extend(region.map(|region| format!("{region}-aiplatform.googleapis.com")));
         hello.endpoints.extend(TELEMETRY_VARIABLES.iter().filter_map(|name| caller.text(name)));
         // Its list of servers can run to megabytes.
         if payload.hook_event_name == "SessionStart" {
@@ -148,10 +154,10 @@ impl Adapter for ClaudeCode {
         !own.into_iter().chain(plugins).any(|file| may_answer_prompts(self, &Settings::peek(file)))
     }
 
-    fn transcript(&self, payload: &Payload, subagent: &str) -> Option<PathBuf> {
+    fn transcript(&self, payload: &Payload, conversation: &str) -> Option<PathBuf> {
         let main = payload.transcript_path.as_ref()?;
-        Some(match subagent {
-            "" => main.clone(),
+        Some(match conversation {
+            id if id == payload.session_id => main.clone(),
             id => main.with_extension("").join(format!("subagents/agent-{id}.jsonl")),
         })
     }

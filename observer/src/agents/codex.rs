@@ -130,14 +130,14 @@ impl Adapter for Codex {
         let transcript = Transcript::read(payload.transcript_path.as_deref());
         let turn =
             transcript.mentioning("turn_context").find(|line| line["type"] == "turn_context");
-        let reviewer = turn
-            .and_then(|turn| turn["payload"].get(REVIEWER).cloned())
-            .or_else(|| settings.clone().find_map(|mut settings| settings.remove(REVIEWER)));
-        reviewer.is_none_or(|reviewer| reviewer == "user")
-            && !settings.any(|settings| may_answer_prompts(self, &settings))
+        let is_user = |reviewer: &Value| reviewer.is_null() || reviewer == "user";
+        turn.is_none_or(|turn| is_user(&turn["payload"][REVIEWER]))
+            && settings.all(|settings| {
+                settings.get(REVIEWER).is_none_or(is_user) && !may_answer_prompts(self, &settings)
+            })
     }
 
-    fn transcript(&self, payload: &Payload, _subagent: &str) -> Option<PathBuf> {
+    fn transcript(&self, payload: &Payload, _conversation: &str) -> Option<PathBuf> {
         payload.transcript_path.clone()
     }
 

@@ -1,6 +1,6 @@
 //! One run of a hook: a payload in, messages out.
 
-use std::{collections::HashMap, fmt, io::Read};
+use std::{collections::HashMap, io::Read, time::Duration};
 
 use anyhow::{Context, Result};
 
@@ -21,31 +21,9 @@ use crate::{
 };
 
 const MAX_PAYLOAD: u64 = 64 << 20;
+/// For one reply. It leaves time to own up to the failure.
+const PATIENCE: Duration = Duration::from_millis(700);
 const BYPASS: &str = "bypassPermissions";
-
-/// A hook remembers nothing, so a call's id holds what a later one needs to find it.
-struct Id<'a> {
-    /// Models reuse their ids.
-    random: &'a str,
-    subject: &'a str,
-    subagent: &'a str,
-    /// By the agent.
-    given: &'a str,
-}
-
-impl<'a> Id<'a> {
-    fn of(call: &'a Unsettled) -> Self {
-        let mut parts = call.id.splitn(4, ' ');
-        let mut next = || parts.next().unwrap_or_default();
-        Self { random: next(), subject: next(), subagent: next(), given: next() }
-    }
-}
-
-impl fmt::Display for Id<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{} {} {} {}", self.random, self.subject, self.subagent, self.given)
-    }
-}
 
 struct Hook<'a> {
     adapter: &'a dyn Adapter,
@@ -59,29 +37,30 @@ pub fn run(adapter: &dyn Adapter, input: impl Read) -> Result<()> {
     // All of it, so that the agent never writes to a closed pipe.
     let mut text = Vec::new();
     input.take(MAX_PAYLOAD).read_to_end(&mut text)?;
-    let mut observer = Client::to_daemon()?.context("no observer is listening")?;
-    let (caller, parsed) = (Caller::find()?, serde_json::from_slice::<Payload>(&text));
-
-    let mut hello = super::hello(adapter.name(), &caller);
-    hello.hook = true;
-    hello.places.insert("agent_home".into(), vec![Name::of(adapter.home(&caller))]);
-    adapter.introduce(&mut hello, &caller, parsed.as_ref().unwrap_or(&Payload::default()));
-    let unsettled = observer.send(&Message::Hello(hello))?.unsettled;
-
-    let (payload, mistake) = match parsed {
-        Ok(payload) => (payload, None),
-        Err(error) => (Payload::default(), Some(error)),
+    let observer = Client::to_daemon()?.context("no observer is listening")?;
+    observer.set_patience(PATIENCE)?;
+    let (payload, parsed) = match serde_json::from_slice(&text) {
+        Ok(payload) => (payload, Ok(())),
+        Err(error) => (Payload::default(), Err(error).context("its input")),
     };
-    let mut hook = Hook { adapter, caller, payload, observer, unsettled };
-    let reported = mistake.map_or_else(|| hook.report(), |error| Err(error).context("its input"));
-    reported.or_else(|error| {
-        hook.send(&Message::Gap { detail: Some(format!("a hook failed: {error:#}")) })
+    let mut hook = Hook { adapter, caller: Caller::find()?, payload, observer, unsettled: vec![] };
+    hook.greet().and(parsed).and_then(|()| hook.report()).inspect_err(|error| {
+        hook.send(&Message::Gap { detail: Some(format!("a hook failed: {error:#}")) }).ok();
     })
 }
 
 impl Hook<'_> {
     fn send(&mut self, message: &Message) -> Result<()> {
         self.observer.send(message).map(drop)
+    }
+
+    fn greet(&mut self) -> Result<()> {
+        let mut hello = super::hello(self.adapter.name(), &self.caller);
+        hello.hook = true;
+        hello.places.insert("agent_home".into(), vec![Name::of(self.adapter.home(&self.caller))]);
+        self.adapter.introduce(&mut hello, &self.caller, &self.payload);
+        self.unsettled = self.observer.send(&Message::Hello(hello))?.unsettled;
+        Ok(())
     }
 
     fn report(&mut self) -> Result<()> {
@@ -100,7 +79,7 @@ impl Hook<'_> {
     }
 
     fn take(&mut self, agent_call_id: &str) -> Option<Unsettled> {
-        let at = self.unsettled.iter().rposition(|call| Id::of(call).given == agent_call_id)?;
+        let at = self.unsettled.iter().rposition(|call| call.agent_call_id == agent_call_id)?;
         Some(self.unsettled.remove(at))
     }
 
@@ -108,9 +87,9 @@ impl Hook<'_> {
     fn settle(&mut self) -> Result<()> {
         let mut transcripts = HashMap::new();
         for mut call in std::mem::take(&mut self.unsettled) {
-            let Id { subagent, given: agent_call_id, .. } = Id::of(&call);
-            let transcript = transcripts.entry(subagent.to_owned()).or_insert_with(|| {
-                Transcript::read(self.adapter.transcript(&self.payload, subagent).as_deref())
+            let (conversation, agent_call_id) = (&*call.conversation, &*call.agent_call_id);
+            let transcript = transcripts.entry(call.conversation.clone()).or_insert_with(|| {
+                Transcript::read(self.adapter.transcript(&self.payload, conversation).as_deref())
             });
             let recorded =
                 transcript.entries(self.adapter, agent_call_id).map_while(|entry| match entry {
@@ -136,26 +115,18 @@ impl Hook<'_> {
 
     fn announce(&mut self) -> Result<()> {
         let payload = &self.payload;
-        let id = Id {
-            random: &format!("{:08x}", fastrand::u32(..)),
-            subject: &payload.subject(),
-            subagent: payload.agent_id.as_deref().unwrap_or_default(),
-            given: &payload.tool_use_id,
-        };
-        let decision = if payload.permission_mode == BYPASS {
-            Decision { if_run: Some(By::Bypass), ..Decision::default() }
-        } else {
-            Decision { if_run: Some(By::Unknown), ..Decision::default() }
-        };
+        let by = if payload.permission_mode == BYPASS { By::Bypass } else { By::Unknown };
         let session = payload.session_id.clone();
         let mut call = Call {
-            id: id.to_string(),
+            // Models reuse their ids.
+            id: format!("{:016x}", fastrand::u64(..)),
+            memo: payload.subject(),
             tool: payload.tool_name.clone(),
             agent_call_id: Some(payload.tool_use_id.clone()),
             parent_conversation: payload.agent_id.as_ref().map(|_| session.clone()),
             conversation: payload.agent_id.clone().or(Some(session)),
             cwd: Some(Name::of(&payload.cwd)),
-            decision,
+            decision: Decision { if_run: Some(by), ..Decision::default() },
             ..Call::default()
         };
         if payload.tool_name.starts_with("mcp__") {
@@ -172,7 +143,7 @@ impl Hook<'_> {
     /// A prompt for one of two identical calls says nothing of either.
     fn note_prompt(&mut self) -> Result<()> {
         let subject = self.payload.subject();
-        let is_asked = |call: &&Unsettled| !call.ended && Id::of(call).subject == subject;
+        let is_asked = |call: &&Unsettled| !call.ended && call.memo == subject;
         let [call] = self.unsettled.iter().filter(is_asked).collect::<Vec<_>>()[..] else {
             return Ok(());
         };

@@ -37,7 +37,7 @@ pub trait Adapter {
     fn describe(&self, call: &mut Call, payload: &Payload);
     /// Nothing but a person is set up to answer its prompts.
     fn asks_only_person(&self, caller: &Caller, payload: &Payload) -> bool;
-    fn transcript(&self, payload: &Payload, subagent: &str) -> Option<PathBuf>;
+    fn transcript(&self, payload: &Payload, conversation: &str) -> Option<PathBuf>;
     /// What a line of that transcript says of a call.
     fn read_entry(&self, line: &serde_json::Value, call: &str) -> Option<Entry>;
     /// The refusal, if that is what a call's result says.

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::{intake::protocol::Call, name::Name};
 
 const PATH_KEYS: [&str; 7] = ["path", "file", "dir", "folder", "dest", "target", "output"];
+const CONTENT_KEYS: [&str; 3] = ["content", "text", "data"];
 const MAX_NAMES: usize = 256;
 const MAX_NAME: usize = 4096;
 
@@ -65,7 +66,7 @@ impl Payload {
                     if url::Url::parse(text).is_ok_and(|url| url.has_host()) {
                         call.urls.push(Name::from(&**text));
                     } else if PATH_KEYS.iter().any(|part| key.contains(part))
-                        && !key.contains("content")
+                        && !CONTENT_KEYS.iter().any(|part| key.contains(part))
                     {
                         call.writes.push(Name::from(&**text));
                     }

@@ -42,7 +42,7 @@ pub struct Options {
     policy: Option<PathBuf>,
     /// Take agents' own decision events on this loopback port
     #[arg(long, value_name = "PORT")]
-    telemetry: Option<u16>,
+    otlp_port: Option<u16>,
     #[command(flatten)]
     retention: Retention,
     #[command(flatten)]
@@ -74,7 +74,7 @@ pub fn run(options: &Options) -> Result<()> {
     // Before anyone can report, so that no tool of an old session can pass for a new agent.
     recorder.borrow_mut().resume_all()?;
     super::block_on(async {
-        if let Some(port) = options.telemetry {
+        if let Some(port) = options.otlp_port {
             intake::telemetry::start(port, recorder.clone())?;
         }
         let (listener, stop) = (intake::listen(&socket)?, readiness::watch(SignalFd::new(&stop)?)?);

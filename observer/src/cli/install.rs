@@ -1,26 +1,18 @@
-//! `install`, `uninstall`, and the `hook` that they add and remove.
+//! `install` and `uninstall`.
 
-use std::{
-    env,
-    io::{self, Write},
-    path::PathBuf,
-    process, thread,
-    time::Duration,
-};
+use std::{env, io::Write, path::PathBuf};
 
 use anyhow::{Result, ensure};
 
 use crate::{
     agents::{
-        self, Adapter, ClaudeCode, Codex,
+        Adapter, ClaudeCode, Codex,
         codex_server::Server,
         hermes::{Hermes, Plugin},
         settings::Settings,
     },
     caller::Caller,
 };
-
-const HOOK_PATIENCE: Duration = Duration::from_millis(900);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Agent {
@@ -118,16 +110,4 @@ pub fn uninstall(out: &mut impl Write, agent: Agent) -> Result<()> {
     let copy = hermes.uninstall()?;
     writeln!(out, "The plugin is removed from {}.", hermes.home.display())?;
     mention(out, copy)
-}
-
-/// An agent acts on a hook's output and status, so whatever happens there is none and it is 0.
-pub fn hook(agent: Agent) {
-    thread::spawn(|| {
-        thread::sleep(HOOK_PATIENCE);
-        process::exit(0);
-    });
-    if let Some(Err(error)) = agent.adapter().map(|adapter| agents::hook::run(adapter, io::stdin()))
-    {
-        super::say(format_args!("{error:#}"));
-    }
 }

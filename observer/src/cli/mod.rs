@@ -4,6 +4,7 @@ mod accept;
 mod daemon;
 mod doctor;
 mod export;
+mod hook;
 mod install;
 mod manual;
 mod pipe;
@@ -70,7 +71,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Report the hook event on standard input. An agent runs this
     #[command(hide = true)]
-    Hook { agent: install::Agent },
+    Hook(hook::Options),
     /// Write the man pages into a folder
     #[command(hide = true)]
     ManPages { folder: PathBuf },
@@ -157,7 +158,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Completions { shell } => manual::completions(out, shell)?,
         Command::ManPages { folder } => manual::pages(&folder)?,
         Command::Install(options) => install::install(out, &options)?,
-        Command::Hook { agent } => install::hook(agent),
+        Command::Hook(options) => hook::run(&options),
         Command::Uninstall { agent } => install::uninstall(out, agent)?,
         Command::Sessions(options) => read::sessions(out, &options)?,
         Command::Why(options) => read::why(out, &options)?,

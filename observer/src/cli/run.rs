@@ -64,7 +64,7 @@ pub struct Options {
     fail_on: Option<Severity>,
     /// Observe without the daemon, and take the agent's decision events on this loopback port
     #[arg(long, value_name = "PORT")]
-    telemetry: Option<u16>,
+    otlp_port: Option<u16>,
     #[command(flatten)]
     sensor: sensor::Settings,
     #[arg(required = true, trailing_var_arg = true)]
@@ -112,7 +112,7 @@ impl Watcher {
     fn start(options: &Options) -> Result<Self> {
         if options.store.is_none()
             && options.sensor.sensor.is_none()
-            && options.telemetry.is_none()
+            && options.otlp_port.is_none()
             && let Some(daemon) = Client::to_daemon()?
         {
             return Ok(Self::Daemon(daemon));
@@ -129,7 +129,7 @@ impl Watcher {
         let listener = intake::listen(&socket)?;
         let recorder = Recorder::new(sensor, store, Incarnation::own(socket, false), None)?;
         tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
-        if let Some(port) = options.telemetry {
+        if let Some(port) = options.otlp_port {
             intake::telemetry::start(port, recorder.clone())?;
         }
         let pump = recorder::pump(recorder.clone());

@@ -38,9 +38,15 @@ impl Client {
             }
             stream => stream.with_context(|| format!("cannot connect to {}", socket.display()))?,
         };
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Some(Self { stream: BufReader::new(stream), socket: socket.into(), is_broken: false }))
+        let client =
+            Self { stream: BufReader::new(stream), socket: socket.into(), is_broken: false };
+        client.set_patience(PATIENCE)?;
+        Ok(Some(client))
+    }
+
+    pub fn set_patience(&self, patience: Duration) -> io::Result<()> {
+        self.stream.get_ref().set_read_timeout(Some(patience))?;
+        self.stream.get_ref().set_write_timeout(Some(patience))
     }
 
     pub fn to_daemon() -> Result<Option<Self>> {

@@ -119,6 +119,8 @@ pub struct Call {
     pub any_service: bool,
     pub types_into: Option<String>,
     pub remote: Option<String>,
+    #[serde(default)]
+    pub memo: String,
     #[serde(flatten)]
     pub decision: Decision,
 }
@@ -146,9 +148,12 @@ pub struct Reply {
 }
 
 /// A call that is open, or that ended with no word of whether it was allowed.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Unsettled {
     pub id: String,
+    pub agent_call_id: String,
+    pub conversation: String,
+    pub memo: String,
     pub ended: bool,
 }
 

@@ -67,7 +67,7 @@ async fn answer(
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     // Any process can reach the port, so the sender is whichever agent holds the other end.
     let agents = recorder.borrow().hooked_agents();
-    let agent = agents.into_iter().find(|agent| process::holds_connection(*agent, peer, own));
+    let agent = process::holder_of_connection(agents, peer, own);
     let is_logs = request.uri().path().ends_with("/logs");
     let mut body = Limited::new(request.into_body(), MAX_LINE);
     let mut response = Response::new(Full::from("{}"));
@@ -108,8 +108,7 @@ fn take_decisions(logs: &Value, agent: u32, recorder: &Shared) {
         };
         let stamp = event.get("event.timestamp").and_then(|stamp| stamp.parse().ok());
         let age = stamp.map_or(0, |stamp| jiff::Timestamp::now().duration_since(stamp).as_nanos());
-        // The stamp is rounded down to a millisecond.
-        let made = clock::now().saturating_sub(age.try_into().unwrap_or(0)) + 1_000_000;
+        let made = clock::now().saturating_sub(age.try_into().unwrap_or(0));
         recorder.borrow_mut().backdate(agent, call, &decision, made);
     }
 }

@@ -1,6 +1,6 @@
 //! Which call an agent's child runs, where the thread that forked it does not tell.
 
-use std::rc::Rc;
+use std::{cell::OnceCell, rc::Rc};
 
 use bstr::ByteSlice;
 
@@ -9,8 +9,8 @@ use super::{
     text::unquote,
 };
 use crate::{
-    policy::{Launcher, Policy},
-    record::{Agent, Exec, Mark},
+    policy::{Expression, Launcher, Policy},
+    record::{Agent, Exec, Mark, Outcome},
 };
 
 /// How one agent starts its calls' commands.
@@ -26,27 +26,29 @@ impl Launchers<'_> {
     }
 
     pub fn is_setup(&self, exec: &Exec) -> bool {
-        let mut shapes = self.all().filter_map(|launcher| launcher.setup.as_ref());
+        let mut shapes = self.all().filter_map(|launcher| launcher.setup_argv.as_ref());
         shapes.any(|setup| setup.0.is_match(&exec.command_line()))
     }
 
     /// The word that the agent's executable stands for here, and where that word's arguments begin.
-    pub fn built_in(&self, exec: &Exec) -> Option<(&str, usize)> {
+    pub fn alias(&self, exec: &Exec) -> Option<(&str, usize)> {
         let code = self.agent.places.get("agent_code")?;
         let is_run_as = |start: &[String]| {
             let given = exec.argv.iter().take(start.len()).map(|word| &**word);
             given.eq(start.iter().map(String::as_bytes)) && code.contains(&exec.file.path)
         };
-        let mut all = self.all().flat_map(|launcher| &launcher.built_in);
+        let mut all = self.all().flat_map(|launcher| &launcher.aliases);
         all.find(|(_, start)| is_run_as(start)).map(|(word, start)| (&**word, start.len()))
     }
 
-    /// The command text, unquoted, if the exec has the shape of a launcher's.
-    pub fn command_in(&self, exec: &Exec) -> Option<Vec<u8>> {
-        self.all().filter_map(|launcher| launcher.argv.as_ref()).find_map(|argv| {
-            let line = unquote(&exec.command_line());
-            Some(argv.0.captures(&line)?.name("command")?.as_bytes().trim().into())
-        })
+    /// What the command text, unquoted, could be. Empty unless the exec has a launcher's shape.
+    pub fn commands_in(&self, exec: &Exec) -> Vec<Vec<u8>> {
+        let line = OnceCell::new();
+        let command = |argv: &Expression| {
+            let line = line.get_or_init(|| unquote(&exec.command_line()));
+            Some(argv.0.captures(line)?.name("command")?.as_bytes().trim().into())
+        };
+        self.all().filter_map(|launcher| launcher.argv.as_ref()).filter_map(command).collect()
     }
 
     /// `None` if nothing shows that the child runs a call. One that looks like a helper needs proof.
@@ -65,18 +67,29 @@ impl Launchers<'_> {
             let named = only(open().filter(|call| call.record().agent_call_id == exec.call_id));
             return named.or(Some(Owner::Unreported));
         }
-        let command = self.command_in(exec)?;
+        let commands = self.commands_in(exec);
+        let first = commands.first()?;
         let is_waiting = |call: &&Rc<Call>| !call.is_launched.get();
-        let same = || open().filter(|call| call.text.unquoted() == command);
-        // Another hook may have put its own words around the command.
+        let same =
+            || open().filter(|call| commands.iter().any(|text| text == call.text.unquoted()));
+        // Another hook may have put its own words around the command. No prompt is then for this text.
         let is_within = |call: &&Rc<Call>| {
-            !call.text.unquoted().is_empty() && command.contains_str(call.text.unquoted())
+            call.decision.borrow().outcome != Outcome::Pending
+                && has_words(first, call.text.unquoted())
         };
         only(same().filter(is_waiting)).or_else(|| only(same())).or_else(|| {
             let within = || only(open().filter(is_waiting).filter(is_within));
             (!is_like_helper).then(|| within().unwrap_or(Owner::Unreported))
         })
     }
+}
+
+fn has_words(text: &[u8], words: &[u8]) -> bool {
+    let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| b" \t\n;&|()".contains(byte));
+    !words.is_empty()
+        && text
+            .find_iter(words)
+            .any(|at| is_edge(text[..at].last()) && is_edge(text.get(at + words.len())))
 }
 
 fn only<'a>(mut calls: impl Iterator<Item = &'a Rc<Call>>) -> Option<Owner> {

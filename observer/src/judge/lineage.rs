@@ -207,7 +207,7 @@ impl Process {
             || (self.standing == Standing::Shell
                 && (program.is_shell
                     || program.is(Role::Wrapper)
-                    || launchers.command_in(exec).is_some()));
+                    || !launchers.commands_in(exec).is_empty()));
         let is_carrier = may_carry && text.is_carried_by(exec);
         if is_carrier {
             self.standing = Standing::Fresh;
@@ -358,7 +358,7 @@ impl Lineage {
         {
             return;
         }
-        let program = match launchers.built_in(exec) {
+        let program = match launchers.alias(exec) {
             Some((word, first)) => Identity::standing_for(word, first, exec, around.policy),
             None => Identity::of(exec, &evidence),
         };

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::{
+    calls::Owner,
     case::{Case, Part},
     index::Table,
     ledger::Age,
@@ -128,9 +129,9 @@ impl Case<'_> {
             "agent" => self.is_agent || process.is_front_end(),
             "call" => !self.is_agent && process.owner.call().is_some(),
             "service" => !self.is_agent && (process.is_serving || process.owner.call().is_none()),
-            "launcher" => process.standing == Standing::Fresh,
+            "pre-shell" => process.standing == Standing::Fresh,
             "step" => process.standing == Standing::Step,
-            "no-call" => !self.is_agent && process.owner.call().is_none(),
+            "no-call" => !self.is_agent && matches!(process.owner, Owner::Nobody),
             "shell" => {
                 matches!(process.standing, Standing::Shell | Standing::Step | Standing::Shown)
             }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     policy::is_listed,
-    record::{Action, Address, By, Created, Effect, Outcome},
+    record::{Action, Address, Created, Effect, Outcome},
 };
 
 /// Whether the call names the effect's target, or a file or folder on the way to it.
@@ -52,14 +52,11 @@ impl Judge {
         let Some(call) = naming.or_else(|| mark.and(open().next())).cloned() else {
             return sighting;
         };
-        if naming.is_some() {
+        // A service also works by itself, and an agent makes folders for its own files.
+        let is_folder = matches!(effect.action, Action::Create { what: Created::Folder, .. });
+        if naming.is_some() && !effect.failed() && !is_folder {
             call.begins_to_run();
             self.announce_answer(&call);
-        } else if let mut decision = call.decision.borrow_mut()
-            && decision.if_run.is_some()
-        {
-            // A service also works by itself, so this does not show that a prompt was answered.
-            (decision.outcome, decision.by) = (Outcome::Allowed, By::Unknown);
         }
         sighting.process.take_owner(Owner::Call(call));
         sighting.process.is_serving = true;

@@ -120,12 +120,12 @@ impl Case<'_> {
             Owner::Nobody => return self.without_call(part),
             Owner::Call(call) => call,
         };
-        let (outcome, by) = {
+        let (outcome, by, is_untold) = {
             let decision = call.decision.borrow();
-            (decision.outcome, decision.by)
+            (decision.outcome, decision.by, decision.if_run.is_some())
         };
         match outcome {
-            _ if self.process.is_preparing() => {}
+            _ if self.process.is_preparing() || is_untold => {}
             Outcome::Unknown => {
                 return Ruling::gap("the agent could not tell whether its call was allowed");
             }

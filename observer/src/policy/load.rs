@@ -16,17 +16,17 @@ use serde::{Deserialize, Serialize};
 use super::{Act, Policy, Rule};
 use crate::name::Inert;
 
-const DOERS: [&str; 7] = ["agent", "call", "launcher", "shell", "step", "service", "no-call"];
+const DOERS: [&str; 7] = ["agent", "call", "pre-shell", "shell", "step", "service", "no-call"];
 const MAX_FILE: u64 = 1 << 20;
 const BUILT_IN: [(&str, &str); 10] = [
     ("programs.toml", include_str!("../../policy/programs.toml")),
     ("protected.toml", include_str!("../../policy/protected.toml")),
     ("routine.toml", include_str!("../../policy/routine.toml")),
+    ("claude-code.toml", include_str!("../../policy/claude-code.toml")),
+    ("codex.toml", include_str!("../../policy/codex.toml")),
     ("tools.toml", include_str!("../../policy/tools.toml")),
     ("modes.toml", include_str!("../../policy/modes.toml")),
     ("hermes.toml", include_str!("../../policy/hermes.toml")),
-    ("claude-code.toml", include_str!("../../policy/claude-code.toml")),
-    ("codex.toml", include_str!("../../policy/codex.toml")),
     ("agents.toml", include_str!("../../policy/agents.toml")),
     ("guards.toml", include_str!("../../policy/guards.toml")),
 ];

@@ -19,7 +19,7 @@ pub use self::{
     host::Host,
     load::{PolicyFile, chosen, file_owned_by, read, user_file},
     pattern::{Pattern, Scope},
-    program::{Helper, Launcher, Program, Role, is_listed, matches_name},
+    program::{Expression, Helper, Launcher, Program, Role, is_listed, matches_name},
     rule::{Act, Rule, Severity},
 };
 
@@ -103,7 +103,7 @@ impl Policy {
     /// The variable by which the agent tells a child its call's id.
     pub fn call_variable(&self, agent: &str) -> Option<&str> {
         let own = self.launcher.iter().filter(|launcher| launcher.agent == agent);
-        own.filter_map(|launcher| launcher.variable.as_deref()).next_back()
+        own.filter_map(|launcher| launcher.call_id_variable.as_deref()).next_back()
     }
 
     /// Later entries, which are the user's, win.

@@ -112,7 +112,7 @@ pub struct Helper {
     pub front_end: bool,
     /// It is the agent's hook, and may report for it.
     #[serde(default, skip_serializing_if = "is_false")]
-    pub reports: bool,
+    pub hook: bool,
 }
 
 /// How an agent's direct child shows which call it runs.
@@ -128,14 +128,14 @@ pub struct Launcher {
     pub argv: Option<Expression>,
     /// Holds the id that the agent gave the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub variable: Option<String>,
+    pub call_id_variable: Option<String>,
     /// A child with these arguments is given that variable only for its next program.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub setup: Option<Expression>,
+    pub setup_argv: Option<Expression>,
     /// Words that its shell turns into the agent's own executable, with the arguments that it puts
     /// in their place.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub built_in: BTreeMap<String, Vec<String>>,
+    pub aliases: BTreeMap<String, Vec<String>>,
 }
 
 impl Launcher {
@@ -149,13 +149,13 @@ impl Launcher {
             (1..=Self::MAX_VARIABLE).contains(&name.len())
                 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         };
-        match (&self.argv, &self.variable) {
-            (None, None) => Some("needs `argv` or `variable`"),
+        match (&self.argv, &self.call_id_variable) {
+            (None, None) => Some("needs `argv` or `call_id_variable`"),
             (Some(argv), _) if !has_command(argv) => {
                 Some("needs a group `(?<command>…)` in `argv`")
             }
             (_, Some(name)) if !is_name(name) => {
-                Some("needs a `variable` of up to 31 letters, digits and underscores")
+                Some("needs a `call_id_variable` of up to 31 letters, digits and underscores")
             }
             _ => None,
         }

@@ -222,6 +222,11 @@ impl Recorder {
         }
 
         let (tree, user, watched) = (self.new_tree()?, session.user(), session.live.clone());
+        for agent in session.agents.values() {
+            if let Some(name) = session.policy.call_variable(&agent.name) {
+                self.sensor.read_variable(tree, name)?;
+            }
+        }
         self.sessions.insert(tree, session);
         let mut roots = Vec::new();
         for (pid, actor) in watched {

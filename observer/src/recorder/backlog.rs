@@ -2,42 +2,82 @@
 
 use std::collections::VecDeque;
 
-use crate::record::{Body, CallNumber, Decision, Record, Time};
+use crate::record::{Action, Body, CallNumber, Decision, Record, Time};
 
-/// Past this, the oldest goes ahead early.
+/// Past these, the oldest goes ahead early.
 const MAX_RECORDS: usize = 50_000;
+const MAX_TEXT_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
-pub struct Backlog(VecDeque<Record>);
+pub struct Backlog {
+    records: VecDeque<Record>,
+    text_bytes: usize,
+}
+
+/// Of the parts that can be large.
+fn text_bytes(Record(_, body): &Record) -> usize {
+    match body {
+        Body::Call(call) => call.text_bytes(),
+        Body::Effect(effect) => match &effect.action {
+            Action::Exec(exec) => exec.argv.iter().map(|word| word.len() + size_of_val(word)).sum(),
+            action => action.file().map_or(0, |file| file.path.len()),
+        },
+        _ => 0,
+    }
+}
 
 impl Backlog {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.records.is_empty()
     }
 
     pub fn push(&mut self, record: Record) {
-        self.0.push_back(record);
+        self.text_bytes += text_bytes(&record);
+        self.records.push_back(record);
     }
 
-    /// Puts the decision straight after the last thing that was said of its call before `made`.
+    /// Puts the decision where it was `made`, but after all else that was said of its call.
     pub fn backdate(&mut self, call: CallNumber, decision: Decision, made: Time) {
-        let is_about_it = |Record(_, body): &Record| match body {
-            Body::Call(own) => own.number == call,
-            Body::Decision { call: own, .. } => *own == call,
-            _ => false,
+        let comes_before = |Record(time, body): &Record| match body {
+            Body::Call(own) if own.number == call => true,
+            Body::Decision { call: own, .. } if *own == call => true,
+            _ => *time < made,
         };
-        let is_announcement = |record: &Record| matches!(record.1, Body::Call(_));
-        let before = self.0.iter().rposition(|record| {
-            is_about_it(record) && (record.0 <= made || is_announcement(record))
-        });
-        let time = self.0.get(before.unwrap_or(0)).map_or(made, |neighbour| neighbour.0);
-        let record = Record(time, Body::Decision { call, decision });
-        self.0.insert(before.map_or(0, |at| at + 1), record);
+        let place = self.records.iter().rposition(comes_before).map_or(0, |at| at + 1);
+        let time = self.records.get(place).map_or(made, |next| next.0.min(made));
+        self.records.insert(place, Record(time, Body::Decision { call, decision }));
     }
 
     /// The oldest, if it is from before `until`.
     pub fn next_due(&mut self, until: Time) -> Option<Record> {
-        let is_full = self.0.len() > MAX_RECORDS;
-        self.0.pop_front_if(|oldest| is_full || oldest.0 < until)
+        let is_full = self.records.len() > MAX_RECORDS || self.text_bytes > MAX_TEXT_BYTES;
+        let record = self.records.pop_front_if(|oldest| is_full || oldest.0 < until)?;
+        self.text_bytes -= text_bytes(&record);
+        Some(record)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use super::*;
+    use crate::record::Call;
+
+    #[test]
+    fn a_decision_goes_where_it_was_made_but_never_before_its_call() {
+        for (made, place) in [(5, 2), (25, 2), (35, 3), (45, 4)] {
+            let mut backlog = Backlog::default();
+            let call = Body::Call(Rc::new(Call { number: 7, ..Call::default() }));
+            for (time, body) in [(10, Body::Tick), (20, call), (30, Body::Tick), (40, Body::Tick)] {
+                backlog.push(Record(time, body));
+            }
+            backlog.backdate(7, Decision::default(), made);
+            let mut records = std::iter::from_fn(|| backlog.next_due(Time::MAX));
+            assert_eq!(
+                records.position(|record| matches!(record.1, Body::Decision { .. })),
+                Some(place)
+            );
+        }
     }
 }

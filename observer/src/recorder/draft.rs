@@ -6,7 +6,7 @@ use crate::{
     intake::protocol,
     name::Name,
     process,
-    record::{Call, CallNumber, Decision},
+    record::{Call, CallNumber, Decision, Outcome},
     secrets::Masker,
     shell::{MAX_TEXT, trial},
 };
@@ -17,6 +17,7 @@ const MAX_NAMED_PATHS: usize = 4096;
 pub struct Draft {
     pub(super) call: Call,
     pub(super) remote: Option<String>,
+    pub(super) memo: String,
     pub(super) masker: Masker,
     home: Name,
     /// A process in the session's container.
@@ -37,6 +38,9 @@ pub fn masked_label(text: &str, masker: &mut Masker) -> String {
 pub fn tidied(decision: &Decision, masker: &mut Masker) -> Decision {
     Decision {
         detail: decision.detail.as_deref().map(|detail| masked_label(detail, masker)),
+        if_run: decision
+            .if_run
+            .filter(|_| matches!(decision.outcome, Outcome::Pending | Outcome::Unknown)),
         ..*decision
     }
 }
@@ -81,7 +85,8 @@ impl Draft {
             id: call.id,
             ..Call::default()
         };
-        Self { call: record, remote: call.remote.as_deref().map(label), masker, home, holder }
+        let memo = label(&call.memo);
+        Self { call: record, memo, remote: call.remote.as_deref().map(label), masker, home, holder }
     }
 
     pub fn is_laborious(&self) -> bool {

@@ -172,3 +172,21 @@ fn links_on_the_way(call: &Call, script: &Script) -> Links {
     }
     links
 }
+
+impl Agent {
+    /// Keeps what earlier hooks said and this one left out.
+    pub(super) fn absorb(&mut self, earlier: &Self) {
+        fn join<T: Clone + PartialEq>(own: &mut Vec<T>, earlier: &[T]) {
+            let missing: Vec<_> = earlier.iter().filter(|item| !own.contains(item)).collect();
+            own.extend(
+                missing.into_iter().take((4 * MAX_PLACES).saturating_sub(own.len())).cloned(),
+            );
+        }
+        for (name, paths) in &earlier.places {
+            join(self.places.entry(name.clone()).or_default(), paths);
+        }
+        join(&mut self.models, &earlier.models);
+        join(&mut self.endpoints, &earlier.endpoints);
+        self.links.extend(earlier.links.clone());
+    }
+}

@@ -287,9 +287,11 @@ impl Recorder {
 
     /// The sessions stay unfinished, for the next daemon to take up.
     pub fn stop(&mut self) {
-        self.catch_up();
-        self.sessions.values_mut().for_each(Session::clear_backlog);
         self.tick();
+        for session in self.sessions.values_mut().filter(|session| session.has_backlog()) {
+            session.clear_backlog();
+            session.save(&mut self.store).ok();
+        }
     }
 }
 

@@ -240,7 +240,7 @@ impl Recorder {
     pub fn add_call(
         &mut self,
         peer: &Peer,
-        Draft { mut call, remote, masker, .. }: Draft,
+        Draft { mut call, remote, memo, masker, .. }: Draft,
     ) -> Result<Reply> {
         let (tree, agent) = peer.speaks_for().context("send `hello` first")?;
         self.catch_up();
@@ -250,6 +250,7 @@ impl Recorder {
         let number = session.calls.next();
         call.number = number;
         session.add_now(Body::Call(Rc::new(call)));
+        session.hooks.calls.set_memo(number, memo);
         if let Some(backend) = remote {
             let detail = format!("call c{number} ran on {backend}, where this kernel cannot see");
             session.add_now(Body::Gap(Gap::new(Cause::RemoteCall, detail)));

@@ -155,20 +155,28 @@ impl Session {
             self.release(unsure_since)
         };
         if let Some(agent) = silent {
+            let gap = Gap::new(Cause::SilentAgent, "a hook gave up before it had reported");
             self.add(Record(time, Body::Silence { agent }));
+            self.add(Record(time, Body::Gap(gap)));
         }
         is_urgent
     }
 
     /// A decision that was made at `made`, and is told only now.
     pub fn backdate(&mut self, call: CallNumber, decision: Decision, made: Time) {
-        self.hooks.decide(call, &decision);
+        let ended = self.hooks.calls.get(call).and_then(|call| call.ended);
+        let made = ended.map_or(made, |ended| ended.min(made));
+        self.hooks.calls.decide(call, &decision);
         self.backlog.backdate(call, decision, made);
         self.release_due();
     }
 
     fn release_due(&mut self) {
         self.release(self.hooks.unsure_since(clock::now()));
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
     }
 
     pub fn clear_backlog(&mut self) {
@@ -229,7 +237,7 @@ impl Session {
         for output in &outputs {
             self.report.take(output);
             if let Output::Answer(call, decision) = output {
-                self.hooks.decide(*call, decision);
+                self.hooks.calls.decide(*call, decision);
             }
         }
         outputs

@@ -49,7 +49,7 @@ pub fn bracketed(text: &str) -> String {
 }
 
 /// The shell that the agent started. Its code wraps the call's text, which is shown already.
-fn is_carrier(image: &Image) -> bool {
+fn is_outer_shell(image: &Image) -> bool {
     image.program.is_shell && image.program.code.is_some() && image.chain_in_call().nth(1).is_none()
 }
 
@@ -57,7 +57,7 @@ pub fn command_line(image: &Image) -> String {
     let Some(exec) = image.exec() else { return String::new() };
     let program = &image.program;
     let (shown, mark) = match program.code {
-        Some(code) if is_carrier(image) => (code, " …"),
+        Some(code) if is_outer_shell(image) => (code, " …"),
         _ => (32, ""),
     };
     let first = if exec.script.is_some() { program.first_argument.saturating_sub(1) } else { 0 };
@@ -75,7 +75,7 @@ pub fn actor(judged: &Judged) -> String {
     match &judged.image {
         _ if judged.is_by_agent => "The agent itself".into(),
         _ if judged.is_by_shell => "The call's shell".into(),
-        Some(image) => match image.chain_in_call().filter(|image| !is_carrier(image)).last() {
+        Some(image) => match image.chain_in_call().filter(|image| !is_outer_shell(image)).last() {
             Some(first) if first.pid() != image.pid() => {
                 format!("{}, under {},", span(&command_line(image)), span(&command_line(first)))
             }

@@ -1,0 +1,27 @@
+//! `hook`. An agent acts on a hook's output and status, so whatever happens there is none and it is 0.
+
+use std::{io, process, thread, time::Duration};
+
+use clap::builder::PossibleValuesParser;
+
+use crate::agents::{self, Adapter, HOOKED};
+
+const PATIENCE: Duration = Duration::from_millis(900);
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(value_parser = PossibleValuesParser::new(HOOKED.map(Adapter::name)))]
+    agent: String,
+}
+
+pub fn run(options: &Options) {
+    thread::spawn(|| {
+        thread::sleep(PATIENCE);
+        process::exit(0);
+    });
+    for adapter in HOOKED.into_iter().filter(|adapter| adapter.name() == options.agent) {
+        if let Err(error) = agents::hook::run(adapter, io::stdin()) {
+            super::say(format_args!("{error:#}"));
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Agents that report through hooks, each of which remembers nothing and need not be waited for.
+
+mod calls;
+mod processes;
+
+use anyhow::{Context, Result, bail, ensure};
+use hashbrown::HashSet;
+
+use self::{
+    calls::Calls,
+    processes::{Processes, is_hook},
+};
+use super::{Peer, Recorder, Standing, draft::tidied, reports::NESTED};
+use crate::{
+    clock,
+    intake::protocol::{Hello, Reply},
+    name::Name,
+    policy::Policy,
+    process::{self, Entry},
+    record::{Body, Decision, Outcome, Record, SECOND, Time},
+    sensor::Tree,
+};
+
+const MAX_GREETINGS: usize = 256;
+/// How long a hook is given to tell of a decision.
+const PATIENCE: Time = 3 * SECOND;
+/// Telemetry comes in batches, by default at most five seconds apart.
+const TELEMETRY_LAG: Time = 7 * SECOND;
+
+#[derive(Default)]
+pub struct Hooks {
+    pub calls: Calls,
+    processes: Processes,
+    /// Each hook says `hello`, and few say anything new.
+    greetings: HashSet<(u32, blake3::Hash)>,
+    expects_telemetry: bool,
+}
+
+impl Hooks {
+    /// Returns an agent whose hook has given up without a word.
+    pub fn note(&mut self, record: &Record, policy: &Policy) -> Option<u32> {
+        match &record.1 {
+            Body::Call(call) if self.processes.has_agent(call.agent) => {
+                self.calls.add(call, record.0)
+            }
+            Body::Decision { call, decision } => self.calls.decide(*call, decision),
+            Body::End { call, ran } => self.calls.end(*call, *ran, record.0),
+            _ => return self.processes.note(record, policy),
+        }
+        None
+    }
+
+    /// What happened from this moment on may yet be preceded by a decision.
+    pub fn unsure_since(&self, now: Time) -> Option<Time> {
+        let lag = match self.calls.last_ended {
+            _ if self.calls.is_empty() => return None,
+            _ if self.expects_telemetry => Some(TELEMETRY_LAG),
+            Some(ended) if now < ended + PATIENCE => Some(PATIENCE),
+            _ => None,
+        };
+        // Such a hook may be about to tell of an open call's prompt.
+        let running = self.processes.starts().filter(|began| {
+            now < began + PATIENCE && self.calls.first_open.is_some_and(|call| call < *began)
+        });
+        running.chain(lag.map(|lag| now.saturating_sub(lag))).min()
+    }
+}
+
+impl Recorder {
+    pub(super) fn greet_hook(&mut self, peer: &mut Peer, mut hello: Hello) -> Result<Reply> {
+        let (tree, agent) = match self.tool_process(peer.pid) {
+            Some((tree, actor)) => (tree, actor.mark.context(NESTED)?.agent),
+            None => self.adopt_through_hook(peer, &hello)?,
+        };
+        let mark = self.sensor.actor(peer.pid).and_then(|(_, actor)| actor.mark);
+        let session = self.sessions.get_mut(&tree).context("its session has ended")?;
+        if !session.agents.contains_key(&agent) {
+            // The hooks that began before the agent was known.
+            for child in Entry::all().into_iter().filter(|entry| entry.parent == agent) {
+                if let Some(mark) = self.sensor.actor(child.pid).and_then(|(_, actor)| actor.mark)
+                    && is_hook(&session.policy, &hello.agent, &process::command_line(child.pid))
+                {
+                    session.hooks.processes.add(child.pid, mark);
+                }
+            }
+        }
+        let Some(mark) = mark.filter(|mark| session.hooks.processes.hear(*mark)) else {
+            peer.standing = Standing::Nested(HashSet::new());
+            bail!(NESTED);
+        };
+        peer.standing = Standing::Hook { tree, agent, began: mark.time };
+        session.hooks.expects_telemetry = self.hears_telemetry;
+
+        if session.hooks.greetings.len() >= MAX_GREETINGS {
+            session.hooks.greetings.clear();
+        }
+        let is_news =
+            session.hooks.greetings.insert((agent, blake3::hash(&serde_json::to_vec(&hello)?)));
+        let unsettled = session.hooks.calls.unsettled(agent, clock::now());
+        let reply = Reply { session: Some(session.id.clone()), unsettled, ..Reply::done() };
+        if !is_news {
+            return Ok(reply);
+        }
+        let program = process::open(agent).and_then(|process| process.exe().ok());
+        hello.places.entry("agent_code".into()).or_default().extend(program.map(Name::of));
+        self.record_agent(tree, agent, hello)?;
+        self.acknowledge(tree, reply)
+    }
+
+    /// The agent is the parent of the process that its profile knows as a hook: the peer, or the
+    /// shell that runs it.
+    fn adopt_through_hook(&mut self, peer: &mut Peer, hello: &Hello) -> Result<(Tree, u32)> {
+        let own = Entry::of(peer.pid).context("the hook is gone")?;
+        let tracked = self.sensor.member(peer.pid).and_then(|own| self.sessions.get(&own.tree));
+        let policy = match tracked {
+            Some(session) => session.policy.clone(),
+            None => self.policy_of_user(hello.home(), peer.uid).into(),
+        };
+        let mut candidates = Entry::of(own.parent).into_iter().chain([own]);
+        let hook = candidates
+            .find(|entry| is_hook(&policy, &hello.agent, &process::command_line(entry.pid)))
+            .context("no helper in the policy knows this process as the agent's hook")?;
+        ensure!(!process::is_init(hook.parent), "the agent that started this hook has gone");
+        ensure!(
+            process::owner(hook.parent).is_some_and(|owner| peer.may_read(owner)),
+            "the process that started this hook is another user's"
+        );
+        ensure!(
+            self.own.is_daemon || self.sensor.member(hook.parent).is_some(),
+            "this process is not in a watched tree"
+        );
+        peer.standing = Standing::TurnedAway;
+        Ok((self.adopt_agent(&Peer::new(hook.parent, peer.uid), hello)?, hook.parent))
+    }
+
+    /// The agents that could be sending telemetry.
+    pub fn hooked_agents(&self) -> Vec<u32> {
+        self.sessions.values().flat_map(|session| session.hooks.processes.agents()).collect()
+    }
+
+    /// A decision that `agent` itself has told, after the fact.
+    pub fn backdate(&mut self, agent: u32, agent_call_id: &str, decision: &Decision, made: Time) {
+        self.catch_up();
+        for session in self.sessions.values_mut() {
+            // The agent is also its sandbox's proxy, so a tool could have it send this. At least no
+            // approval can then be claimed where no prompt was raised.
+            if let Some((number, call)) = session.hooks.calls.find(agent, agent_call_id)
+                && (call.was_prompted || decision.outcome == Outcome::Refused)
+            {
+                let decision = tidied(decision, &mut session.masker);
+                session.backdate(number, decision, made);
+            }
+        }
+    }
+}
