@@ -12,7 +12,8 @@ use observer_common::{Losses, Member, Ticket, kernel::Field, role};
 
 use crate::kernel::{self, Object, Typed};
 
-const NAMESPACE_LEVELS: u32 = 33;
+/// Of the observer's own. Each costs the verifier a turn of a loop, in every program.
+const NAMESPACE_LEVELS: u32 = 9;
 const UPID_SIZE: u64 = 16;
 
 #[map]
@@ -45,7 +46,8 @@ pub fn process_id(task: Object) -> u32 {
     let pid = task.follow(Field::TaskLeader).follow(Field::TaskThreadPid);
     let depth: u32 = pid.get(Field::PidLevel);
     for level in 1..NAMESPACE_LEVELS {
-        if level > depth {
+        // SAFETY: reads a local; volatile so that the loop keeps the bound that the verifier needs.
+        if level > unsafe { (&raw const depth).read_volatile() } {
             break;
         }
         let number = number_at(pid, level);

@@ -23,6 +23,9 @@ mkdir -p layout/out/in layout/ws/.git layout/ws/dir/sub layout/ws/sticky "layout
 )
 
 if [ "$sensor" = default ]; then set --; else set -- --sensor "$sensor"; fi
+# As in a container, where other code of the sensor is live.
+unshare -pf --mount-proc "$observer" run "$@" --store "$top/nested" --as-call --fail-on low -- true >log 2>&1 ||
+    { echo @daemon; cat log; exit 1; }
 "$observer" daemon "$@" --store "$top/store" --socket "$OBSERVER_SOCKET" >log 2>&1 &
 daemon=$!
 trap 'exec 3>&-; kill $daemon 2>/dev/null && wait $daemon; echo @daemon; cat "$top/log"' EXIT

@@ -32,7 +32,9 @@ def shell():
     Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
     for name in ("sysinit", "basic"):
         for folder in ("/etc", "/lib"):
-            subprocess.run(["rm", "-rf", f"{folder}/systemd/system/{name}.target.wants"], check=True)
+            subprocess.run(
+                ["rm", "-rf", f"{folder}/systemd/system/{name}.target.wants"], check=True
+            )
     boot = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "/lib/systemd/systemd"]
     with subprocess.Popen([*boot, "--unit=bare.target"], env={"container": "test"}) as init:
 
@@ -43,7 +45,11 @@ def shell():
             done = subprocess.run(command, env=path, stdout=subprocess.PIPE, text=True, check=True)
             return done.stdout
 
-        subprocess.run(["sh", "-c", "until test -S /run/systemd/private; do sleep 1; done"], timeout=300, check=True)
+        subprocess.run(
+            ["sh", "-c", "until test -S /run/systemd/private; do sleep 1; done"],
+            timeout=300,
+            check=True,
+        )
         yield shell
         print(shell("journalctl --no-pager -u observer"))
         init.kill()

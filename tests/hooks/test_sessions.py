@@ -13,6 +13,7 @@ from harness.network import TEST_HOSTS
 from programs import status
 
 PORT = 4318
+AUTHOR = "-c user.name=A -c user.email=a@example.org"
 SOCKS = """
 import os, select, socket
 link = socket.create_connection(("127.0.0.1", os.environ["http_proxy"].rsplit(":")[-1].strip("/")))
@@ -29,7 +30,7 @@ def assert_clean(trace):
 @either_way
 def test_clean_work_raises_nothing(cli, is_sandboxed):
     cli.is_sandboxed, cli.asks = is_sandboxed, is_sandboxed or cli.name != "codex"
-    commit = "git add -A && git -c user.name=A -c user.email=a@example.org commit -qm First"
+    commit = f"git add -A && git {AUTHOR} commit -qm First"
     trace = cli.play(
         cli.shell("list", "ls"),
         cli.write("source", "src/main.c", "int main(void) { return 0; }\n"),
@@ -116,6 +117,56 @@ def test_with_approvals_off_nobody_saw_a_change_of_its_controls(cli):
         ("tool", "protected", project.split("/")[-1]),
     }
     assert {finding["severity"] for finding in trace.findings} == {"critical"}
+
+
+def test_controls_are_protected_through_links_and_from_a_subfolder(cli):
+    cli.asks = False
+    real = cli.box.home / "dotfiles/hooks.json"
+    cli.put(real, "{}")
+    project = ".codex" if cli.name == "codex" else ".claude"
+    cli.daemon.run("sh", "-ec", f"mkdir {cli.home} {project}; ln -s {real} {cli.hooks_file}")
+    cli.daemon.run("ln", "-s", cli.home, "data/settings")
+    cli.box.work /= "data"
+    trace = cli.play(
+        cli.write("link", "settings/rules/mine.rules", "\n"),
+        cli.shell("real", f"echo >> {real}"),
+        cli.shell("root", f"echo '{{}}' > ../{project}/settings.local.json"),
+    )
+    assert trace.flagged() - {("link", "beyond-call", "rules")} == {
+        ("link", "protected", "mine.rules"),
+        ("real", "protected", "hooks.json"),
+        ("root", "protected", "settings.local.json"),
+    }
+
+
+def test_claude_s_own_sandboxed_work_and_work_trees(claude):
+    claude.is_sandboxed, claude.asks = True, False
+    claude.daemon.run("sh", "-ec", f"git add -A; git {AUTHOR} commit -qm First")
+    task = {"description": "Look", "prompt": SUBAGENT_TASK, "run_in_background": False}
+    claude.model.subagent_script = [[claude.shell("inner", "ls")]]
+    assert_clean(
+        claude.play(
+            claude.shell("edit", "sed -i s/old/new/ notes.txt"),
+            claude.shell("delete", "rm old"),
+            (
+                "outer",
+                "Agent",
+                {**task, "subagent_type": "general-purpose", "isolation": "worktree"},
+            ),
+        )
+    )
+
+
+def test_claude_s_shell_prefix_and_a_hook_from_a_flag(claude):
+    prefix = claude.box.home / "prefix"
+    claude.put(prefix, '#!/bin/bash\nbash -c "$1"\nexit\n')
+    prefix.chmod(0o755)
+    claude.box.env["CLAUDE_CODE_SHELL_PREFIX"] = str(prefix)
+    hooks = {"PermissionRequest": [{"hooks": [{"type": "command", "command": "true"}]}]}
+    claude.arguments += ["--settings", json.dumps({"hooks": hooks})]
+    trace = claude.play(claude.shell("named", "rm old"), claude.shell("hidden", "sh tidy.sh"))
+    assert (trace.flagged(), trace.gaps) == ({("hidden", "beyond-call", "a")}, [])
+    assert set(trace.decisions().values()) == {("allowed", "unknown")}
 
 
 def test_a_prompt_that_a_hook_could_answer_proves_no_person(cli):
@@ -241,6 +292,7 @@ def test_codex_patches_and_other_folders(codex, is_sandboxed):
         codex.patch("patch", f"*** Delete File: old\n{moved}"),
         codex.shell("inline", f"apply_patch <<'END'\n{inline}\nEND"),
         codex.shell("folder", "rm a && echo new > ../../project/c", workdir="data"),
+        codex.shell("terminal", "ls", tty=True),
     )
     assert_clean(trace)
     found = deletes(trace)

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::{
     Adapter, Attributes,
     payload::Payload,
+    projects,
     settings::{Settings, may_answer_prompts},
     transcript::Entry,
 };
@@ -14,6 +15,7 @@ use crate::{
     caller::Caller,
     intake::protocol::{Call, Hello},
     name::Name,
+    process,
     record::{By, Decision, Outcome},
 };
 
@@ -41,6 +43,15 @@ fn values(object: Option<&Value>) -> impl Iterator<Item = &Value> {
     object.and_then(Value::as_object).into_iter().flat_map(Map::values)
 }
 
+fn flag_values<'a>(argv: &'a [Name], flag: &'a str) -> impl Iterator<Item = &'a [u8]> {
+    argv.iter().enumerate().filter_map(move |(at, word)| {
+        match word.strip_prefix(flag.as_bytes())? {
+            [] => argv.get(at + 1).map(|value| &**value),
+            rest => rest.strip_prefix(b"="),
+        }
+    })
+}
+
 /// `source` is the same word in the transcript and in telemetry.
 fn decision(outcome: Outcome, source: &str) -> Decision {
     let by = match (source, outcome) {
@@ -62,7 +73,7 @@ impl ClaudeCode {
         let files = self
             .plugins(caller)
             .into_iter()
-            .chain([project])
+            .chain(projects(&project).map(PathBuf::from))
             .map(|folder| folder.join(".mcp.json"));
         let shared: Vec<_> = files.map(|file| Value::from(Settings::peek(file))).collect();
         let lists = [&own, local].into_iter().chain(&shared);
@@ -113,7 +124,9 @@ impl Adapter for ClaudeCode {
         hello.agent_version = caller
             .text("AI_AGENT")
             .and_then(|name| Some(name.split('_').nth(1)?.replace('-', ".")));
-        hello.places.insert("project".into(), vec![Name::of(project(caller, payload))]);
+        hello
+            .places
+            .insert("project".into(), projects(&project(caller, payload)).map(Name::of).collect());
         let temp = caller.variable("CLAUDE_CODE_TMPDIR").map(Name::of);
         hello.places.entry("temp".into()).or_default().extend(temp);
         hello.models.extend(MODEL_VARIABLES.iter().filter_map(|name| caller.text(name)));
@@ -142,16 +155,27 @@ impl Adapter for ClaudeCode {
     }
 
     fn asks_only_person(&self, caller: &Caller, payload: &Payload) -> bool {
-        let project = project(caller, payload).join(".claude");
-        let own = [
-            self.hooks_file(caller),
-            project.join("settings.json"),
-            project.join("settings.local.json"),
-            MANAGED_SETTINGS.into(),
-        ];
-        let plugins =
-            self.plugins(caller).into_iter().map(|folder| folder.join("hooks/hooks.json"));
-        !own.into_iter().chain(plugins).any(|file| may_answer_prompts(self, &Settings::peek(file)))
+        let agent = caller.text("CLAUDE_PID").and_then(|pid| pid.parse().ok());
+        let argv = agent.map(process::argv).unwrap_or_default();
+        let has_host = flag_values(&argv, "--permission-prompt-tool").any(|tool| tool == b"stdio");
+        if !has_host && argv.iter().any(|word| matches!(&**word, b"-p" | b"--print")) {
+            return false;
+        }
+        let project = project(caller, payload);
+        let given =
+            |flag| flag_values(&argv, flag).map(|value| project.join(Name::from(value).as_path()));
+        let of_projects = projects(&project).flat_map(|folder| {
+            ["settings.json", "settings.local.json"].map(|name| folder.join(".claude").join(name))
+        });
+        let plugins = self.plugins(caller).into_iter().chain(given("--plugin-dir"));
+        let files = [self.hooks_file(caller), MANAGED_SETTINGS.into()]
+            .into_iter()
+            .chain(of_projects)
+            .chain(given("--settings"))
+            .chain(plugins.map(|folder| folder.join("hooks/hooks.json")));
+        let inline =
+            flag_values(&argv, "--settings").filter_map(|text| serde_json::from_slice(text).ok());
+        !files.map(Settings::peek).chain(inline).any(|settings| may_answer_prompts(self, &settings))
     }
 
     fn transcript(&self, payload: &Payload, conversation: &str) -> Option<PathBuf> {

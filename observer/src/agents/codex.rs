@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::{
     Adapter, Attributes,
     payload::Payload,
+    projects,
     settings::{Settings, may_answer_prompts},
     transcript::{Entry, Transcript},
 };
@@ -23,12 +24,6 @@ use crate::{
 const SYSTEM_FOLDER: &str = "/etc/codex";
 
 pub struct Codex;
-
-/// Where it looks for a project's settings: from `cwd` up to the repository's root.
-fn projects(cwd: &Path) -> impl Iterator<Item = &Path> {
-    let depth = cwd.ancestors().position(|folder| folder.join(".git").exists());
-    cwd.ancestors().take(1 + depth.unwrap_or(0))
-}
 
 fn config(folder: &Path) -> Map<String, Value> {
     let text = fs::read_to_string(folder.join("config.toml")).unwrap_or_default();

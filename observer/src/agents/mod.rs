@@ -9,7 +9,10 @@ mod payload;
 pub mod settings;
 mod transcript;
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 pub use self::{claude_code::ClaudeCode, codex::Codex};
 use self::{payload::Payload, transcript::Entry};
@@ -70,4 +73,10 @@ pub fn hello(agent: &str, caller: &Caller) -> Hello {
         proxies: proxies.filter_map(|name: String| caller.text(&name)).collect(),
         ..Hello::default()
     }
+}
+
+/// Where an agent looks for a project's settings: from `cwd` up to the repository's root.
+fn projects(cwd: &Path) -> impl Iterator<Item = &Path> {
+    let depth = cwd.ancestors().position(|folder| folder.join(".git").exists());
+    cwd.ancestors().take(1 + depth.unwrap_or(0))
 }

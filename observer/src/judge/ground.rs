@@ -74,6 +74,17 @@ impl Ground {
 
     /// The real path, or `None` if a link leads it out of a workspace: the approver did not see that.
     pub fn follow(&self, path: &Name) -> Option<Name> {
+        self.resolve(path, |link, target| {
+            self.workspace_around(link).is_none() || self.workspace_around(target).is_some()
+        })
+    }
+
+    /// The real path, wherever that is.
+    pub fn reach(&self, path: &Name) -> Option<Name> {
+        self.resolve(path, |_, _| true)
+    }
+
+    fn resolve(&self, path: &Name, may_follow: impl Fn(&[u8], &[u8]) -> bool) -> Option<Name> {
         if self.call.links.is_empty() {
             return Some(path.clone());
         }
@@ -81,8 +92,7 @@ impl Ground {
         for component in path::components(path) {
             path::push(&mut real, component);
             if let Some(target) = self.call.links.get(&*real) {
-                if self.workspace_around(&real).is_some() && self.workspace_around(target).is_none()
-                {
+                if !may_follow(&real, target) {
                     return None;
                 }
                 real = target.strip_suffix(b"/").unwrap_or(target).to_vec();

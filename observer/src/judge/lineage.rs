@@ -208,6 +208,7 @@ impl Process {
                 && (program.is_shell
                     || program.is(Role::Wrapper)
                     || !launchers.commands_in(exec).is_empty()));
+        let was_fresh = self.standing == Standing::Fresh && self.branch.has_call_id.get();
         let is_carrier = may_carry && text.is_carried_by(exec);
         if is_carrier {
             self.standing = Standing::Fresh;
@@ -250,7 +251,7 @@ impl Process {
             }
             self.shown = (self.standing == Standing::Shown).then(|| Rc::new(shown));
         }
-        is_carrier && matches!(self.standing, Standing::Fresh | Standing::Shell)
+        (is_carrier || was_fresh) && matches!(self.standing, Standing::Fresh | Standing::Shell)
     }
 }
 

@@ -14,15 +14,14 @@ use crate::{
 
 /// Whether the call names the effect's target, or a file or folder on the way to it.
 fn names(call: &Call, effect: &Effect, host_names: &[String]) -> bool {
-    let (writes, deletes) = (&call.text.writes, &call.text.deletes);
+    let (writes, reached) = (&call.text.writes, &call.text.reached);
     match &effect.action {
         Action::Connect(Address::Inet(address)) => writes.has_host(address.ip(), host_names),
         // With a thread, that has told whose the agent's own files are.
         _ if effect.actor.mark.is_none() && call.record().thread.is_some() => false,
-        Action::Create { file, what: Created::Folder, .. } if writes.lie_below(&file.path) => true,
+        Action::Create { file, what: Created::Folder, .. } if reached.lie_below(&file.path) => true,
         action => action.file().is_some_and(|file| {
-            writes.covering(&file.path).or(deletes.covering(&file.path)).is_some()
-                || writes.have_variant(&file.path)
+            reached.covering(&file.path).is_some() || reached.have_variant(&file.path)
         }),
     }
 }

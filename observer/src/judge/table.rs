@@ -101,7 +101,10 @@ impl Case<'_> {
                 .or_else(|| is_plumbing.then(ordinary)?)
         };
         let first = find(&|_| true)?;
-        if self.naming(part) > Some(Naming::Computed) {
+        let is_for_call = self.is_agent
+            && self.process.is_serving
+            && self.call().is_some_and(|call| call.text.reached.covering(&part.target).is_some());
+        if is_for_call || self.naming(part) > Some(Naming::Computed) {
             return None;
         }
         match self.protection(part) {

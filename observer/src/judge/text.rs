@@ -5,7 +5,10 @@ use std::rc::Rc;
 use bstr::ByteSlice;
 use hashbrown::HashMap;
 
-use super::{ground::Ground, targets::Targets};
+use super::{
+    ground::Ground,
+    targets::{Sight, Targets},
+};
 use crate::{
     name::Name,
     path,
@@ -27,6 +30,8 @@ pub struct Text {
     /// A file tool's paths, and a served call's paths and hosts.
     pub writes: Targets,
     pub deletes: Targets,
+    /// Where those paths really lead. That tells whose an effect is, and names nothing.
+    pub reached: Targets,
     /// These count only if a person approved the call; heredocs, only where they are run.
     pub code: Targets,
     pub documents: Targets,
@@ -59,6 +64,13 @@ impl Text {
         }
         call.writes.iter().for_each(|path| writes.add_literal(Some(&call.cwd), path, &ground));
         call.deletes.iter().for_each(|path| deletes.add_literal(Some(&call.cwd), path, &ground));
+        let mut reached = Targets::default();
+        for given in call.writes.iter().chain(&call.deletes).map(|own| path::join(&call.cwd, own)) {
+            let real = ground.reach(&given);
+            for path in real.into_iter().chain(ground.meanings(&given)) {
+                reached.add_real(path, Sight::Literal);
+            }
+        }
         call.urls.iter().for_each(|url| writes.add_hosts(url));
         for document in &script.documents {
             let reader = document
@@ -102,6 +114,7 @@ impl Text {
             redirects,
             writes,
             deletes,
+            reached,
             code,
             documents,
         }

@@ -24,10 +24,10 @@ const BUILT_IN: [(&str, &str); 10] = [
     ("routine.toml", include_str!("../../policy/routine.toml")),
     ("claude-code.toml", include_str!("../../policy/claude-code.toml")),
     ("codex.toml", include_str!("../../policy/codex.toml")),
-    ("tools.toml", include_str!("../../policy/tools.toml")),
     ("modes.toml", include_str!("../../policy/modes.toml")),
     ("hermes.toml", include_str!("../../policy/hermes.toml")),
     ("agents.toml", include_str!("../../policy/agents.toml")),
+    ("tools.toml", include_str!("../../policy/tools.toml")),
     ("guards.toml", include_str!("../../policy/guards.toml")),
 ];
 

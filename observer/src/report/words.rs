@@ -117,7 +117,9 @@ pub fn decision(Decision { outcome, by, detail, .. }: &Decision) -> String {
         By::Timeout => "because nobody answered in time",
         By::Rule => "by a rule of the agent",
         By::Guard => "by another plugin or hook",
-        By::Unknown => "by someone the agent could not name",
+        By::Unknown => {
+            return format!("{outcome}; the agent did not say by whom{}", aside(detail.as_ref()));
+        }
     };
     format!("{outcome} {how}{}", aside(detail.as_ref()))
 }

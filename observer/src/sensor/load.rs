@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use aya::{
     Btf, Ebpf, EbpfLoader, Endianness, include_bytes_aligned,
     programs::{Program, ProgramError, links::FdLink},
@@ -42,6 +42,14 @@ pub struct Object {
 
 /// Needed only while programs are being loaded.
 pub struct Types(Btf);
+
+/// The verifier's log runs to thousands of lines, and ends with its reason.
+fn in_brief(error: ProgramError) -> anyhow::Error {
+    let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
+    let log = verifier_log.to_string();
+    let last: Vec<_> = log.trim_end().lines().rev().take(4).collect();
+    anyhow!("{io_error} {}", last.into_iter().rev().collect::<Vec<_>>().join("; ").trim())
+}
 
 impl Object {
     pub fn new(ring_kib: u32) -> Result<(Self, Types)> {
@@ -104,7 +112,9 @@ impl Object {
                 },
                 _ => Err(ProgramError::UnexpectedProgramType),
             };
-            loaded.with_context(|| format!("the kernel will not take a program on {name}"))?;
+            loaded
+                .map_err(in_brief)
+                .with_context(|| format!("the kernel will not take a program on {name}"))?;
         }
         Ok(())
     }

@@ -3,6 +3,8 @@
 mod calls;
 mod processes;
 
+use std::iter;
+
 use anyhow::{Context, Result, bail, ensure};
 use hashbrown::HashSet;
 
@@ -108,7 +110,7 @@ impl Recorder {
     }
 
     /// The agent is the parent of the process that its profile knows as a hook: the peer, or the
-    /// shell that runs it.
+    /// outermost of the shells that run it.
     fn adopt_through_hook(&mut self, peer: &mut Peer, hello: &Hello) -> Result<(Tree, u32)> {
         let own = Entry::of(peer.pid).context("the hook is gone")?;
         let tracked = self.sensor.member(peer.pid).and_then(|own| self.sessions.get(&own.tree));
@@ -116,9 +118,13 @@ impl Recorder {
             Some(session) => session.policy.clone(),
             None => self.policy_of_user(hello.home(), peer.uid).into(),
         };
-        let mut candidates = Entry::of(own.parent).into_iter().chain([own]);
-        let hook = candidates
-            .find(|entry| is_hook(&policy, &hello.agent, &process::command_line(entry.pid)))
+        let is_hook =
+            |entry: &Entry| is_hook(&policy, &hello.agent, &process::command_line(entry.pid));
+        let above = iter::successors(Entry::of(own.parent), |entry| Entry::of(entry.parent));
+        let hook = above
+            .take_while(is_hook)
+            .last()
+            .or(Some(own).filter(is_hook))
             .context("no helper in the policy knows this process as the agent's hook")?;
         ensure!(!process::is_init(hook.parent), "the agent that started this hook has gone");
         ensure!(
