@@ -42,10 +42,7 @@ def registries(box):
 
 @contextmanager
 def git_server(box):
-    """An ssh server with one account, `git`, whose home is the folder that this yields.
-
-    It is Dropbear, because installing OpenSSH's server would start it on the developer's machine.
-    """
+    """An ssh server with one account, `git`, whose home is the folder that this yields."""
     network.add_address(GIT_HOST)
     home = box.root / "server"
     (home / ".ssh").mkdir(parents=True, mode=0o700)

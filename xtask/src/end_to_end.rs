@@ -29,14 +29,12 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("systemd-analyze", "systemd"),
     ("zstd", "zstd"),
     ("tmux", "tmux"),
-    ("/usr/sbin/sshd", "openssh-server"),
-    ("/usr/include/stdio.h", "libc6-dev"),
-];
-const CORPUS_PROGRAMS: &[(&str, &str)] = &[
-    ("/usr/bin/pip", "python3-pip"),
+    // OpenSSH's server would be started on the developer's machine.
     ("/usr/sbin/dropbear", "dropbear-bin"),
     ("ssh", "openssh-client"),
+    ("/usr/include/stdio.h", "libc6-dev"),
 ];
+const CORPUS_PROGRAMS: &[(&str, &str)] = &[("/usr/bin/pip", "python3-pip")];
 const VM_PROGRAMS: &[(&str, &str)] = &[("cc", "gcc"), ("cpio", "cpio"), ("python3", "python3")];
 const AMD64_PROGRAMS: &[(&str, &str)] =
     &[("qemu-system-x86_64", "qemu-system-x86"), ("/usr/include/stdio.h", "libc6-dev")];

@@ -23,6 +23,8 @@ use crate::{
     record::{Decision, Places},
 };
 
+pub const HOW_TO_INSTALL: &str =
+    "Run `observer install hermes` (or `claude-code`, or `codex --trust`)";
 pub const HOOKED: [&dyn Adapter; 2] = [&ClaudeCode, &Codex];
 
 /// An agent that reports through `observer hook`.

@@ -325,7 +325,10 @@ impl Session {
     pub fn finish(&mut self) {
         self.clear_backlog();
         if !self.report.summary.has_agent() {
-            let detail = "no agent reported its calls, so no effect could be judged. For an agent, run `observer install` with its name; for a plain command, pass --as-call";
+            let detail = format!(
+                "no agent reported its calls, so no effect could be judged. {}; for a plain command, pass --as-call",
+                crate::agents::HOW_TO_INSTALL
+            );
             self.add_now(Body::Gap(Gap::new(Cause::NoAgent, detail)));
         }
         self.clear_backlog();
