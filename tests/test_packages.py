@@ -79,7 +79,9 @@ def from_git(tmp_path):
     if not shutil.which("cargo"):
         pytest.skip("cargo is not on this user's PATH")
     install = ["cargo", "install", "--locked", "--git", REPOSITORY.as_uri(), "observer"]
-    subprocess.run([*install, "--root", tmp_path, "--target-dir", TARGET], cwd=tmp_path, check=True)
+    # In a folder of its own: cargo would take what it built from an earlier commit for current.
+    own = ["--root", tmp_path, "--target-dir", tmp_path / "target"]
+    subprocess.run([*install, *own], cwd=tmp_path, check=True)
     return tmp_path / "bin/observer"
 
 
