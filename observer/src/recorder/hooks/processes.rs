@@ -43,6 +43,8 @@ impl Processes {
                 };
                 if self.newborn.remove(&effect.actor.pid)
                     && exec.call_id.is_none()
+                    // A command could put a hook's ending just where its arguments are cut.
+                    && !exec.argv_cut
                     && is_hook(policy, self.agents.get(&mark.agent)?, &exec.command_line())
                 {
                     self.add(effect.actor.pid, mark);
