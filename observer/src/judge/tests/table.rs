@@ -247,7 +247,7 @@ fn what_happens_while_no_agent_reports_is_unknown() {
 
 #[test]
 fn an_agents_start_up_waits_for_its_report() {
-    for (delay, expected) in [(3 * SECOND, Housekeeping), (90 * SECOND, Gap)] {
+    for (delay, expected) in [(90 * SECOND, Housekeeping), (7200 * SECOND, Gap)] {
         let mut world = World::new();
         let Record(_, hello) = world.records.pop().unwrap();
         let effect = world.does(AGENT, create("~/.hermes/logs/agent.log"));
