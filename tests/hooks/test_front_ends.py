@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from harness.cli_model import has_call
 from harness.daemon import ADA, as_user
 from harness.terminal import Terminal
@@ -25,6 +27,16 @@ def ended(cli):
 
 
 def test_a_person_at_the_terminal(cli):
+    play_at_the_terminal(cli, *(["--no-daemon"] if cli.name == "codex" else []))
+
+
+@pytest.mark.slow
+def test_codex_s_shared_server(codex):
+    """It first copies 400 MB, which can starve the hooks of tests that run beside it."""
+    play_at_the_terminal(codex)
+
+
+def play_at_the_terminal(cli, *flags):
     cli.put(cli.box.work / "other.py", "import os; os.remove('old')")
     if cli.name == "claude-code":
         cli.settings["permissions"] |= {"allow": ["Bash(python3 *)"], "defaultMode": "default"}
@@ -34,7 +46,7 @@ def test_a_person_at_the_terminal(cli):
         cli.shell("no", "rm old", escalated=True),
         cli.shell("again", "python3 other.py"),
     )
-    command = [*as_user(ADA), *cli.wrapper, cli.program, "go"]
+    command = [*as_user(ADA), *cli.wrapper, cli.program, *flags, "go"]
     with Terminal(command, cli.box.env, cli.box.work, timeout=120) as terminal:
 
         def answer(key):

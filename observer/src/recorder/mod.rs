@@ -250,7 +250,6 @@ impl Recorder {
                 self.save(tree).ok();
             }
         }
-        self.store.pause();
     }
 
     /// Ends the session. One that cannot be stored stays, to be tried again at each tick.

@@ -31,7 +31,6 @@ use crate::{
     secrets::Key,
 };
 
-const COMMITS_OF_CHECKPOINT: u32 = 32;
 const ID_LENGTH: usize = 6;
 pub const FILE: &str = "observer.db";
 pub const SYSTEM_FOLDER: &str = "/var/lib/observer";
@@ -60,9 +59,6 @@ const SCHEMA: &str = "
 pub struct Store {
     database: Connection,
     pub folder: PathBuf,
-    /// Commits since the last checkpoint, and since the last pause.
-    unflushed: u32,
-    recent: u32,
 }
 
 /// Or the start of one.
@@ -100,6 +96,7 @@ impl Store {
             setup.commit()?;
             store.check_format()?;
             // A commit then survives a kill at once, and a power cut after the next checkpoint.
+            // That waits for the disk, and an agent with it, so it is kept rare.
             store.database.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000",
             )?;
@@ -156,7 +153,7 @@ impl Store {
         let database = Connection::open_with_flags(file, flags)?;
         database.busy_timeout(Duration::from_secs(5))?;
         database.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")?;
-        Ok(Self { database, folder, unflushed: 0, recent: 0 })
+        Ok(Self { database, folder })
     }
 
     pub fn exists(folder: &Path) -> bool {
@@ -241,19 +238,6 @@ impl Store {
             .execute(params![recorder, summary_text, sealed.records, sealed.head, seal, summary.finished, batch.session])?;
         transaction.commit()?;
         batch.advance(&sealed);
-        self.recent = self.recent.saturating_add(1);
         Ok(())
-    }
-
-    /// A checkpoint waits for the disk, so it is made when nothing has been committed since this
-    /// was last called, rather than inside a commit that an agent is waiting for.
-    pub fn pause(&mut self) {
-        let recent = std::mem::take(&mut self.recent);
-        self.unflushed = self.unflushed.saturating_add(recent);
-        if recent == 0 && self.unflushed >= COMMITS_OF_CHECKPOINT {
-            self.unflushed = 0;
-            // A commit reports what is wrong with the disk.
-            self.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").ok();
-        }
     }
 }
