@@ -75,7 +75,7 @@ impl Object {
 
 /// A kernel object whose type the verifier knows, and which can therefore be read without a helper.
 #[derive(Clone, Copy)]
-pub struct Typed(*const u8);
+pub struct Typed(pub *const u8);
 
 impl Typed {
     #[inline(always)]
@@ -100,6 +100,11 @@ impl Typed {
     pub fn follow(self, field: Field) -> Self {
         Self(self.get(field))
     }
+
+    #[inline(always)]
+    pub fn untyped(self) -> Object {
+        Object(self.0 as u64)
+    }
 }
 
 #[inline(always)]
@@ -117,4 +122,9 @@ pub fn open_file(descriptor: u32) -> Option<Object> {
     }
     let file = Object(table.get::<u64>(Field::TableFiles) + 8 * u64::from(descriptor)).read();
     (file != 0).then_some(Object(file))
+}
+
+#[inline(always)]
+pub fn inode_of(file: Object) -> u64 {
+    file.follow(Field::FileInode).get(Field::InodeNumber)
 }

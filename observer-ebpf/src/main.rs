@@ -18,6 +18,7 @@ mod socket;
 mod tracepoint;
 mod tree;
 mod vfs;
+mod watch;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

@@ -26,7 +26,7 @@ pub fn describe(event: &mut Event, file: Object, flags: u64) -> bool {
         return false;
     }
     event.header.flags |= if created { flag::OPENED | flag::CREATED } else { flag::OPENED };
-    if file.follow(Field::FileInode).get::<u16>(Field::InodeMode) & S_IFMT == S_IFIFO {
+    if !created && file.follow(Field::FileInode).get::<u16>(Field::InodeMode) & S_IFMT == S_IFIFO {
         event.header.flags |= flag::PIPE;
     }
     path::push_walk::<{ part::WALK }>(event, file.at(Field::FilePath));

@@ -5,7 +5,7 @@ use observer_common::{flag, kernel::Field};
 
 use crate::{
     event::Event,
-    kernel::{self, Object, offset},
+    kernel::{self, Object, Typed, offset},
 };
 
 const MAX_STEPS: u32 = 4096;
@@ -88,7 +88,7 @@ pub fn push_entry<const PART: usize>(mut event: &mut Event, mount: Object, dentr
 /// Appends the walk of the folder that a path starts from.
 #[inline(always)]
 pub fn push_folder<const PART: usize>(event: &mut Event, folder: u32, is_absolute: bool) {
-    let fs = Object::current_task().follow(Field::TaskFs);
+    let fs = Typed::current_task().follow(Field::TaskFs).untyped();
     let start = if is_absolute {
         fs.at(Field::FsRoot)
     } else if folder == AT_FDCWD {
@@ -115,14 +115,13 @@ pub fn push_path<const WALK: usize>(event: &mut Event, folder: u32, text: u64) {
 /// Splits `/proc/self/fd/N/rest`: by the time that user space looked, N could be another file.
 #[inline(always)]
 fn through_descriptor(text: u64) -> Option<(u32, u64)> {
-    let has =
-        |at: u64, bytes: &[u8; 8]| kernel::read_user(text + at) == Some(u64::from_le_bytes(*bytes));
-    let digits = if has(0, b"/dev/fd/") {
-        text + 8
-    } else if has(0, b"/proc/se") && has(6, b"self/fd/") {
-        text + 14
-    } else {
-        return None;
+    const DEV_FD: u64 = u64::from_le_bytes(*b"/dev/fd/");
+    const PROC_SE: u64 = u64::from_le_bytes(*b"/proc/se");
+    const SELF_FD: u64 = u64::from_le_bytes(*b"self/fd/");
+    let digits = match kernel::read_user(text)? {
+        DEV_FD => text + 8,
+        PROC_SE if kernel::read_user(text + 6) == Some(SELF_FD) => text + 14,
+        _ => return None,
     };
     let mut descriptor = 0;
     for at in 0..8 {

@@ -7,9 +7,10 @@ use observer_common::{MAX_ARGV, Mark, flag, kernel::Field, kind, part, role};
 use crate::{
     environment,
     event::{self, Event},
-    kernel::Object,
+    kernel::{Object, Typed},
     path,
     tree::{self, MEMBERS},
+    watch,
 };
 
 const S_ISUID: u16 = 0o4000;
@@ -17,12 +18,13 @@ const S_ISUID: u16 = 0o4000;
 #[btf_tracepoint(function = "sched_process_fork")]
 fn sched_process_fork(context: BtfTracePointContext) -> i32 {
     let Some((parent_pid, parent)) = tree::current() else { return 0 };
-    let child = Object(context.arg(1));
+    let child = Typed(context.arg(1));
     let is_thread = child.get::<u32>(Field::TaskPid) != child.get(Field::TaskTgid);
     if is_thread {
         return 0;
     }
-    let mut header = event::header(kind::FORK, tree::process_id(child), parent);
+    watch::inherit(child);
+    let mut header = event::header(kind::FORK, tree::process_id(child.untyped()), parent);
     header.detail = parent_pid;
     header.member.start = child.get(Field::TaskStart);
     header.member.image = 0;

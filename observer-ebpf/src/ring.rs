@@ -1,7 +1,8 @@
 //! The ring, and each tree's share of it.
 
 use aya_ebpf::{
-    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_CONS_POS, BPF_RB_PROD_POS, BPF_RB_RING_SIZE},
+    Global,
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_CONS_POS, BPF_RB_PROD_POS},
     helpers::generated as helper,
     macros::map,
     maps::{LruHashMap, RingBuf},
@@ -10,6 +11,9 @@ use observer_common::Header;
 
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 20, 0);
+
+#[unsafe(no_mangle)]
+static RING_BYTES: Global<u64> = Global::new(0);
 
 /// What a tree has put into the ring while that was over half full.
 #[repr(C)]
@@ -32,7 +36,7 @@ fn query(what: u32) -> u64 {
 /// one which floods the ring always leaves room for the others.
 #[inline(never)]
 fn has_room(tree: u32, length: u64) -> bool {
-    let (used, size) = (query(BPF_RB_AVAIL_DATA), query(BPF_RB_RING_SIZE));
+    let (used, size) = (query(BPF_RB_AVAIL_DATA), RING_BYTES.load());
     if used <= size / 2 {
         return true;
     }

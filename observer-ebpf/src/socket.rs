@@ -1,5 +1,4 @@
-//! Connections, for both sensors: where they go, how one in progress ends, and the few bytes that
-//! tell a host's name.
+//! Connections, for both sensors: where they go, and how one in progress ends.
 
 use aya_ebpf::{
     bindings::BPF_NOEXIST,
@@ -8,12 +7,13 @@ use aya_ebpf::{
     maps::LruHashMap,
     programs::BtfTracePointContext,
 };
-use observer_common::{Header, Member, flag, kernel::Field, kind, part};
+use observer_common::{Header, flag, kernel::Field, kind, part};
 
 use crate::{
     event::{self, Event, at_most},
-    kernel::{self, Object},
+    kernel::{Object, inode_of},
     path::{self, AT_FDCWD},
+    watch,
 };
 
 pub const AF_UNIX: u8 = 1;
@@ -25,9 +25,7 @@ const TCP_SYN_SENT: u8 = 2;
 const TCP_CLOSE: u8 = 7;
 const EINPROGRESS: u32 = 115;
 const MAX_ADDRESS: usize = 112;
-const INET_ADDRESS: usize = 24;
 const DNS_PORT: u8 = 53;
-const TLS_HANDSHAKE: u8 = 0x16;
 
 #[repr(C)]
 pub struct Destination {
@@ -38,16 +36,6 @@ pub struct Destination {
     address: [u8; MAX_ADDRESS],
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Watch {
-    /// The time of its connection's event.
-    began: u64,
-    /// Its answers are wanted. Otherwise, the first bytes that it sends.
-    is_resolver: u64,
-    address: [u64; INET_ADDRESS / 8],
-}
-
 /// A send is reported once for each socket and destination.
 #[map]
 static SENT_TO: LruHashMap<Destination, u8> = LruHashMap::with_max_entries(8192, 0);
@@ -55,15 +43,6 @@ static SENT_TO: LruHashMap<Destination, u8> = LruHashMap::with_max_entries(8192,
 /// By `struct sock`: the events of connections that were still being made.
 #[map]
 static IN_PROGRESS: LruHashMap<u64, Header> = LruHashMap::with_max_entries(8192, 0);
-
-/// By the socket's inode.
-#[map]
-static WATCHED: LruHashMap<u64, Watch> = LruHashMap::with_max_entries(8192, 0);
-
-#[inline(always)]
-fn inode_of(file: Object) -> u64 {
-    file.follow(Field::FileInode).get(Field::InodeNumber)
-}
 
 #[inline(always)]
 fn is_stream(file: Object) -> bool {
@@ -114,7 +93,9 @@ pub fn report(event: &mut Event, file: Object) {
     match family {
         AF_UNIX => path::push_folder::<{ part::WALK }>(event, AT_FDCWD, first == b'/'),
         AF_INET | AF_INET6 if is_repeat(event, file) => return,
-        AF_INET | AF_INET6 if is_connect => watch(event, file, (first, second) == (0, DNS_PORT)),
+        AF_INET | AF_INET6 if is_connect => {
+            note_connection(event, file, (first, second) == (0, DNS_PORT))
+        }
         // An address that is gone by now still went somewhere.
         _ if is_connect && event.destination.length == 0 => event.header.flags |= flag::PARTIAL,
         _ => return,
@@ -138,8 +119,7 @@ pub fn report(event: &mut Event, file: Object) {
 /// `io_uring`, and some programs, call `connect` again to learn how the first call ended.
 #[inline(always)]
 fn is_repeat(event: &Event, file: Object) -> bool {
-    // SAFETY: an entry that is evicted meanwhile stays readable.
-    let Some(watch) = (unsafe { WATCHED.get(inode_of(file)) }) else { return false };
+    let Some(watch) = watch::on(file) else { return false };
     let [first, second, third]: [u64; 3] = Object(event.destination.address.as_ptr() as u64).read();
     let is_same =
         watch.address[0] == first && watch.address[1] == second && watch.address[2] == third;
@@ -147,56 +127,15 @@ fn is_repeat(event: &Event, file: Object) -> bool {
 }
 
 #[inline(always)]
-fn watch(event: &mut Event, file: Object, is_resolver: bool) {
+fn note_connection(event: &mut Event, file: Object, is_resolver: bool) {
     let is_stream = is_stream(file);
     if !is_stream {
         event.header.flags |= flag::DATAGRAM;
     }
     if (is_resolver || is_stream) && matches!(event.header.errno, 0 | EINPROGRESS) {
         let address = Object(event.destination.address.as_ptr() as u64).read();
-        WATCHED
-            .insert(
-                inode_of(file),
-                Watch { began: event.header.time, is_resolver: is_resolver.into(), address },
-                0,
-            )
-            .ok();
+        watch::begin(file, event.header.time, is_resolver, address);
     }
-}
-
-/// Bytes in user memory that a socket has sent or received.
-pub struct Transfer {
-    pub file: Object,
-    pub buffer: u64,
-    pub length: u64,
-    pub is_received: bool,
-}
-
-/// Reports a resolver's answer, or the first bytes of a connection if they can hold a name.
-#[inline(never)]
-pub fn report_transfer(transfer: &Transfer, slot: u32, pid: u32, member: &Member) {
-    let inode = inode_of(transfer.file);
-    // SAFETY: an entry that is evicted meanwhile stays readable.
-    let Some(watch) = (unsafe { WATCHED.get(inode) }) else { return };
-    // Inodes of other file systems have the same numbers.
-    let is_socket =
-        transfer.file.follow(Field::FileSocket).follow(Field::SocketFile) == transfer.file;
-    if !is_socket || transfer.is_received != (watch.is_resolver != 0) {
-        return;
-    }
-    let kind = if transfer.is_received { kind::ANSWER } else { kind::GREETING };
-    let Some(event) = Event::begin(slot, kind, pid, member) else { return };
-    event.header.began = watch.began;
-    event.push_kernel_bytes(part::TEXT, watch.address.as_ptr() as u64, INET_ADDRESS as u64);
-    if !transfer.is_received {
-        WATCHED.remove(inode).ok();
-    }
-    if transfer.is_received
-        || matches!(kernel::read_user(transfer.buffer), Some(TLS_HANDSHAKE | b'A'..=b'Z'))
-    {
-        event.push_user_bytes::<{ event::SMALL }>(part::ARGV, transfer.buffer, transfer.length);
-    }
-    event.send();
 }
 
 /// One that its process gave up on stays "in progress".
@@ -227,9 +166,4 @@ fn inet_sock_set_state(context: BtfTracePointContext) -> i32 {
         event::send_bare(&header);
     }
     0
-}
-
-#[inline(always)]
-pub fn is_watched(file: Object) -> bool {
-    WATCHED.get_ptr(inode_of(file)).is_some()
 }

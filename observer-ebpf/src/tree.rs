@@ -4,7 +4,6 @@
 use aya_ebpf::{
     Global,
     bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST},
-    helpers::bpf_get_current_pid_tgid,
     macros::map,
     maps::{HashMap, PerCpuHashMap},
 };
@@ -61,18 +60,18 @@ pub fn process_id(task: Object) -> u32 {
 /// The id that `gettid` gives the current thread.
 #[inline(always)]
 pub fn own_thread_id() -> u32 {
-    if Typed::current_task().follow(Field::TaskThreadPid).get::<u32>(Field::PidLevel) == 0 {
-        return bpf_get_current_pid_tgid() as u32;
+    let task = Typed::current_task();
+    match task.follow(Field::TaskThreadPid).get(Field::PidLevel) {
+        0 => task.get(Field::TaskPid),
+        level => number_at(Object::current_task().follow(Field::TaskThreadPid), level).read(),
     }
-    let pid = Object::current_task().follow(Field::TaskThreadPid);
-    number_at(pid, pid.get(Field::PidLevel)).read()
 }
 
 /// The current process, if it is in a tree.
 #[inline(always)]
 pub fn current() -> Option<(u32, &'static mut Member)> {
     let pid = if PID_NAMESPACE.load() == 0 {
-        (bpf_get_current_pid_tgid() >> 32) as u32
+        Typed::current_task().get(Field::TaskTgid)
     } else {
         process_id(Object::current_task())
     };

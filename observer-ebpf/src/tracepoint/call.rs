@@ -3,8 +3,7 @@
 use observer_common::kernel::{Convention, Shape, quirk};
 
 use crate::{
-    event::at_most,
-    kernel::{self, Object, Typed, setting},
+    kernel::{self, Typed, setting},
     open::O_ACCMODE,
     path::AT_FDCWD,
 };
@@ -15,37 +14,39 @@ static CONVENTION: Convention =
 
 /// The kernel dispatches on the low 32 bits alone.
 #[inline(always)]
-pub fn number(registers: Object) -> u32 {
-    let place = registers.plus(setting!(CONVENTION.number));
-    // SAFETY: the verifier checks this load against the kernel's own type. Every system call on
-    // the machine pays for it, so it avoids the helper.
-    let number = unsafe { *(place.0 as *const u32) };
-    number & setting!(CONVENTION.number_mask)
+pub fn number(registers: Typed) -> u32 {
+    registers.read_at::<u32>(setting!(CONVENTION.number).into()) & setting!(CONVENTION.number_mask)
 }
 
 #[inline(always)]
-pub fn is_32_bit() -> bool {
-    let mode: u32 = Typed::current_task().read_at(setting!(CONVENTION.mode).into());
-    mode & setting!(CONVENTION.mode_mask) != 0
+pub fn is_32_bit(task: Typed) -> bool {
+    task.read_at::<u32>(setting!(CONVENTION.mode).into()) & setting!(CONVENTION.mode_mask) != 0
 }
 
 pub struct Call {
-    pub registers: Object,
+    /// By position, which counts from 1. Position 0 stands for an argument that the call lacks.
+    arguments: [u64; 8],
     pub shape: Shape,
     pub is_32_bit: bool,
 }
 
 impl Call {
-    #[inline(never)]
+    /// Loads every register, since that is cheaper than one call of a helper.
+    #[inline(always)]
+    pub fn new(registers: Typed, shape: Shape, is_32_bit: bool) -> Self {
+        let all = |mode: usize, mask: u64| {
+            let at = |index: usize| {
+                registers.read_at::<u64>(setting!(CONVENTION.arguments[index][mode]).into()) & mask
+            };
+            [0, at(0), at(1), at(2), at(3), at(4), at(5), 0]
+        };
+        let arguments = if is_32_bit { all(1, u32::MAX.into()) } else { all(0, u64::MAX) };
+        Self { arguments, shape, is_32_bit }
+    }
+
+    #[inline(always)]
     pub fn argument(&self, position: u8) -> u64 {
-        let index = at_most(u64::from(position).wrapping_sub(1), 6) as usize;
-        if index >= 6 {
-            0
-        } else if self.is_32_bit {
-            self.registers.plus(setting!(CONVENTION.arguments[index][1])).read::<u32>().into()
-        } else {
-            self.registers.plus(setting!(CONVENTION.arguments[index][0])).read()
-        }
+        self.arguments[usize::from(position) % 8]
     }
 
     /// The same, for a call that may have come through `socketcall`.

@@ -15,9 +15,9 @@ use observer_common::{
 use self::call::Call;
 use crate::{
     event::Event,
-    kernel::{self, Object},
+    kernel::{self, Typed},
     open::{self, O_ACCMODE},
-    path, tree,
+    path, tree, watch,
 };
 
 const SLOT: u32 = 0;
@@ -33,22 +33,27 @@ static SHAPES: [[Global<u64>; 2]; SYSTEM_CALLS] =
 
 #[btf_tracepoint(function = "sys_exit")]
 fn sys_exit(context: BtfTracePointContext) -> i32 {
-    let registers = Object(context.arg(0));
+    let registers = Typed(context.arg(0));
     let Some([wide, narrow]) = SHAPES.get(call::number(registers) as usize) else { return 0 };
     let (wide, narrow) = (wide.load(), narrow.load());
     if wide | narrow == 0 {
         return 0;
     }
-    let Some((pid, member)) = tree::reported() else { return 0 };
-    let is_32_bit = call::is_32_bit();
+    // Every process on the machine comes this way, so what needs no look-up is asked first.
+    let task = Typed::current_task();
+    let is_32_bit = call::is_32_bit(task);
     let shape = Shape::from_bits(if is_32_bit { narrow } else { wide });
-    let call = Call { registers, shape, is_32_bit };
     let (kind, result) = (u32::from(shape.kind), context.arg::<i64>(1));
-    if result > 0 && (kind >= kind::READ || matches!(kind, kind::SENDTO | kind::SENDMSG)) {
-        socket_call::report_data(&call, result.cast_unsigned(), pid, member);
-    }
     let has_own_tracepoint = kind == kind::EXEC && result >= 0;
-    if kind == 0 || kind >= kind::READ || has_own_tracepoint {
+    if kind == 0 || has_own_tracepoint {
+        return 0;
+    }
+    let call = Call::new(registers, shape, is_32_bit);
+    let has_data = kind >= kind::READ || matches!(kind, kind::SENDTO | kind::SENDMSG);
+    if has_data && result > 0 && watch::may_have_any(task) {
+        socket_call::report_data(&call, result.cast_unsigned());
+    }
+    if kind >= kind::READ {
         return 0;
     }
     // `creat` and `truncate` have no flags, and always write.
@@ -56,6 +61,7 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
     if kind == kind::WRITE && open::only_reads(flags) {
         return 0;
     }
+    let Some((pid, member)) = tree::reported() else { return 0 };
     let Some(event) = Event::begin(SLOT, kind, pid, member) else { return 0 };
     event.header.errno = result.min(0).unsigned_abs() as u32;
     // SAFETY: a plain field. Read back from the map, where the verifier assumes nothing: 6.1's

@@ -1,13 +1,14 @@
 //! Finds addresses and data in the arguments of the socket calls, and of `read` and `write`.
 
 use aya_ebpf::helpers::bpf_loop;
-use observer_common::{Member, kernel::quirk, kind};
+use observer_common::{kernel::quirk, kind};
 
 use super::{SLOT, call::Call};
 use crate::{
     event::Event,
     kernel::{self, Object},
-    socket::{self, Transfer},
+    socket, tree,
+    watch::{self, Transfer},
 };
 
 const ENOTSOCK: u32 = 88;
@@ -97,11 +98,12 @@ fn report_send(event: &mut Event, file: Object, [address, length]: [u64; 2]) {
 
 /// `length` bytes went through the call's descriptor.
 #[inline(never)]
-pub fn report_data(call: &Call, length: u64, pid: u32, member: &Member) {
+pub fn report_data(call: &Call, length: u64) {
     let Some(file) = kernel::open_file(call.argument(1) as u32) else { return };
-    if !socket::is_watched(file) {
+    if !watch::may_be_on(file) {
         return;
     }
+    let Some((pid, member)) = tree::reported() else { return };
     let (kind, data) = (u32::from(call.shape.kind), call.argument(2));
     // A `struct msghdr` has its vector in its third word.
     let vector = |message| pair(message + if call.is_32_bit { 8 } else { 16 }, call.is_32_bit)[0];
@@ -111,7 +113,7 @@ pub fn report_data(call: &Call, length: u64, pid: u32, member: &Member) {
         _ => [data, length],
     };
     let is_received = matches!(kind, kind::READ | kind::RECVMSG);
-    socket::report_transfer(
+    watch::report_transfer(
         &Transfer { file, buffer, length: length.min(room), is_received },
         SLOT,
         pid,

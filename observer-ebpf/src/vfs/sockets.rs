@@ -7,7 +7,8 @@ use super::{Returning, on_return};
 use crate::{
     event::Event,
     kernel::Object,
-    socket::{self, Transfer},
+    socket,
+    watch::{self, Transfer},
 };
 
 #[inline(always)]
@@ -29,11 +30,11 @@ fn transferred(
     member: &Member,
 ) {
     let file = context.argument(0).follow(Field::SocketFile);
-    if length > 0 && socket::is_watched(file) {
+    if length > 0 && watch::may_be_on(file) {
         // It is the one buffer, in user memory, or the kernel's copy of a vector of them.
         let data = context.argument(1).follow(Field::MessageData);
         let [buffer, room] = if data.0.cast_signed() < 0 { data.read() } else { [data.0, length] };
-        socket::report_transfer(
+        watch::report_transfer(
             &Transfer { file, buffer, length: length.min(room), is_received },
             slot,
             pid,

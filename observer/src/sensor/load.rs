@@ -15,6 +15,7 @@ use aya::{
 };
 use bytemuck::bytes_of;
 use observer_common::SLOTS;
+use rustix::param::page_size;
 
 use super::{
     Kind,
@@ -62,13 +63,16 @@ impl Object {
             inode => u32::try_from(inode)?,
         };
         let cpus = u32::try_from(aya::util::nr_cpus().map_err(|(_, error)| error)?)?;
+        // Aya would round it up in the same way.
+        let ring_bytes = (ring_kib * 1024).max(page_size().try_into()?).next_power_of_two();
         let ebpf = EbpfLoader::new()
             .override_global("OFFSETS", &layout.offsets[..], true)
             .override_global("SHAPES", &system_calls::shapes(architecture), true)
             .override_global("PID_NAMESPACE", &namespace, true)
             .override_global("CONVENTION", bytes_of(&layout.convention), true)
             .override_global("REQUEST", bytes_of(&ring_request), true)
-            .map_max_entries("EVENTS", ring_kib * 1024)
+            .override_global("RING_BYTES", &u64::from(ring_bytes), true)
+            .map_max_entries("EVENTS", ring_bytes)
             .map_max_entries("SCRATCH", SLOTS * cpus)
             .map_max_entries("EXEC_SCRATCH", cpus)
             .load(OBJECT)
