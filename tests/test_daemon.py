@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -170,6 +171,17 @@ def test_programs_are_attached_only_while_a_session_is_open(daemon):
         assert descriptors(daemon, "bpf_link") > 0
         agent.hide_delete(name)
         assert deletes(daemon.finish(agent)) == {name: ("step1", "beyond-call")}
+
+
+def test_it_keeps_reading_with_no_descriptor_to_spare(daemon):
+    daemon.files("old")
+    agent = daemon.agent().hello()
+    limit = ["prlimit", f"--pid={daemon.process.pid}"]
+    daemon.run(*limit, "--nofile=0:", user=SERVICE)
+    agent.hide_delete("old")
+    time.sleep(0.3)  # The ring falls silent, and it tries to watch that again.
+    daemon.run(*limit, "--nofile=1000:", user=SERVICE)
+    assert deletes(daemon.finish(agent)) == {"old": ("step1", "beyond-call")}
 
 
 def test_a_session_lasts_until_its_last_process_exits(daemon):

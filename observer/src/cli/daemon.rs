@@ -83,7 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
         log::info!("listening on {}; sessions go to {}", socket.display(), options.store.display());
         tokio::select! {
             _ = stop.readable() => {}
-            Err(error) = recorder::pump(recorder.clone()) => return Err(error),
+            _ = recorder::pump(recorder.clone()) => {}
         }
         recorder.borrow_mut().stop();
         Ok(fs::remove_file(&socket)?)

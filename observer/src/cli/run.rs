@@ -132,10 +132,7 @@ impl Watcher {
         if let Some(port) = options.otlp_port {
             intake::telemetry::start(port, recorder.clone())?;
         }
-        let pump = recorder::pump(recorder.clone());
-        tokio::task::spawn_local(async move {
-            pump.await.inspect_err(|error| log::error!("cannot read the sensor: {error}"))
-        });
+        tokio::task::spawn_local(recorder::pump(recorder.clone()));
         Ok(Self::Own { recorder, peer: Peer::new(std::process::id(), 0), socket_folder })
     }
 

@@ -127,10 +127,13 @@ impl Judge {
             .or_insert_with(|| Rc::new(Index::new(&self.policy, &agent)))
             .clone();
         let sighting = Sighting { number, time, effect, process, greeting };
-        let is_relay = matches!(sighting.effect.action, Action::Connect(_)) && !is_agent && {
-            let case = self.case(&sighting, &agent, &index);
-            case.parts().iter().any(|part| case.first_rule(Table::Relay, part).is_some())
-        };
+        let is_relay = matches!(sighting.effect.action, Action::Connect(_))
+            && !is_agent
+            && index.has_relays
+            && {
+                let case = self.case(&sighting, &agent, &index);
+                case.parts().iter().any(|part| case.first_rule(Table::Relay, part).is_some())
+            };
         let host_names = self.host_names(&sighting, &agent, is_relay);
         let sighting = self.served(sighting, &host_names);
         let Sighting { effect, process, .. } = &sighting;

@@ -34,6 +34,7 @@ pub struct Index {
     by_clue: HashMap<(Act, Clue), Vec<u32>>,
     /// The protected places, and the folders above them. `None` if some depend on the process.
     guarded: Option<HashSet<Name>>,
+    pub has_relays: bool,
 }
 
 impl Index {
@@ -61,6 +62,7 @@ impl Index {
             about: Default::default(),
             clueless: Default::default(),
             by_clue: HashMap::new(),
+            has_relays: policy.relay.iter().any(|rule| is_for_agent(&rule)),
             guarded: places().all(|pattern| !pattern.moves()).then(|| {
                 stems.iter().flat_map(|stem| path::ancestors(stem)).map(Name::from).collect()
             }),

@@ -4,12 +4,12 @@
 use anyhow::{Context, Result, ensure};
 use hashbrown::HashSet;
 
-use super::{Peer, Recorder, session::Session};
+use super::{Peer, Recorder, UserPolicy, session::Session};
 use crate::{
     clock,
     intake::protocol::Hello,
     name::Name,
-    policy::{self, Policy, PolicyFile},
+    policy::{self, PolicyFile},
     process::{self, Entry},
     record::{Actor, Body, Cause, Gap, Mark, Record},
     replay,
@@ -93,8 +93,10 @@ impl Recorder {
         };
         self.sensor.mark_children(peer.pid)?;
         // A `run` is no agent's process: it only speaks for its command.
-        let roots = if peer.runs.is_some() { vec![] } else { vec![peer.pid] };
-        let adopted = self.adopt_descendants(tree, &roots, peer.uid);
+        if peer.runs.is_some() {
+            return Ok(tree);
+        }
+        let adopted = self.adopt_descendants(tree, &[peer.pid], peer.uid);
         // What its profile knows as plumbing, its first hook too, is part of its start-up.
         let (policy, mut plumbing) = (self.session(tree)?.policy.clone(), HashSet::new());
         for entry in &adopted {
@@ -118,30 +120,22 @@ impl Recorder {
         Ok(tree)
     }
 
-    /// The user's own file, once it is known to hold no mistake.
-    fn policy_file(&self, home: Option<&Name>, user: u32) -> Result<Option<PolicyFile>> {
+    pub(super) fn policy_in_home(&self, home: Option<&Name>, user: u32) -> Result<UserPolicy> {
         let file = home.map_or(Ok(None), |home| policy::file_owned_by(home.as_path(), user))?;
-        Policy::clone(&self.policy).under(file.as_ref()).map(|_| file)
-    }
-
-    pub(super) fn policy_of_user(&self, home: Option<&Name>, user: u32) -> Policy {
-        let (file, own) = (self.policy_file(home, user).unwrap_or_default(), &*self.policy);
-        own.clone().under(file.as_ref()).unwrap_or_else(|_| own.clone())
+        self.policy_under(file.as_ref())
     }
 
     fn open_for_agent(&mut self, peer: &Peer, home: Option<&Name>) -> Result<Tree> {
         let entry = Entry::of(peer.pid)
             .context("the process is gone, or outside the daemon's pid namespace")?;
         // A mistake in the user's file must not leave their agent unwatched.
-        let checked = self.policy_file(home, peer.uid);
-        let tree = self.open(
-            process::argv(peer.pid),
-            peer.pid,
-            peer.uid,
-            checked.as_ref().ok().and_then(Option::as_ref),
-        )?;
+        let (policy, mistake) = match self.policy_in_home(home, peer.uid) {
+            Ok(policy) => (policy, None),
+            Err(error) => (self.policy_under(None)?, Some(error)),
+        };
+        let tree = self.open(process::argv(peer.pid), peer.pid, peer.uid, policy)?;
         ensure!(self.adopt_stranger(tree, entry, None), "the process is gone");
-        if let Err(error) = checked {
+        if let Some(error) = mistake {
             let detail = format!("the user's policy was not applied: {error:#}");
             self.session(tree)?.add_now(Body::Gap(Gap::new(Cause::BadPolicy, detail)));
         }
@@ -166,7 +160,7 @@ impl Recorder {
         );
         ensure!(pid != std::process::id(), "the daemon cannot watch itself");
         ensure!(self.sensor.member(pid).is_none(), "process {pid} is being watched already");
-        let tree = self.open(process::argv(pid), pid, owner, policy)?;
+        let tree = self.open(process::argv(pid), pid, owner, self.policy_under(policy)?)?;
         ensure!(self.adopt_stranger(tree, entry, None), "process {pid} has ended");
         let total = 1 + self.adopt_descendants(tree, &[pid], peer.uid).len() as u64;
         let session = self.session(tree)?;

@@ -5,24 +5,25 @@ mod backlog;
 mod draft;
 mod facts;
 mod hooks;
+mod pump;
 mod reports;
 mod requests;
 mod session;
 mod tickets;
 
-use std::{cell::RefCell, convert::Infallible, path::PathBuf, rc::Rc, time::Duration};
+use std::{cell::RefCell, path::PathBuf, rc::Rc};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hashbrown::{HashMap, HashSet};
 use tokio::sync::watch;
 
+pub use self::pump::pump;
 use self::session::Session;
 use crate::{
     clock,
     name::Name,
     policy::{Policy, PolicyFile},
     process::{self, Incarnation},
-    readiness,
     record::{Body, Cause, Gap, Start, Time},
     report::{Report, count},
     secrets::Key,
@@ -31,11 +32,6 @@ use crate::{
 };
 
 const FULL_BATCH: usize = 512 * 1024;
-const TICK: Duration = Duration::from_millis(200);
-/// Lets events gather, so that the watched process seldom pays for a wake-up.
-const REST: Duration = Duration::from_millis(10);
-/// The most events read before the socket gets its turn.
-const TURN: usize = 2048;
 const SESSIONS_OF_USER: usize = 256;
 
 pub type Shared = Rc<RefCell<Recorder>>;
@@ -54,6 +50,12 @@ pub struct Recorder {
     pub hears_telemetry: bool,
     /// Counts the writes to the store.
     changes: watch::Sender<u64>,
+}
+
+/// The recorder's policy, under a user's own file if there is one.
+struct UserPolicy {
+    rules: Rc<Policy>,
+    file: Option<Name>,
 }
 
 /// The process at the other end of a connection, as the kernel names it.
@@ -150,24 +152,27 @@ impl Recorder {
         Ok(self.last_tree)
     }
 
+    fn policy_under(&self, file: Option<&PolicyFile>) -> Result<UserPolicy> {
+        let rules = match file {
+            Some(_) => Rc::new(Policy::clone(&self.policy).under(file)?),
+            None => self.policy.clone(),
+        };
+        Ok(UserPolicy { rules, file: file.map(|file| Name::of(&file.path)) })
+    }
+
     /// `pid` is where the command's working directory is read from.
     fn open(
         &mut self,
         mut command: Vec<Name>,
         pid: u32,
         user: u32,
-        file: Option<&PolicyFile>,
+        policy: UserPolicy,
     ) -> Result<Tree> {
         let of_user = self.sessions.values().filter(|session| session.user() == user).count();
         ensure!(
             of_user < SESSIONS_OF_USER,
             "this user has {SESSIONS_OF_USER} sessions open already"
         );
-        let policy = if file.is_some() {
-            Rc::new(Policy::clone(&self.policy).under(file)?)
-        } else {
-            self.policy.clone()
-        };
         let mut key = Key::default();
         getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
         let (id, batch) = self.store.add_session(user, &self.own, &key).inspect_err(|error| {
@@ -187,9 +192,9 @@ impl Recorder {
             sensor: self.sensor.kind.to_string(),
             sensor_limits: self.sensor.kind.limits().into(),
             observer_version: env!("CARGO_PKG_VERSION").into(),
-            policy_file: file.map(|file| Name::of(&file.path)),
+            policy_file: policy.file,
         })));
-        session.add_now(Body::Policy(policy));
+        session.add_now(Body::Policy(policy.rules));
         let tree = self.new_tree()?;
         self.sessions.insert(tree, session);
         Ok(tree)
@@ -210,10 +215,10 @@ impl Recorder {
         Ok(())
     }
 
-    /// True if events are still waiting. A failure to save is retried, and reported, by the session.
-    fn read(&mut self, most: usize) -> bool {
+    /// Returns how many events it read. A failure to save is retried, and reported, by the session.
+    fn read(&mut self, most: usize) -> usize {
         let mut urgent = HashSet::new();
-        let has_more = self.sensor.drain(clock::now(), most, |tree, record| {
+        let count = self.sensor.drain(clock::now(), most, |tree, record| {
             let Some(session) = self.sessions.get_mut(&tree) else { return };
             if session.add_event(record, &self.own.socket) {
                 urgent.insert(tree);
@@ -225,7 +230,7 @@ impl Recorder {
         for tree in urgent {
             self.save(tree).ok();
         }
-        has_more
+        count
     }
 
     fn catch_up(&mut self) {
@@ -298,33 +303,6 @@ impl Recorder {
 /// unit asks systemd for the same.
 pub fn take_priority() {
     rustix::process::setpriority_process(None, -10).ok();
-}
-
-/// Reads the ring and keeps time. Returns only on failure.
-pub async fn pump(recorder: Shared) -> Result<Infallible> {
-    let ring = readiness::watch(&recorder.borrow().sensor)?;
-    let mut changes = recorder.borrow().changes();
-    let mut ticks = tokio::time::interval(TICK);
-    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    loop {
-        while recorder.borrow().sessions.is_empty() {
-            recorder.borrow_mut().sensor.detach();
-            changes.changed().await?;
-        }
-        tokio::select! {
-            _ = ticks.tick() => recorder.borrow_mut().tick(),
-            ready = ring.readable() => {
-                let mut ready = ready?;
-                let has_more = recorder.borrow_mut().read(TURN);
-                if has_more {
-                    tokio::task::yield_now().await;
-                } else {
-                    ready.clear_ready();
-                    tokio::time::sleep(REST).await;
-                }
-            }
-        }
-    }
 }
 
 /// The record that a believed message becomes, without a kernel to ask about its sender.

@@ -108,7 +108,8 @@ impl Recorder {
             peer.runs.is_none() && peer.pid != 0 && peer.may_read(run.user),
             "that is not yours to run"
         );
-        let tree = self.open(run.command, peer.pid, run.user, run.policy.as_ref())?;
+        let policy = self.policy_under(run.policy.as_ref())?;
+        let tree = self.open(run.command, peer.pid, run.user, policy)?;
         self.sensor.track(peer.pid, 0, tree, role::SILENT)?;
         peer.runs = Some(tree);
         let session = self.session(tree)?;

@@ -283,17 +283,17 @@ impl Sensor {
         cast(total)
     }
 
-    /// Hands over at `most` so many events, in order, up to the moment `until`. True if more may wait.
+    /// Hands over at `most` so many events, in order, up to the moment `until`. Returns how many.
     pub fn drain(
         &mut self,
         until: Time,
         most: usize,
         mut deliver: impl FnMut(Tree, Record),
-    ) -> bool {
+    ) -> usize {
         self.log.flush();
         self.resolver.look_afresh();
-        for _ in 0..most {
-            let Some(event) = self.ring.next() else { return false };
+        for count in 0..most {
+            let Some(event) = self.ring.next() else { return count };
             let Some((header, rest)) = decode::header(&event) else { continue };
             let (tree, time) = (header.member.tree, header.time);
             self.resolver.neighbour = self.containers.holder(tree, header.mounts);
@@ -308,10 +308,10 @@ impl Sensor {
                 deliver(tree, Record(time, Body::Gap(Gap::new(Cause::UnresolvedPath, doubt))));
             }
             if time > until {
-                break;
+                return count + 1;
             }
         }
-        true
+        most
     }
 }
 

@@ -2,7 +2,6 @@
 //! fact, so it is best effort; links that the tree itself made are known exactly.
 
 use std::{
-    collections::BTreeMap,
     ffi::OsStr,
     fs, io,
     os::unix::ffi::OsStrExt,
@@ -10,7 +9,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use observer_common::Header;
 
 use crate::{
@@ -36,7 +35,7 @@ pub enum Last {
 #[derive(Default)]
 pub struct Resolver {
     /// The tree's own links and their targets, as of the event being decoded.
-    made: BTreeMap<Name, Name>,
+    made: HashMap<Name, Name>,
     /// Names lately taken for folders. One that is then unlinked as a file was a link.
     folders: HashSet<Name>,
     /// Names that were found not to be links, in the observer's own mount namespace, since it last

@@ -116,7 +116,9 @@ impl Recorder {
         let tracked = self.sensor.member(peer.pid).and_then(|own| self.sessions.get(&own.tree));
         let policy = match tracked {
             Some(session) => session.policy.clone(),
-            None => self.policy_of_user(hello.home(), peer.uid).into(),
+            None => self
+                .policy_in_home(hello.home(), peer.uid)
+                .map_or_else(|_| self.policy.clone(), |own| own.rules),
         };
         let is_hook =
             |entry: &Entry| is_hook(&policy, &hello.agent, &process::command_line(entry.pid));
