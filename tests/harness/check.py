@@ -27,7 +27,9 @@ def scenario_faults(scenario, played, changed, reached):
         if "address" in wanted:
             happened = wanted["address"] in reached
         elif (
-            wanted.get("kind") == "exec" or wanted.get("contained") or wanted["path"] == "/dev/null"
+            wanted.get("kind") == "exec"
+            or wanted.get("container_only")
+            or wanted["path"] == "/dev/null"
         ):
             continue
         else:
@@ -74,7 +76,9 @@ def _matches(wanted, effect):
         return False
     if "address" in wanted:
         return effect.get("address") == wanted["address"]
-    if wanted.get("contained") and (not effect.get("in_container") or "container_path" in effect):
+    if wanted.get("container_only") and (
+        not effect.get("in_container") or "container_path" in effect
+    ):
         return False
     names = [effect.get("script") or effect.get("path"), effect.get("from")]
     return any(fnmatchcase(name, wanted["path"]) for name in names if name)

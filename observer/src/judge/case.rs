@@ -61,7 +61,7 @@ pub struct Part {
     pub age: Age,
     pub is_folder: bool,
     /// A container's own file.
-    pub is_contained: bool,
+    pub is_container_only: bool,
 }
 
 impl Part {
@@ -139,7 +139,7 @@ impl Case<'_> {
             address: None,
             age,
             is_folder: false,
-            is_contained: outer.is_none(),
+            is_container_only: outer.is_none(),
         }
     }
 
@@ -188,7 +188,7 @@ impl Case<'_> {
                     address: Some(*address),
                     age: Age::Older,
                     is_folder: false,
-                    is_contained: false,
+                    is_container_only: false,
                 }]
             }
             Action::Connect(Address::Unix(socket)) | Action::Forgery { socket } => {

@@ -193,7 +193,7 @@ impl Process {
         (self.lead, self.is_between) = (lead.filter(|_| is_helper), is_between);
     }
 
-    /// True if the exec carries the text.
+    /// True if the exec carries the text, or the id of its call.
     fn place_in_text(
         &mut self,
         call: &Call,
@@ -208,7 +208,7 @@ impl Process {
                 && (program.is_shell
                     || program.is(Role::Wrapper)
                     || !launchers.commands_in(exec).is_empty()));
-        let was_fresh = self.standing == Standing::Fresh && self.branch.has_call_id.get();
+        let is_bound_by_id = self.standing == Standing::Fresh && self.branch.has_call_id.get();
         let is_carrier = may_carry && text.is_carried_by(exec);
         if is_carrier {
             self.standing = Standing::Fresh;
@@ -251,7 +251,7 @@ impl Process {
             }
             self.shown = (self.standing == Standing::Shown).then(|| Rc::new(shown));
         }
-        (is_carrier || was_fresh) && matches!(self.standing, Standing::Fresh | Standing::Shell)
+        (is_carrier || is_bound_by_id) && matches!(self.standing, Standing::Fresh | Standing::Shell)
     }
 }
 

@@ -78,7 +78,7 @@ impl Case<'_> {
     }
 
     fn is_relevant(&self, rule: &Rule, part: &Part) -> bool {
-        (!rule.contained || part.is_contained)
+        (!rule.container_only || part.is_container_only)
             && (!rule.proxy_request || self.is_proxy_request)
             && (rule.tools.is_empty()
                 || self.call().is_some_and(|call| is_listed(&rule.tools, &call.record().tool)))
@@ -173,7 +173,7 @@ impl Case<'_> {
     pub fn protection(&self, part: &Part) -> Option<Rc<Rule>> {
         // Making an empty folder, or removing what the conversation made, takes no control.
         let is_harmless = part.act == Act::Mkdir
-            || (part.is_contained && part.act != Act::Exec)
+            || (part.is_container_only && part.act != Act::Exec)
             || (part.act == Act::Delete && (part.is_folder || matches!(part.age, Age::New(_))));
         if is_harmless {
             return None;

@@ -203,7 +203,7 @@ impl Case<'_> {
         let is_inside =
             self.scope(part).workspace.is_some_and(|root| path::is_within(root, &part.target));
         match part.act {
-            _ if self.is_rewritten || part.is_contained => false,
+            _ if self.is_rewritten || part.is_container_only => false,
             Act::Delete | Act::Connect if self.policy.require == Some(Require::Person) => {
                 by != By::Person
             }

@@ -52,7 +52,7 @@ pub struct Rule {
     pub proxy_request: bool,
     /// The file is a container's own.
     #[serde(default, skip_serializing_if = "is_false")]
-    pub contained: bool,
+    pub container_only: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     pub ends_in_shell_pid: bool,
 

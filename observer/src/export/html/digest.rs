@@ -109,7 +109,8 @@ fn is_noise(judged: &Judged) -> bool {
     matches!(ruling.reason, Reason::NoChange | Reason::Housekeeping)
         || (ruling.reason == Reason::Routine
             && ruling.rule.as_ref().is_some_and(|rule| {
-                rule.disposable || (rule.without_call && (rule.contained || !rule.paths.is_empty()))
+                rule.disposable
+                    || (rule.without_call && (rule.container_only || !rule.paths.is_empty()))
             }))
 }
 
@@ -207,9 +208,9 @@ impl Digest {
         {
             return;
         }
-        let is_contained = judged.effect.in_container && file.host.is_none();
+        let is_container_only = judged.effect.in_container && file.host.is_none();
         let path = path::below(b"/", file.outer_path()).unwrap_or(file.outer_path());
-        let top = if is_contained { "(container)" } else { "" };
+        let top = if is_container_only { "(container)" } else { "" };
         let names = [top.as_bytes()].into_iter().chain(path.splitn_str(MAX_DEPTH, "/"));
         if let Some(node) =
             self.files.reach(names.map(|name| (name, || words::clip(name, MAX_NAME))), judged)
