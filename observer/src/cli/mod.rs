@@ -23,6 +23,7 @@ use std::{
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use self::pipe::Pipe;
 use crate::{
     caller::Caller,
     policy::{self, Policy},
@@ -122,19 +123,13 @@ pub fn main() -> ExitCode {
     log::set_logger(&Warnings).ok();
     log::set_max_level(log::LevelFilter::Info);
     let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
-    // These keep their status when the reader leaves, so a broken pipe is some other failure.
-    let has_answer = matches!(
-        command,
-        Command::Run(_) | Command::Show(_) | Command::Export(_) | Command::Doctor(_)
-    );
-    let is_closed_pipe = |error: &anyhow::Error| {
-        error
-            .downcast_ref::<io::Error>()
-            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    let mut out = Pipe::new(anstream::stdout().lock());
+    let is_broken_pipe = |error: &anyhow::Error| {
+        error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe)
     };
-    ExitCode::from(match dispatch(command) {
+    ExitCode::from(match dispatch(&mut out, command) {
         Ok(status) => status,
-        Err(error) if !has_answer && is_closed_pipe(&error) => 0,
+        Err(error) if out.is_closed && is_broken_pipe(&error) => 0,
         Err(error) => {
             say(format_args!("{error:#}"));
             failure
@@ -142,8 +137,7 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command) -> Result<u8> {
-    let out = &mut anstream::stdout().lock();
+fn dispatch(out: &mut impl Write, command: Command) -> Result<u8> {
     match command {
         Command::Run(options) => return run::run(&options),
         Command::Doctor(options) => return doctor::run(out, &options),
