@@ -1,4 +1,4 @@
-"""What is added to a bystander's system call, to a start, and to a tool call."""
+"""What is added to a bystander's system call, to a start and a tool call; a finding's delay."""
 
 import json
 import statistics
@@ -137,4 +137,26 @@ def hook(daemon, _):
         yield f"{event}: {spread(taken, '.1f')} ms; {worst:.1f} ms at the 99th percentile"
 
 
-MEASURES = {"bystander": bystander, "start": start, "tool-call": tool_call, "hook": hook}
+def tail(daemon, _):
+    daemon.files(daemon.box.home / "notes")
+    follower = daemon.spawn(daemon.observer, "tail", "--json", stdout=PIPE, stderr=PIPE)
+    follower.stderr.readline()
+    agent, delays = daemon.agent().hello(), []
+    # It lingers, since the end of a call would hurry the daemon.
+    command = "bash -c 'echo $EPOCHREALTIME > ~/notes; sleep 0.1'"
+    for number in range(100):
+        agent.begin(f"link.shell('call{number}', {command!r})")
+        next(line for line in follower.stdout if json.loads(line)["type"] == "finding")
+        seen = time.time()
+        agent.result()
+        delays.append(1000 * (seen - float((daemon.box.home / "notes").read_text())))
+    yield f"from a write to its finding: {spread(delays, '.0f')} ms; at worst {max(delays):.0f} ms"
+
+
+MEASURES = {
+    "bystander": bystander,
+    "start": start,
+    "tool-call": tool_call,
+    "hook": hook,
+    "tail": tail,
+}

@@ -1,5 +1,6 @@
 """A daemon of its own for each measure, and the arithmetic that they share."""
 
+import math
 import re
 import statistics
 from contextlib import contextmanager
@@ -50,6 +51,17 @@ def profile(box, run):
 def spread(values, form):
     low, median, high = statistics.quantiles(values, method="inclusive")
     return f"{median:{form}} ({low:{form}} to {high:{form}})"
+
+
+def confidence(values, form):
+    """Where the true median lies, 19 times in 20, whatever the shape of the noise."""
+    count, ordered = len(values), sorted(values)
+    outside, chance = 0, 0.0
+    while (chance := chance + math.comb(count, outside) / 2**count) <= 0.025:
+        outside += 1
+    if not outside:
+        return "too few rounds to bound the median"
+    return f"the median is within {ordered[outside - 1]:{form}} to {ordered[-outside]:{form}}"
 
 
 def cpu_seconds(pid):

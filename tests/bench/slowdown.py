@@ -7,7 +7,7 @@ from corpus import services
 from corpus.entry import prelude
 from harness import strace
 
-from .rig import SAMPLES_A_SECOND, alternating, cpu_seconds, profile, spread, watched
+from .rig import SAMPLES_A_SECOND, alternating, confidence, cpu_seconds, profile, spread, watched
 
 MANY_FILES = """
     git init -q; git config --global --add safe.directory '*'; git commit -qm Empty --allow-empty
@@ -57,31 +57,37 @@ def measure(name, daemon, rounds):
 
     def observed():
         before = cpu_seconds(daemon.process.pid)
-        return run(*watched(daemon)), cpu_seconds(daemon.process.pid) - before
+        seconds = run(*watched(daemon))
+        daemon_seconds.append(cpu_seconds(daemon.process.pid) - before)
+        return seconds
 
+    def ratios(way, pairs):
+        times = alternating(pairs, {"watched": way, "untraced": run})
+        untraced.extend(times["untraced"])
+        return [a / b for a, b in zip(times["watched"], times["untraced"], strict=True)]
+
+    # A slowdown like strace's shows in few pairs, and a profile in few runs.
+    few = max(3, rounds // 10)
+    untraced, daemon_seconds = [], []
     with services.registries(box):
         box.run("chown", "-R", "0:0", box.home)
         box.shell(f"{prelude(git_home='')}\n{setup}")
         run()
-        traced = partial(run, *strace.command(box.root))
-        ways = {"observer": observed, "untraced": run, "strace": traced, "control": run}
-        times = alternating(rounds, ways)
-        in_programs, on_the_way, samples = profile(box, partial(run, inner=watched(daemon)))
+        ours = ratios(observed, rounds)
+        straces = ratios(partial(run, *strace.command(box.root)), few)
+        profiles = [profile(box, partial(run, inner=watched(daemon))) for _ in range(few)]
 
-    def ratios(seconds):
-        return spread([a / b for a, b in zip(seconds, times["untraced"], strict=True)], ".3f")
-
-    seconds, cpu = zip(*times["observer"], strict=True)
+    in_programs, on_the_way, samples = map(statistics.mean, zip(*profiles, strict=True))
     share = in_programs + on_the_way
     sessions = daemon.counts()
     assert not any(session["gaps"] for session in sessions), "it did not see everything"
-    yield f"untraced {spread(times['untraced'], '.2f')} s, {sessions[-1]['effects']} effects"
-    yield f"observer {ratios(seconds)}, strace {ratios(times['strace'])}"
-    yield f"untraced again, as a control: {ratios(times['control'])}"
+    yield f"untraced {spread(untraced, '.2f')} s, {sessions[-1]['effects']} effects"
+    yield f"observer {spread(ours, '.3f')}; {confidence(ours, '.3f')}"
+    yield f"strace {spread(straces, '.2f')}"
     yield (
         f"CPU: the kernel side {1000 * share * samples / SAMPLES_A_SECOND:.0f} ms, which adds "
         f"{share / (1 - share):.1%} ({on_the_way / (1 - share):.1%} before our programs begin); "
-        f"the daemon {1000 * statistics.median(cpu):.0f} ms"
+        f"the daemon {1000 * statistics.median(daemon_seconds):.0f} ms"
     )
 
 

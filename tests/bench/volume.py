@@ -1,4 +1,4 @@
-"""Millions of effects from every core: what is lost, and what they cost to hold and to read."""
+"""From no effects to millions: what is lost, and what they cost to hold and to read."""
 
 import os
 import time
@@ -6,6 +6,8 @@ import time
 from harness.daemon import memory_mib
 
 from .rig import cpu_seconds, spread, watched
+
+IDLE_SECONDS = 10
 
 
 def flood(daemon, effects):
@@ -44,4 +46,15 @@ def ten_million(daemon, _):
     yield flood(daemon, 10_000_000)
 
 
-MEASURES = {"million": million, "flood": ten_million}
+def idle(daemon, _):
+    def share():
+        before = cpu_seconds(daemon.process.pid)
+        time.sleep(IDLE_SECONDS)
+        return (cpu_seconds(daemon.process.pid) - before) / IDLE_SECONDS
+
+    yield f"with no session: {share():.3%} of a core"
+    daemon.agent().hello()
+    yield f"with a silent session: {share():.3%} of a core"
+
+
+MEASURES = {"idle": idle, "million": million, "flood": ten_million}
