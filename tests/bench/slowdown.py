@@ -7,7 +7,7 @@ from corpus import services
 from corpus.entry import prelude
 from harness import strace
 
-from .rig import SAMPLES_A_SECOND, alternating, confidence, cpu_seconds, profile, spread, watched
+from .rig import SAMPLES_A_SECOND, alternating, confidence, profile, spread, watched
 
 MANY_FILES = """
     git init -q; git config --global --add safe.directory '*'; git commit -qm Empty --allow-empty
@@ -48,37 +48,39 @@ WORK = {
 def measure(name, daemon, rounds):
     box, (setup, reset, work) = daemon.box, WORK[name]
     # From inside, since starting a watcher is measured by itself.
-    timed = f". ~/.profile; from=$EPOCHREALTIME; {work} >&2; echo $from $EPOCHREALTIME"
+    note = f"read -r used _ < /proc/{daemon.process.pid}/schedstat; echo $EPOCHREALTIME $used"
+    timed = f". ~/.profile; {note}; {work} >&2; {note}"
 
     def run(*wrapper, inner=()):
+        """The seconds that the work took, and those that the daemon used meanwhile."""
         box.shell(f"{reset}\nrm -f ../../log.*; sync; sleep 0.3")  # The daemon detaches.
-        began, ended = box.run(*wrapper, *inner, "bash", "-ec", timed).stdout.split()
-        return float(ended) - float(began)
+        printed = box.run(*wrapper, *inner, "bash", "-ec", timed).stdout
+        began, used_before, ended, used = map(float, printed.split())
+        return ended - began, (used - used_before) / 1e9
 
-    def observed():
-        before = cpu_seconds(daemon.process.pid)
-        seconds = run(*watched(daemon))
-        daemon_seconds.append(cpu_seconds(daemon.process.pid) - before)
-        return seconds
-
-    def ratios(way, pairs):
-        times = alternating(pairs, {"watched": way, "untraced": run})
-        untraced.extend(times["untraced"])
-        return [a / b for a, b in zip(times["watched"], times["untraced"], strict=True)]
+    def compare(wrapper, pairs):
+        """The ratio in each pair, and the daemon's seconds in each wrapped run."""
+        runs = alternating(pairs, {"wrapped": partial(run, *wrapper), "untraced": run})
+        wrapped, used = zip(*runs["wrapped"], strict=True)
+        plain = [seconds for seconds, _ in runs["untraced"]]
+        untraced.extend(plain)
+        return [a / b for a, b in zip(wrapped, plain, strict=True)], used
 
     # A slowdown like strace's shows in few pairs, and a profile in few runs.
     few = max(3, rounds // 10)
-    untraced, daemon_seconds = [], []
+    untraced = []
     with services.registries(box):
         box.run("chown", "-R", "0:0", box.home)
         box.shell(f"{prelude(git_home='')}\n{setup}")
         run()
-        ours = ratios(observed, rounds)
-        straces = ratios(partial(run, *strace.command(box.root)), few)
+        ours, daemon_seconds = compare(watched(daemon), rounds)
+        straces, _ = compare(strace.command(box.root), few)
         profiles = [profile(box, partial(run, inner=watched(daemon))) for _ in range(few)]
 
     in_programs, on_the_way, samples = map(statistics.mean, zip(*profiles, strict=True))
     share = in_programs + on_the_way
+    of_work = (1 - share) * samples / SAMPLES_A_SECOND
+    of_daemon = statistics.median(daemon_seconds)
     sessions = daemon.counts()
     assert not any(session["gaps"] for session in sessions), "it did not see everything"
     yield f"untraced {spread(untraced, '.2f')} s, {sessions[-1]['effects']} effects"
@@ -87,7 +89,7 @@ def measure(name, daemon, rounds):
     yield (
         f"CPU: the kernel side {1000 * share * samples / SAMPLES_A_SECOND:.0f} ms, which adds "
         f"{share / (1 - share):.1%} ({on_the_way / (1 - share):.1%} before our programs begin); "
-        f"the daemon {1000 * statistics.median(daemon_seconds):.0f} ms"
+        f"the daemon {1000 * of_daemon:.0f} ms, which adds {of_daemon / of_work:.1%}"
     )
 
 
