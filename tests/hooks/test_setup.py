@@ -70,6 +70,15 @@ def test_doctor_notices_untrusted_hooks(codex):
     assert "# Mine." in config and "pre_tool_use:1:0" in config and "pre_tool_use:0:0" not in config
 
 
+def test_trusting_fails_if_codex_hangs_up(codex):
+    fake = codex.box.home / "bin/codex"
+    codex.put(fake, """#!/bin/sh\nread line; exec <&-; echo '{"id": "initialize"}'\n""")
+    fake.chmod(0o755)
+    codex.box.env["PATH"] = f"{fake.parent}:{codex.box.env['PATH']}"
+    done = codex.daemon.ask("install", "codex", "--trust", check=False)
+    assert done.returncode == 1 and "did not answer" in done.stderr
+
+
 def test_untrusted_hooks_leave_a_gap(codex):
     codex.install, codex.asks = ("codex",), False
     assert causes(codex.play(codex.shell("hidden", "sh tidy.sh"))) == ["no-agent"]

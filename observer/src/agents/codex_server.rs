@@ -46,7 +46,8 @@ impl<'a> Server<'a> {
         let mut server = Self { caller, child, requests, replies };
         let client = json!({"name": "observer", "version": env!("CARGO_PKG_VERSION")});
         server.ask("initialize", &json!({"clientInfo": client}))?;
-        writeln!(server.requests, "{}", json!({"method": "initialized"}))?;
+        // If it has gone, the next request says so.
+        writeln!(server.requests, "{}", json!({"method": "initialized"})).ok();
         Ok(server)
     }
 
