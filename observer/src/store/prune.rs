@@ -23,25 +23,23 @@ impl Store {
         let mut size_of = self.database.prepare(
             "SELECT coalesce(sum(length(body) + length(checks)), 0) FROM batches WHERE session = ?",
         )?;
-        let sessions = self.sessions(&Selection::default())?;
-        let sizes =
-            sessions.iter().map(|session| size_of.query_row([session.number], |row| row.get(0)));
-        let sizes: Vec<i64> = sizes.collect::<Result<_, _>>()?;
         let longest = SignedDuration::from_hours(24 * i64::from(retention.keep_days));
         let mut removed = Vec::new();
         // For each user: what their sessions take, and those that may go, oldest first.
         let mut users = BTreeMap::<u32, (i64, VecDeque<_>)>::new();
-        for (session, size) in sessions.into_iter().zip(sizes) {
+        self.each_session(&Selection::default(), |session| {
             if !session.is_running
                 && Timestamp::now().duration_since(session.summary.latest) > longest
             {
                 removed.push(session.id);
             } else {
+                let size: i64 = size_of.query_row([session.number], |row| row.get(0))?;
                 let (taken, finished) = users.entry(session.user).or_default();
                 *taken += size;
                 finished.extend((!session.is_running).then_some((session.id, size)));
             }
-        }
+            Ok(())
+        })?;
         // From whoever takes the most, so that one user's bulk cannot push out another's sessions.
         while users.values().map(|(taken, _)| taken).sum::<i64>()
             > i64::from(retention.keep_mib) << 20

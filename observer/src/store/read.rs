@@ -71,12 +71,25 @@ impl Packed {
 impl Store {
     /// Oldest first.
     pub fn sessions(&self, selection: &Selection) -> Result<Vec<Listing>> {
+        let mut sessions = Vec::new();
+        self.each_session(selection, |session| {
+            sessions.push(session);
+            Ok(())
+        })?;
+        Ok(sessions)
+    }
+
+    pub(super) fn each_session(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(Listing) -> Result<()>,
+    ) -> Result<()> {
         let mut query = self.database.prepare_cached(
             "SELECT number, id, user, summary, recorder, records, head, seal FROM sessions
              WHERE (number > ?1 OR number IN (SELECT value FROM json_each(?2))) AND substr(id, 1, length(?3)) = ?3
              ORDER BY number",
         )?;
-        let rows = query.query_and_then(
+        let mut rows = query.query_and_then(
             (selection.after, serde_json::to_string(&selection.also)?, &selection.id_start),
             |row| {
                 let summary: Summary = serde_json::from_str(row.get_ref(3)?.as_str()?)?;
@@ -100,7 +113,9 @@ impl Store {
                 })
             },
         )?;
-        rows.collect::<Result<_>>().context("the store's list of sessions is damaged")
+        rows.try_for_each(|row: Result<_>| {
+            visit(row.context("the store's list of sessions is damaged")?)
+        })
     }
 
     /// The next few of the batches that begin between these records.
