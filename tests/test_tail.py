@@ -62,6 +62,13 @@ def test_findings_come_as_they_happen_and_only_to_their_user(daemon):
     assert ada.session not in bobs.until(bob.session)
 
 
+def test_a_summary_does_not_blame_one_process_for_all(daemon):
+    daemon.files("a", "b", "c", "d")
+    agent = daemon.agent().hello()
+    (one,), (two,) = agent.shell("sh -c 'rm a b'"), agent.shell("sh -c 'rm c; rm d'")
+    assert "and others" not in one["summary"] and "and others deleted" in two["summary"]
+
+
 def test_filters(daemon, story):
     session, (write, delete) = story
     daemon.files("another")

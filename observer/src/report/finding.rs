@@ -27,6 +27,8 @@ pub struct Finding {
     pub count: u64,
     pub related: BTreeSet<(Relation, CallNumber)>,
     deeds: BTreeMap<(bool, Deed), Tally>,
+    /// Some deeds are not those of the lead's process.
+    has_other_actors: bool,
 }
 
 /// In the order that a sentence lists them.
@@ -65,16 +67,20 @@ impl Finding {
             count: 0,
             related: BTreeSet::new(),
             deeds: BTreeMap::new(),
+            has_other_actors: false,
         }
     }
 
     pub(super) fn add(&mut self, judged: &Judged, most_effects: usize) {
-        let weight = |judged: &Judged| {
-            (judged.ruling.severity, !matches!(judged.effect.action, Action::Exec(_)))
+        let is_exec = |judged: &Judged| matches!(judged.effect.action, Action::Exec(_));
+        let weight = |judged: &Judged| (judged.ruling.severity, !is_exec(judged));
+        let lesser = if weight(judged) > weight(&self.lead) {
+            &std::mem::replace(&mut self.lead, judged.clone())
+        } else {
+            judged
         };
-        if weight(judged) > weight(&self.lead) {
-            self.lead = judged.clone();
-        }
+        self.has_other_actors |=
+            !is_exec(lesser) && lesser.effect.actor.pid != self.lead.effect.actor.pid;
         self.severity = self.lead.ruling.severity.unwrap_or(Severity::Low);
         self.count += 1;
         self.effects.extend((self.effects.len() < most_effects).then_some(judged.number));
@@ -119,7 +125,8 @@ impl Finding {
 
     /// What happened, in one sentence that is safe to print.
     pub fn sentence(&self) -> String {
-        format!("{} {}.", words::actor(&self.lead), self.deeds())
+        let others = if self.has_other_actors { " and others" } else { "" };
+        format!("{}{others} {}.", words::actor(&self.lead), self.deeds())
     }
 
     /// The sentence without its subject.
