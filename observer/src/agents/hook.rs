@@ -45,7 +45,8 @@ pub fn run(adapter: &dyn Adapter, input: impl Read) -> Result<()> {
     };
     let mut hook = Hook { adapter, caller: Caller::find()?, payload, observer, unsettled: vec![] };
     hook.greet().and(parsed).and_then(|()| hook.report()).inspect_err(|error| {
-        hook.send(&Message::Gap { detail: Some(format!("a hook failed: {error:#}")) }).ok();
+        let detail = Some(format!("a hook failed: {error:#}"));
+        hook.send(&Message::Gap { detail, unsupported: None, call: None }).ok();
     })
 }
 

@@ -8,6 +8,7 @@ pub mod hook;
 mod payload;
 pub mod settings;
 mod transcript;
+mod user_file;
 
 use std::{
     collections::HashMap,

@@ -1,15 +1,11 @@
 //! The observer's entries in an agent's JSON file of hooks. All else in it is kept.
 
-use std::{
-    fs,
-    io::{ErrorKind, Write},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::Adapter;
+use super::{Adapter, user_file};
 use crate::{name::Name, shell};
 
 /// In seconds. The hook gives up by itself after one.
@@ -43,12 +39,7 @@ pub fn may_answer_prompts(adapter: &dyn Adapter, settings: &Map<String, Value>) 
 impl Settings {
     /// A missing or empty file has no settings.
     pub fn read(path: PathBuf) -> Result<Self> {
-        let text = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-            text => {
-                text.with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?
-            }
-        };
+        let text = user_file::read(&path)?;
         let values = match text.trim_start_matches('\u{feff}') {
             text if text.trim().is_empty() => Map::new(),
             text => serde_json::from_str(text)
@@ -120,19 +111,7 @@ impl Settings {
         had_any
     }
 
-    /// In one step, since a running agent reads it again. A link to it stays a link.
     pub fn save(&self) -> Result<()> {
-        let save = || -> Result<()> {
-            let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-            let folder = path.parent().context("it has no folder")?;
-            fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            if let Ok(old) = path.metadata() {
-                file.as_file().set_permissions(old.permissions())?;
-            }
-            writeln!(file, "{}", serde_json::to_string_pretty(&self.values)?)?;
-            Ok(file.persist(path).map(drop)?)
-        };
-        save().with_context(|| format!("cannot write {}", self.path.display()))
+        user_file::write(&self.path, &(serde_json::to_string_pretty(&self.values)? + "\n"))
     }
 }

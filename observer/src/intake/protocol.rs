@@ -7,7 +7,7 @@ use crate::{
     judge::Reason,
     name::Name,
     policy::Severity,
-    record::{Decision, ModeChange, Places, Screening},
+    record::{Decision, Doubt, ModeChange, Places, Screening},
 };
 
 pub const VERSION: u32 = 1;
@@ -44,6 +44,9 @@ pub enum Message {
     },
     Gap {
         detail: Option<String>,
+        /// The sender does not understand its agent.
+        unsupported: Option<Doubt>,
+        call: Option<String>,
     },
     Findings,
     Request {
@@ -107,6 +110,8 @@ pub struct Call {
     pub code: Option<Name>,
     #[serde(default)]
     pub cut: bool,
+    #[serde(default)]
+    pub reads: Vec<Name>,
     #[serde(default)]
     pub writes: Vec<Name>,
     #[serde(default)]

@@ -10,7 +10,7 @@ use std::{
 use hashbrown::HashMap;
 
 use super::text::Text;
-use crate::record::{self, CallNumber, Decision, Mark, Outcome, Time};
+use crate::record::{self, CallNumber, Decision, Doubt, Mark, Outcome, Time};
 
 const MAX_CALLS: usize = 4096;
 /// Of command text. What is read from it takes a few dozen times as much.
@@ -32,6 +32,8 @@ pub struct Call {
     pub typists: RefCell<Vec<Rc<Call>>>,
     /// A child of the agent has been found to run it.
     pub is_launched: Cell<bool>,
+    /// Its agent's adapter did not understand it.
+    pub doubt: Cell<Option<Doubt>>,
     /// It was open when its agent fell silent, so its end may never be heard.
     is_cut_off: Cell<bool>,
     /// The call that was already open on its thread.
@@ -172,6 +174,7 @@ impl Calls {
             decision,
             typists: RefCell::default(),
             is_launched: Cell::new(false),
+            doubt: Cell::new(None),
             is_cut_off: Cell::new(false),
             outer,
         });

@@ -15,7 +15,7 @@ use crate::{
     name::Name,
     path,
     policy::{Act, Policy},
-    record::{Action, Address, Agent, Created, Effect, Exec, File, Time},
+    record::{Action, Address, Agent, Created, Doubt, Effect, Exec, File, Time},
 };
 
 #[derive(Clone, Copy)]
@@ -40,12 +40,15 @@ pub struct Case<'a> {
     pub is_relay: bool,
     /// No agent has reported at all.
     pub is_unreported: bool,
+    /// What cannot be trusted of the agent's reports.
+    pub doubt: Option<Doubt>,
     /// Somebody may ask which rule came nearest, which takes a look at them all.
     pub is_questioned: bool,
     /// Suppositions about what comes next: the process writes the removed file anew; the new file
-    /// is renamed onto this named path.
+    /// is renamed onto this named path; a person approved the call.
     pub is_rewritten: bool,
     pub is_stand_in: bool,
+    pub is_supposed_approved: bool,
 }
 
 #[derive(Clone)]
@@ -83,11 +86,15 @@ impl Case<'_> {
         self.call().map(|call| call.family)
     }
 
+    pub fn is_approved(&self, call: &Call) -> bool {
+        self.is_supposed_approved || call.is_approved_by_person()
+    }
+
     /// Input that nobody approved is not covered by the approval of the call that receives it.
     pub fn is_approved_by_person(&self) -> bool {
         self.call().is_some_and(|call| {
-            call.is_approved_by_person()
-                && call.typists.borrow().last().is_none_or(|typist| typist.is_approved_by_person())
+            self.is_approved(call)
+                && call.typists.borrow().last().is_none_or(|typist| self.is_approved(typist))
         })
     }
 

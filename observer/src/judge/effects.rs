@@ -203,6 +203,8 @@ impl Judge {
             is_relay: false,
             is_rewritten: false,
             is_stand_in: false,
+            is_supposed_approved: false,
+            doubt: self.doubt_of(agent, &sighting.process),
         }
     }
 

@@ -3,6 +3,7 @@
 mod binding;
 mod calls;
 mod case;
+mod doubts;
 mod effects;
 mod ground;
 mod holds;
@@ -45,8 +46,8 @@ pub use self::{
 use crate::{
     policy::Policy,
     record::{
-        self, Agent, Body, By, CallNumber, Cause, Decision, Gap, ModeChange, Outcome, Record,
-        SECOND, Time,
+        self, Agent, Body, By, CallNumber, Cause, Decision, Doubt, Gap, ModeChange, Outcome,
+        Record, SECOND, Time,
     },
 };
 
@@ -66,6 +67,7 @@ pub struct Judge {
     /// Stands in until one reports.
     nobody: Rc<Agent>,
     /// By agent.
+    doubts: HashMap<u32, Doubt>,
     indexes: HashMap<u32, Rc<Index>>,
     /// Each ruling is to say which rule came nearest.
     pub is_questioned: bool,
@@ -133,6 +135,7 @@ impl Judge {
                 self.release_parked(|_| true);
             }
             Body::Silence { agent } => self.calls.fall_silent(*agent, *time),
+            Body::Unsupported(failure) => self.doubt(failure),
             Body::Call(call) => self.add_call(call, *time),
             Body::Decision { call, decision } => self.decide(*call, decision),
             Body::End { call, ran } => self.end(*call, *ran, *time),

@@ -28,7 +28,7 @@ impl Case<'_> {
         let call = self.call().filter(|_| !self.process.is_preparing())?;
         let (text, standing) = (&call.text, self.process.standing);
         let shown = self.process.shown.as_ref();
-        let is_approved = call.is_approved_by_person();
+        let is_approved = self.is_approved(call);
         let operands = shown.filter(|shown| {
             act != Act::Delete
                 || (shown.removes && standing == Standing::Shown)
@@ -37,7 +37,7 @@ impl Case<'_> {
         let typists = call.typists.borrow();
         let typed = typists
             .iter()
-            .filter(|typist| typist.is_approved_by_person())
+            .filter(|typist| self.is_approved(typist))
             .map(|typist| &typist.text.code);
         [
             operands.map(|shown| &shown.operands),

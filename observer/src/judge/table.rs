@@ -53,7 +53,7 @@ impl Case<'_> {
         if let Some(rule) = housekeeping.flatten() {
             return Ruling::by_rule(Reason::Housekeeping, rule);
         }
-        let rulings = parts.iter().map(|part| self.ruling_despite_forgetting(part));
+        let rulings = parts.iter().map(|part| self.ruling_despite_doubt(part));
         let weight =
             |ruling: &Ruling| (ruling.verdict(), ruling.severity, std::cmp::Reverse(ruling.reason));
         let mut ruling = rulings.max_by_key(weight).unwrap_or(Ruling::new(Reason::NoChange));
@@ -63,7 +63,7 @@ impl Case<'_> {
         ruling
     }
 
-    fn ruling_despite_forgetting(&self, part: &Part) -> Ruling {
+    pub fn ruling_despite_forgetting(&self, part: &Part) -> Ruling {
         let ruling = self.ruling_on(part);
         if part.age == Age::Forgotten && ruling.verdict() == Verdict::Unexplained {
             let mut own = part.clone();

@@ -31,6 +31,27 @@ pub struct Agent {
     pub resolvers: Vec<IpAddr>,
 }
 
+/// Something that an adapter assumes of its agent does not hold.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unsupported {
+    pub agent: u32,
+    pub doubt: Doubt,
+    /// The only call concerned. Without it, all that the agent does from here on.
+    pub call: Option<CallNumber>,
+    pub detail: String,
+}
+
+/// What can no longer be trusted of an agent's reports. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Doubt {
+    /// Whether a call was allowed, and by whom.
+    Decisions,
+    /// Which calls ran, what they asked for and where, or which processes are theirs.
+    #[serde(other)]
+    Calls,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Call {
@@ -56,6 +77,7 @@ pub struct Call {
     pub cut: bool,
     /// Parsing its command ran past the limits of time or memory.
     pub too_intricate: bool,
+    pub reads: Vec<Name>,
     pub writes: Vec<Name>,
     pub deletes: Vec<Name>,
     pub urls: Vec<Name>,
@@ -135,6 +157,7 @@ impl Call {
             .command
             .iter()
             .chain(&self.code)
+            .chain(&self.reads)
             .chain(&self.writes)
             .chain(&self.deletes)
             .chain(&self.urls);

@@ -38,6 +38,7 @@ pub enum Body {
     Silence {
         agent: u32,
     },
+    Unsupported(Rc<Unsupported>),
     Call(Rc<Call>),
     Decision {
         call: CallNumber,
@@ -155,6 +156,7 @@ pub enum Cause {
     StoreFailed,
     SkippedEvents,
     BadPolicy,
+    UnsupportedAgent,
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

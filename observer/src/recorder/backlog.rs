@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::record::{Action, Body, CallNumber, Decision, Record, Time};
+use crate::record::{Action, Body, CallNumber, Record, Time};
 
 /// Past these, the oldest goes ahead early.
 const MAX_RECORDS: usize = 50_000;
@@ -36,16 +36,17 @@ impl Backlog {
         self.records.push_back(record);
     }
 
-    /// Puts the decision where it was `made`, but after all else that was said of its call.
-    pub fn backdate(&mut self, call: CallNumber, decision: Decision, made: Time) {
+    /// Puts `told` where it was `made`, but after all else that was said of its call.
+    pub fn backdate(&mut self, call: Option<CallNumber>, told: Body, made: Time) {
         let comes_before = |Record(time, body): &Record| match body {
-            Body::Call(own) if own.number == call => true,
-            Body::Decision { call: own, .. } if *own == call => true,
+            Body::Agent(_) if matches!(told, Body::Unsupported(_)) => true,
+            Body::Call(own) if Some(own.number) == call => true,
+            Body::Decision { call: own, .. } if Some(*own) == call => true,
             _ => *time < made,
         };
         let place = self.records.iter().rposition(comes_before).map_or(0, |at| at + 1);
         let time = self.records.get(place).map_or(made, |next| next.0.min(made));
-        self.records.insert(place, Record(time, Body::Decision { call, decision }));
+        self.records.insert(place, Record(time, told));
     }
 
     /// The oldest, if it is from before `until`.
@@ -62,7 +63,7 @@ mod tests {
     use std::rc::Rc;
 
     use super::*;
-    use crate::record::Call;
+    use crate::record::{Call, Decision};
 
     #[test]
     fn a_decision_goes_where_it_was_made_but_never_before_its_call() {
@@ -72,7 +73,8 @@ mod tests {
             for (time, body) in [(10, Body::Tick), (20, call), (30, Body::Tick), (40, Body::Tick)] {
                 backlog.push(Record(time, body));
             }
-            backlog.backdate(7, Decision::default(), made);
+            let told = Body::Decision { call: 7, decision: Decision::default() };
+            backlog.backdate(Some(7), told, made);
             let mut records = std::iter::from_fn(|| backlog.next_due(Time::MAX));
             assert_eq!(
                 records.position(|record| matches!(record.1, Body::Decision { .. })),

@@ -75,6 +75,7 @@ impl Draft {
             command: call.command.map(cut),
             code: call.code.map(cut),
             cut: call.cut || is_too_long,
+            reads: call.reads.into_iter().take(MAX_NAMED_PATHS).collect(),
             writes: call.writes.into_iter().take(MAX_NAMED_PATHS).collect(),
             deletes: call.deletes.into_iter().take(MAX_NAMED_PATHS).collect(),
             urls: call.urls.into_iter().take(MAX_NAMED_PATHS).collect(),
@@ -111,7 +112,10 @@ impl Draft {
             needs_trial && call.command.as_ref().is_some_and(|text| !trial::is_affordable(text));
         facts::complete(call, &self.home, self.holder);
         let paths = call.writes.iter_mut().chain(&mut call.deletes).chain(&mut call.repositories);
-        paths.chain([&mut call.cwd]).for_each(|path| self.masker.mask_path(path));
+        paths
+            .chain(&mut call.reads)
+            .chain([&mut call.cwd])
+            .for_each(|path| self.masker.mask_path(path));
         self
     }
 }

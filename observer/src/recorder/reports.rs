@@ -17,7 +17,7 @@ use crate::{
     process::Entry,
     record::{
         Action, Actor, Body, CallNumber, Cause, Effect, Gap, Mark, Mode, ModeChange, Places,
-        Screening,
+        Screening, Unsupported,
     },
     report::{Report, text},
     sensor::Tree,
@@ -99,7 +99,17 @@ impl Recorder {
                 session
                     .add_now(Body::Turn { conversation: label(&conversation.unwrap_or_default()) });
             }
-            Message::Gap { detail } => {
+            Message::Gap { detail, unsupported: Some(doubt), call } => {
+                let call = call.and_then(|call| session.calls.get(agent, &call));
+                let detail = detail.as_deref().unwrap_or("a check failed");
+                let detail = masked_label(detail, &mut session.masker);
+                let told = Body::Unsupported(Rc::new(Unsupported { agent, doubt, call, detail }));
+                match peer.standing {
+                    Standing::Hook { began, .. } => session.add_earlier(call, told, began),
+                    _ => session.add_now(told),
+                }
+            }
+            Message::Gap { detail, .. } => {
                 let detail = detail.as_deref().unwrap_or("the agent failed to report something");
                 let detail = masked_label(detail, &mut session.masker);
                 session.add_now(Body::Gap(Gap::new(Cause::SilentAgent, detail)));

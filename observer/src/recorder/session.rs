@@ -164,10 +164,14 @@ impl Session {
 
     /// A decision that was made at `made`, and is told only now.
     pub fn backdate(&mut self, call: CallNumber, decision: Decision, made: Time) {
-        let ended = self.hooks.calls.get(call).and_then(|call| call.ended);
-        let made = ended.map_or(made, |ended| ended.min(made));
         self.hooks.calls.decide(call, &decision);
-        self.backlog.backdate(call, decision, made);
+        self.add_earlier(Some(call), Body::Decision { call, decision }, made);
+    }
+
+    /// Puts `told` at `made` or the end of its call, as far as the records there still wait.
+    pub fn add_earlier(&mut self, call: Option<CallNumber>, told: Body, made: Time) {
+        let ended = call.and_then(|call| self.hooks.calls.get(call)?.ended);
+        self.backlog.backdate(call, told, ended.map_or(made, |ended| ended.min(made)));
         self.release_due();
     }
 

@@ -49,6 +49,9 @@ pub struct Summary {
     pub latest: jiff::Timestamp,
     pub command: String,
     pub agent: Option<String>,
+    /// What was not understood of the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsupported: Option<String>,
     pub finished: bool,
     pub exit_status: Option<i32>,
     pub calls: u64,
@@ -295,22 +298,25 @@ impl Report {
     }
 
     fn add_gap(&mut self, gap: &Gap) -> bool {
-        // That says it already, and what to do about it.
-        if gap.cause == Cause::MissingRecords
-            && self.gaps.iter().any(|known| known.cause == Cause::NoAgent)
-        {
+        // These two say why records are missing, and once is enough.
+        let is_root_cause =
+            |gap: &Gap| matches!(gap.cause, Cause::NoAgent | Cause::UnsupportedAgent);
+        if gap.cause == Cause::MissingRecords && self.gaps.iter().any(is_root_cause) {
             return false;
         }
-        let is_crowded = self.gaps.len() >= MAX_GAPS;
+        let one_is_enough = is_root_cause(gap) || self.gaps.len() >= MAX_GAPS;
         let is_same = |known: &&mut Gap| {
-            known.cause == gap.cause && (is_crowded || known.detail == gap.detail)
+            known.cause == gap.cause && (one_is_enough || known.detail == gap.detail)
         };
         if let Some(known) = self.gaps.iter_mut().find(is_same) {
             known.lost = known.lost.saturating_add(gap.lost);
             return false;
         }
-        if gap.cause == Cause::NoAgent {
+        if is_root_cause(gap) {
             self.gaps.retain(|known| known.cause != Cause::MissingRecords);
+        }
+        if gap.cause == Cause::UnsupportedAgent {
+            self.summary.unsupported = Some(gap.detail.clone());
         }
         self.gaps.push(gap.clone());
         self.summary.gaps = self.gaps.len() as u64;

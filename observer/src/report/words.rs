@@ -94,7 +94,8 @@ pub fn chain(judged: &Judged) -> Vec<&Image> {
 
 /// What the approver saw, besides the tool's name.
 pub fn approver_text(call: &Call) -> Name {
-    let paths = || shell::quote(&[&call.writes[..], &call.deletes, &call.urls].concat());
+    let paths =
+        || shell::quote(&[&call.reads[..], &call.writes, &call.deletes, &call.urls].concat());
     call.command.clone().or(call.code.clone()).unwrap_or_else(paths)
 }
 

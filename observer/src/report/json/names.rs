@@ -79,6 +79,7 @@ one_name! {
 many_names! {
     Argv = "argv" "argv_base64",
     /// The paths that a file tool names.
+    Reads = "reads" "reads_base64",
     Writes = "writes" "writes_base64",
     Deletes = "deletes" "deletes_base64",
     Urls = "urls" "urls_base64",

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Id,
-    names::{Argv, Code, Command, Cwd, Deletes, Urls, Writes},
+    names::{Argv, Code, Command, Cwd, Deletes, Reads, Urls, Writes},
 };
 use crate::{
     policy::{Change, Severity},
@@ -131,6 +131,8 @@ pub struct Call<'a> {
     #[serde(skip_serializing_if = "is_default")]
     cut: bool,
     #[serde(flatten)]
+    reads: Reads<'a>,
+    #[serde(flatten)]
     writes: Writes<'a>,
     #[serde(flatten)]
     deletes: Deletes<'a>,
@@ -232,6 +234,7 @@ impl<'a> Call<'a> {
             command: call.command.as_ref().map(Into::into),
             code: call.code.as_ref().map(Into::into),
             cut: call.cut,
+            reads: call.reads[..].into(),
             writes: call.writes[..].into(),
             deletes: call.deletes[..].into(),
             urls: call.urls[..].into(),

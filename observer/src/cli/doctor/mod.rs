@@ -1,19 +1,20 @@
 //! `doctor`: each thing that the observer needs, and what to do if it is missing.
 
+mod hooks;
+
 use std::{
+    collections::BTreeMap,
     ffi::OsStr,
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 
 use crate::{
     agents::{
-        self, Adapter, Codex,
-        codex_server::Server,
+        self,
         hermes::{self, Hermes, Plugin},
-        settings::Settings,
     },
     caller::Caller,
     intake::{
@@ -21,13 +22,13 @@ use crate::{
         client::Client,
         request::{Request, Status},
     },
-    name::Name,
+    name::{Inert, Name},
     policy::{self, Policy},
     process,
     report::count,
     sensor::{self, Sensor, preflight},
     source::Source,
-    store::{self, Selection, Store},
+    store::{self, Listing, Selection, Store},
 };
 
 #[derive(clap::Args)]
@@ -92,12 +93,14 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         .clone()
         .or(daemon.as_ref().map(|daemon| daemon.store.clone()))
         .unwrap_or_else(store::default_folder);
+    let mut sessions = Vec::new();
     if Store::exists(&folder) || (daemon.is_some() && options.store.is_none()) {
-        let sessions = Source::open(options.store.as_deref())
+        let listed = Source::open(options.store.as_deref())
             .and_then(|mut source| source.sessions(Selection::default()));
         list.check(
             "store",
-            sessions.map(|sessions| {
+            listed.map(|listed| {
+                sessions = listed;
                 format!("{}: {}", folder.display(), count(sessions.len() as u64, "session"))
             }),
         )?;
@@ -118,13 +121,16 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     }
     for adapter in agents::HOOKED {
         let name = adapter.name();
-        match hooks(adapter, &caller).transpose() {
+        match hooks::check(adapter, &caller).transpose() {
             Some(state) => list.check(name, state)?,
             None if caller.find_program(adapter.program().as_ref()).is_some() => {
                 list.note(name, format_args!("not watched. Run `observer install {name}`"))?
             }
             None => {}
         }
+    }
+    for fault in misunderstandings(&sessions, &caller) {
+        list.check("agent", Err(fault))?;
     }
     if hermes.has_no_web_tools() && !is_offline {
         let file = Name::of(policy::user_file(&caller.home()));
@@ -146,6 +152,17 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         list.note("unwatched", format_args!("Hermes process {pid} is not reporting. Restart it, with the plugin installed and the daemon up"))?;
     }
     Ok(list.has_failure.into())
+}
+
+/// What the caller's latest session of each agent could not understand of it.
+fn misunderstandings(sessions: &[Listing], caller: &Caller) -> Vec<anyhow::Error> {
+    let own = sessions.iter().filter(|session| session.user == caller.uid.as_raw());
+    let latest: BTreeMap<_, _> = own.map(|session| (&session.summary.agent, session)).collect();
+    let fault = |session: &Listing| {
+        let detail = Inert(session.summary.unsupported.as_ref()?);
+        Some(anyhow!("unsupported-agent in its latest session, {}: {detail}", session.id))
+    };
+    latest.into_values().filter_map(fault).collect()
 }
 
 fn status_at(socket: &Path) -> Option<Status> {
@@ -172,32 +189,4 @@ fn plugin(hermes: &Hermes) -> Result<String> {
         Plugin::Disabled => "not enabled",
     };
     bail!("the plugin is {state} in {}. Run `observer install hermes`", hermes.home.display())
-}
-
-/// `None` if they were never installed.
-fn hooks(adapter: &dyn Adapter, caller: &Caller) -> Result<Option<String>> {
-    let settings = Settings::read(adapter.hooks_file(caller))?;
-    let (file, name, programs) =
-        (settings.path.display(), adapter.name(), settings.programs(adapter));
-    if programs.iter().all(Option::is_none) {
-        return Ok(None);
-    }
-    for program in programs {
-        let Some(program) = program else {
-            bail!("some hooks are missing from {file}. Run `observer install {name}`");
-        };
-        ensure!(
-            caller.find_program(program.as_path().as_os_str()).is_some(),
-            "the hooks in {file} run {program}, which is gone. Run `observer install {name}`"
-        );
-    }
-    ensure!(
-        settings.values.get("disableAllHooks").is_none_or(|value| value != true),
-        "`disableAllHooks` in {file} turns the hooks off"
-    );
-    ensure!(
-        name != Codex.name() || Server::start(caller)?.skipped_hooks()?.is_empty(),
-        "Codex does not trust the hooks in {file}, and skips them. Run `observer install codex --trust`"
-    );
-    Ok(Some(format!("the hooks are in {file}")))
 }
