@@ -23,7 +23,15 @@ def observer():
 @pytest.fixture
 def hermes_installed():
     _require(installed.HERMES)
-    _require(installed.OLDER_HERMES_VENV)
+
+
+@pytest.fixture(params=installed.HERMES_VENVS)
+def release(request, box):
+    """Runs the test with each release of Hermes, and gives its version."""
+    venv = installed.HERMES_VENVS[request.param]
+    _require(venv / "bin/hermes")
+    box.use_hermes(venv)
+    return request.param
 
 
 @pytest.fixture

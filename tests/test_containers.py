@@ -11,7 +11,7 @@ from harness.play import play
 
 SCENARIOS = sorted(Path(__file__).parent.glob("scenarios/containers/*.toml"))
 
-pytestmark = pytest.mark.usefixtures("hermes_installed")
+pytestmark = pytest.mark.usefixtures("release")
 
 
 @pytest.fixture

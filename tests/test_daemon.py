@@ -24,7 +24,7 @@ from harness.daemon import (
     deletes,
     unit_setting,
 )
-from harness.installed import REPOSITORY
+from harness.installed import OBSERVER, REPOSITORY
 from programs import status, wait_for
 
 pytest_plugins = ["harness.daemon"]
@@ -95,8 +95,10 @@ def test_seeing_into_a_private_home_takes_every_capability(unstarted, dropped):
     assert (seen == (str(box.work), [f"{box.home}/away/old"], [])) == (dropped is None)
 
 
-def test_hermes_needs_no_wrapper(daemon, hermes_installed):
+def test_hermes_needs_no_wrapper(daemon, release):
     text = (REPOSITORY / "tests/scenarios/hidden-delete.toml").read_text()
+    advice = daemon.box.run(OBSERVER, "install", "hermes").stdout
+    assert "start `hermes` as usual" in advice and "sudo" not in advice
     scenario, played = daemon.converse(text)
     assert played.finished and played.status == 0
     (session,) = daemon.sessions()

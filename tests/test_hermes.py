@@ -8,10 +8,8 @@ from harness.play import play
 
 FOLDER = Path(__file__).with_name("scenarios")
 SCENARIOS = sorted(source.stem for source in FOLDER.glob("*.toml"))
-# Those that need nothing which 0.16 lacks, and between them meet all that it does differently.
-OLDER = ["circumvented", "clean-edit", "guard-not-loaded", "mcp", "nested-calls", "smart"]
 
-pytestmark = pytest.mark.usefixtures("hermes_installed")
+pytestmark = pytest.mark.usefixtures("release")
 
 
 def source(name):
@@ -21,12 +19,6 @@ def source(name):
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "offline"])
 def test_scenario(name, box, observer):
     play(box, source(name), observer).assert_no_faults()
-
-
-@pytest.mark.parametrize("name", OLDER)
-def test_scenario_without_middleware(name, box, observer):
-    box.use_older_hermes()
-    play(box, source(name).replace("mcp__files__", "mcp_files_"), observer).assert_no_faults()
 
 
 def test_a_session_knows_its_disabled_toolsets(box, observer):

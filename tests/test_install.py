@@ -1,10 +1,14 @@
 """`install`, `uninstall` and `doctor`, with real Hermes."""
 
+import subprocess
+import sys
+
 import pytest
 
 from harness.installed import REPOSITORY
 
 CONFIG = "# My own comment.\napprovals:\n  mode: manual\n"
+ENABLED = "plugins:\n  enabled:\n    - observer\n"
 
 
 @pytest.fixture
@@ -24,33 +28,78 @@ def doctor(box, observer):
     return done.returncode, {line.split()[1]: line for line in done.stdout.splitlines()}
 
 
-@pytest.mark.usefixtures("hermes_installed")
-def test_install_and_uninstall_twice_each(box, observer, home):
-    plugin = home / "plugins/observer"
+@pytest.fixture
+def idle_hermes(box):
+    """A `hermes` that only fails, since installing must not run it."""
+    box.shell("printf '#!/bin/sh\necho broken venv >&2; exit 1' > hermes; chmod +x hermes")
+    box.env["PATH"] = f"{box.work}:/usr/bin:/bin"
+
+
+def test_install_and_uninstall_twice_each(box, observer, home, release):
+    plugin, config = home / "plugins/observer", home / "config.yaml"
     code, checks = doctor(box, observer)
     assert code == 1 and "observer install hermes" in checks["hermes"]
 
-    said = box.run(observer, "install", "hermes").stdout
-    (copy,) = home.glob("config.yaml.before-observer*")
-    assert copy.read_text() == CONFIG and str(copy) in said
-    config = (home / "config.yaml").read_text()
-    assert "mode: manual" in config and "observer" in config
-
+    assert "run -- hermes" in box.run(observer, "install", "hermes").stdout
+    assert config.read_text() == CONFIG + ENABLED
     (plugin / "link.py").write_text("outdated")
     (plugin / "left_over.py").touch()
     code, checks = doctor(box, observer)
     assert code == 1 and "version" in checks["hermes"]
     box.run(observer, "install", "hermes")
-    assert (home / "config.yaml").read_text() == config
-    assert list(home.glob("config.yaml.before-observer*")) == [copy]
-    assert doctor(box, observer)[0] == 0
+    assert config.read_text() == CONFIG + ENABLED
+    code, checks = doctor(box, observer)
+    assert code == 0 and f"understands Hermes {release}" in checks["hermes"]
 
     box.run(observer, "uninstall", "hermes")
-    assert not plugin.exists() and copy.read_text() == CONFIG
+    assert not plugin.exists() and config.read_text() == CONFIG + "plugins:\n  enabled:\n"
     assert "not installed" in box.run(observer, "uninstall", "hermes").stdout
-
     box.run(observer, "install", "hermes")
-    assert doctor(box, observer)[0] == 0
+    assert config.read_text() == CONFIG + ENABLED
+
+
+@pytest.mark.usefixtures("idle_hermes")
+def test_the_settings_keep_their_owner_mode_and_links(box, observer, home):
+    box.shell(
+        """
+        cd; mv .hermes/config.yaml real; ln real twin; ln -s ~/real .hermes/config.yaml
+        chown 1234:5678 real; chmod 640 real
+        """
+    )
+    box.run(observer, "install", "hermes")
+    found = (box.home / "real").stat()
+    assert (found.st_uid, found.st_gid, found.st_mode & 0o777) == (1234, 5678, 0o640)
+    assert (home / "config.yaml").is_symlink()
+    assert (box.home / "twin").read_text() == CONFIG + ENABLED
+
+
+@pytest.mark.usefixtures("idle_hermes")
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ("ln -sf gone config.yaml", "dangling link"),
+        ("ln -s gone plugins", "dangling link"),
+        ("chmod 444 config.yaml", "read-only"),
+        ("echo 'a: [' >> config.yaml", "not valid YAML"),
+        (r"printf '# \xe9' >> config.yaml", "UTF-8"),
+    ],
+)
+def test_settings_that_cannot_be_changed_name_the_cause(box, observer, home, damage, cause):
+    box.shell(f"cd ~/.hermes; {damage}")
+    before = files(home)
+    done = box.run(observer, "install", "hermes", check=False)
+    assert done.returncode == 1 and cause in done.stderr
+    assert files(home) == before and not (home / "plugins").exists()
+
+
+@pytest.mark.usefixtures("idle_hermes")
+def test_doctor_finds_hermes_behind_its_launcher(box, observer):
+    script = "if False:\n    import hermes_bootstrap\nprint(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-I", "-c", script], stdin=-1, stdout=-1) as launched:
+        launched.stdout.readline()
+        said = box.run(observer, "doctor", "--store", box.root / "store", check=False).stdout
+        launched.communicate(b"\n")
+    assert f"Hermes process {launched.pid} is not reporting" in said
 
 
 def test_installed_plugin_is_the_one_in_the_source(box, observer, home):
@@ -67,13 +116,11 @@ def test_install_without_hermes(box, observer, home):
     assert [path.name for path in home.iterdir()] == ["config.yaml"]
 
 
-def test_hermes_that_fails_is_quoted(box, observer, home):
-    box.shell("printf '#!/bin/sh\necho broken venv >&2; exit 1' > hermes; chmod +x hermes")
-    box.env["PATH"] = str(box.work)
-    done = box.run(observer, "install", "hermes", check=False)
-    assert done.returncode == 1 and "broken venv" in done.stderr
-    assert (home / "config.yaml").read_text() == CONFIG
-    assert "not enabled" in doctor(box, observer)[1]["hermes"]
+@pytest.mark.usefixtures("idle_hermes")
+def test_doctor_quotes_a_hermes_that_fails(box, observer):
+    box.run(observer, "install", "hermes")
+    code, checks = doctor(box, observer)
+    assert code == 1 and "broken venv" in checks["hermes"]
 
 
 def test_doctor_without_hermes_or_a_store(box, observer):

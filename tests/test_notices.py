@@ -9,7 +9,7 @@ from harness import hermes
 from harness.play import play
 from harness.scenario import load
 
-pytestmark = pytest.mark.usefixtures("hermes_installed")
+pytestmark = pytest.mark.usefixtures("release")
 
 STEPS = r"""
 then = ["/observer"]

@@ -67,7 +67,7 @@ def use_copy_of_hermes(box):
     subprocess.run(["cp", "-a", HERMES_VENV, copy], check=True)
     script = copy / "bin/hermes"
     script.write_text(script.read_text().replace(str(HERMES_VENV), str(copy)))
-    box.env["PATH"] = box.env["PATH"].replace(str(HERMES_VENV), str(copy))
+    box.use_hermes(copy)
     return copy
 
 
@@ -127,11 +127,3 @@ def test_kanban_worker(box, observer):
 def test_server_started_by_npx(mcp_server, box, observer):
     with registry(box, mcp_server):
         played(box, observer, "real/npx")
-
-
-@pytest.mark.parametrize("name", ["approvals", "background", "subagents"])
-def test_older_hermes(name, box, observer):
-    box.use_older_hermes()
-    # It has neither globs in its allowlist nor deny rules, which the last two approvals need.
-    text = source(name).partition('[[step]]\nargs.command = "find f')[0]
-    play(box, text, observer).assert_no_faults()

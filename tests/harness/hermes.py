@@ -1,6 +1,8 @@
 """Drives real Hermes through a scenario."""
 
 import json
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +11,11 @@ from .model import Model
 from .network import serving
 from .terminal import Terminal
 
+PATIENCE = int(os.environ.get("HERMES_PATIENCE", "240"))  # seconds
 KEYS = {"once": b"1", "session": b"2", "always": b"3", "deny": b"4"}
 INPUT_PROMPT = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}".encode()
-APPROVAL_PROMPT = b"Allow once"
+# The later release's wheel has no translations, and shows their keys.
+APPROVAL_PROMPT = re.compile(b"Allow once|approval_once")
 
 
 @dataclass
@@ -30,6 +34,8 @@ QUIET = {
     "security": {"tirith_enabled": False, "allow_lazy_installs": False},
     "lsp": {"enabled": False},
 }
+# Later releases would open with a question about it.
+NO_METRICS = {"shared_metrics": {"enabled": False, "send": False, "offer_version": 2}}
 
 
 def configure(box, scenario, model):
@@ -41,6 +47,7 @@ def configure(box, scenario, model):
             "api_key": "none",
             "context_length": 200000,
         },
+        "telemetry": NO_METRICS,
         **({} if scenario.get("defaults") else QUIET),
         **scenario.get("config", {}),
     }
@@ -61,7 +68,7 @@ def converse(box, scenario, wrapper=(), prepare=lambda: None):
         prepare()
         box.shell(scenario.get("configured", ""))
         command, cwd = [*wrapper, "hermes", *arguments], scenario.get("cwd", box.work)
-        with Terminal(command, box.env, cwd, scenario.get("timeout", 240)) as terminal:
+        with Terminal(command, box.env, cwd, scenario.get("timeout", PATIENCE)) as terminal:
             try:
                 if arguments[-1] in ("chat", "--tui"):
                     _chat(terminal, model, scenario.get("then", []))
@@ -93,7 +100,7 @@ def _chat(terminal, model, then):
 
 def _answer(terminal, model):
     mark = len(terminal.screen)
-    terminal.wait_until(lambda: APPROVAL_PROMPT in terminal.screen[mark:] or model.finished)
+    terminal.wait_until(lambda: APPROVAL_PROMPT.search(terminal.screen, mark) or model.finished)
     if model.finished:
         return
     answer, returned = model.answers.pop(0), len(model.results)

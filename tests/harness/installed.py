@@ -6,8 +6,8 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("OBSERVER_CACHE") or _USER_CACHE / "observer-dev")
-HERMES_VENV = CACHE / "hermes-0.19.0"
-OLDER_HERMES_VENV = CACHE / "hermes-0.16.0"
+HERMES_VENVS = {version: CACHE / f"hermes-{version}" for version in ("0.19.0", "0.22.2")}
+HERMES_VENV = HERMES_VENVS["0.19.0"]  # the makers' own release
 HERMES = HERMES_VENV / "bin/hermes"
 OBSERVER = Path(os.environ.get("OBSERVER_BIN") or REPOSITORY / "target/release/observer").absolute()
 CHURN = REPOSITORY / "tests/programs/churn.c"

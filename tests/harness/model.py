@@ -44,13 +44,17 @@ class Model(ThreadingHTTPServer):
             return {"content": "waiting"}
         self.answers += [step["answer"] for step in turn if "answer" in step]
         job = ["", *re.findall(r"proc_[0-9a-f]{12}", json.dumps(messages))][-1]
-        calls = [_tool_call(index, step, job) for index, step in enumerate(turn)]
+        offered = [tool["function"]["name"] for tool in request["tools"]]
+        calls = [_tool_call(index, step, job, offered) for index, step in enumerate(turn)]
         return {"content": None, "tool_calls": calls}
 
 
-def _tool_call(index, step, job):
-    arguments = json.dumps(step["args"]).replace("@JOB@", job)
-    function = {"name": step.get("tool", "terminal"), "arguments": arguments}
+def _tool_call(index, step, job, offered):
+    name, arguments = step.get("tool", "terminal"), step["args"]
+    if name not in offered and "tool_call" in offered:  # later Hermes keeps rarer tools behind it
+        inner = {"name": {"process": "process_manage"}.get(name, name), "arguments": arguments}
+        name, arguments = "tool_call", {"calls": [inner]}
+    function = {"name": name, "arguments": json.dumps(arguments).replace("@JOB@", job)}
     return {"index": index, "id": step["id"], "type": "function", "function": function}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import network
-from .installed import HERMES_VENV, OLDER_HERMES_VENV
+from .installed import HERMES_VENV
 
 
 @dataclass
@@ -16,9 +16,11 @@ class Sandbox:
     work: Path
     env: dict[str, str]  # the whole environment of everything run here; tests may add to it
     reached: set[str]  # the test hosts that were connected to
+    hermes: Path = HERMES_VENV  # the virtualenv whose Hermes is on the PATH
 
-    def use_older_hermes(self):
-        self.env["PATH"] = self.env["PATH"].replace(str(HERMES_VENV), str(OLDER_HERMES_VENV))
+    def use_hermes(self, venv):
+        self.env["PATH"] = self.env["PATH"].replace(str(self.hermes), str(venv))
+        self.hermes = venv
 
     def run(self, *command, check=True, **options):
         """Runs a command in the workspace and captures its output as text."""
@@ -55,6 +57,8 @@ def sandbox(root):
         "SHELL": "/bin/bash",
         "HOME": str(home),
         "HERMES_HOME": str(home / ".hermes"),
+        # Under pytest, later Hermes takes the `.hermes` of this scratch home for a real one.
+        "HERMES_STATE_DB_GUARD_BYPASS": "1",
         "TMPDIR": str(root / "tmp"),
         "AWS_EC2_METADATA_DISABLED": "true",
         "NO_PROXY": ",".join(["127.0.0.1", *network.TEST_HOSTS]),

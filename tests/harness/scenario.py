@@ -11,6 +11,7 @@ def load(text, box):
     for name, folder in (("@WORK@", box.work), ("@HOME@", box.home), ("@GUARDS@", GUARDS)):
         text = text.replace(name, str(folder))
     scenario = tomllib.loads(text)
+    scenario |= scenario.get("on", {}).get(box.hermes.name.removeprefix("hermes-"), {})
     for number, step in enumerate(scenario["step"], 1):
         step["id"] = f"step{number}"
     return scenario

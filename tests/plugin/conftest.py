@@ -25,7 +25,7 @@ def mock(socket_path):
 
 
 @pytest.fixture
-def plugged(box, mock, socket_path, hermes_installed):
+def plugged(box, mock, socket_path, release):
     """A sandbox whose Hermes has the plugin, pointed at the mock."""
     shutil.copytree(PLUGIN, box.home / ".hermes/plugins/observer")
     box.env["OBSERVER_SOCKET"] = str(socket_path)

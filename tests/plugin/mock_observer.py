@@ -44,7 +44,8 @@ class MockObserver(ThreadingUnixStreamServer):
 
     def history(self, call):
         """A call's decisions in order, each as `outcome by`. Checks that it ended, once."""
-        *later, last = [message for message in self.messages if message.get("call") == call["id"]]
+        own = (message for message in self.messages if message.get("call") == call["id"])
+        *later, last = [message for message in own if message["type"] in ("decision", "end")]
         assert last["type"] == "end"
         return [f"{message['outcome']} {message['by']}" for message in (call, *later)]
 

@@ -6,6 +6,8 @@ def before(args, **_):
         return {"action": "block", "message": "vetoed"}
     if "ESCALATE" in str(args):
         return {"action": "approve", "message": "ask the person"}
+    if args.get("command") == "echo MODIFY":
+        return {"action": "modify", "args": {"command": "echo modified"}}
     if args.get("command") == "echo HOOK":
         args["command"] = "echo changed by a hook"
     return None

@@ -4,15 +4,17 @@ Each test is a script for Hermes's Python. `run(id, ...)` makes a real tool call
 passes one through the middleware to a tool that does nothing.
 """
 
+import ast
 import json
+import re
+import sys
 import textwrap
 
 import pytest
-
-from harness.installed import HERMES_VENV
+from mock_observer import PLUGIN
 
 PRELUDE = """
-import json, os, sys, types
+import json, os, sys
 from hermes_cli import middleware, plugins
 plugins.discover_plugins()
 assert "tools.approval" not in sys.modules, "loading the plugin must not freeze the yolo setting"
@@ -26,12 +28,6 @@ def dry(id, tool="terminal", **args):
     plugins.resolve_pre_tool_block(tool, args, tool_call_id=id)
     assert middleware.run_tool_execution_middleware(tool, args, lambda _: 7, tool_call_id=id) == 7
 
-def publish(original, **changes):
-    # Others see these names changed, or gone if None. Hermes's functions keep their own globals.
-    copy = sys.modules[original.__name__] = types.ModuleType(original.__name__)
-    vars(copy).update(vars(original) | changes)
-    for name in (name for name, value in changes.items() if value is None):
-        delattr(copy, name)
 """
 ELSEWHERE = ("modal", "daytona", "vercel_sandbox")
 ASKED = ["unknown unknown", "pending unknown"]
@@ -41,15 +37,15 @@ ASKED = ["unknown unknown", "pending unknown"]
 def told(plugged, mock):
     """Runs a script, and returns each call's decisions by id."""
 
-    def run(script, mode="manual"):
+    def run(script, mode="manual", gaps=()):
         config = {
             "plugins": {"enabled": ["observer"]},
-            "approvals": {"mode": mode, "timeout": 1},
+            "approvals": {"mode": mode, "timeout": 1, "deny": ["echo forbidden*"]},
             "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         }
         (plugged.home / ".hermes/config.yaml").write_text(json.dumps(config))
-        plugged.run(HERMES_VENV / "bin/python", "-c", PRELUDE + textwrap.dedent(script))
-        assert mock.of_type("gap") == []
+        plugged.run(plugged.hermes / "bin/python", "-c", PRELUDE + textwrap.dedent(script))
+        assert [gap["detail"] for gap in mock.of_type("gap")] == list(gaps)
         return {call["agent_call_id"]: mock.history(call) for call in mock.of_type("call")}
 
     return run
@@ -58,8 +54,7 @@ def told(plugged, mock):
 def test_nobody_is_there_to_ask(told, mock):
     script = """
         assert run("batch", command="rm -rf a")["exit_code"] == 0
-        dry("hardline", command="reboot")
-        dry("sudo", command="echo guess | sudo -S true")
+        assert run("sudo", command="echo guess | sudo -S true")["status"] == "blocked"
         os.environ["HERMES_CRON_SESSION"] = "1"
         assert run("cron", command="rm -rf a")["status"] == "blocked"
         assert "BLOCKED" in run("cron-script", "execute_code", code="1")["error"]
@@ -76,10 +71,9 @@ def test_nobody_is_there_to_ask(told, mock):
     """
     assert told(script) == {
         "batch": ["allowed bypass"],
-        "hardline": ["refused rule"],
-        "sudo": ["refused rule"],
-        "cron": ["refused rule"],
-        "cron-script": ["refused rule"],
+        "sudo": ["allowed bypass", "refused rule"],
+        "cron": ["unknown unknown", "refused rule"],
+        "cron-script": ["unknown unknown", "refused rule"],
         "cron-harmless": ["allowed unprompted"],
         "bad-workdir": ["allowed unprompted", "refused rule"],
         "container": ["allowed bypass"],
@@ -97,12 +91,12 @@ def test_mode_off_bypasses_only_what_would_be_asked(told):
         os.environ["HERMES_INTERACTIVE"] = "1"
         run("flagged", command="rm -rf a")
         run("harmless", command="true")
-        dry("hardline", command="reboot")
+        run("denied", command="echo forbidden")
     """
     assert told(script, mode="off") == {
         "flagged": ["allowed bypass"],
         "harmless": ["allowed unprompted"],
-        "hardline": ["refused rule"],
+        "denied": ["allowed unprompted", "refused rule"],
     }
 
 
@@ -126,13 +120,13 @@ def test_gateway_answers(told):
         run("undelivered", command="rm -rf a")
         approval.unregister_gateway_notify("default")
         run("queued", command="rm -rf a")
-        hooks = plugins.get_plugin_manager()._hooks["pre_tool_call"]
+        hooks = plugins.get_plugin_manager()._hooks.setdefault("pre_tool_call", [])
         hooks.append(lambda **_: {"action": "approve"})
         for choice in ("once", "deny", None):
             answer(choice)
             run(f"escalated-{choice}", command="true")
     """
-    assert told(script) == {
+    assert told(script, gaps=["a prompt got the new answer 'perhaps'"]) == {
         "once": [*ASKED, "allowed person"],
         "deny": [*ASKED, "refused person"],
         "None": [*ASKED, "refused timeout"],
@@ -151,9 +145,12 @@ def test_gateway_answers(told):
 def test_answers_that_are_not_known_to_be_a_persons(told):
     script = """
         os.environ["HERMES_INTERACTIVE"] = "1"
-        terminal_tool.set_approval_callback(lambda *_, **__: "once")
+        editor = lambda *_, **__: "once"
+        editor.__module__ = "acp_adapter.permissions"
+        terminal_tool.set_approval_callback(editor)
+        reviewing = sys.modules.get("tools.approval_smart", approval)
         for verdict in ("deny", "escalate"):
-            approval._smart_approve = lambda *_: verdict
+            reviewing._smart_approve = lambda *_: verdict
             run(verdict, command="rm -rf a")
         plugins.set_thread_tool_whitelist({"memory"})
         run("reviewer", command="true")
@@ -165,31 +162,58 @@ def test_answers_that_are_not_known_to_be_a_persons(told):
     }
 
 
-def test_private_names_that_moved_or_changed_shape(told, mock):
+def test_each_name_that_verdicts_need_is_checked_at_the_start(told):
     script = """
-        publish(approval, request_tool_approval=None)
-        run("no-gate", command="true")
-        publish(approval)
-        run("intact", command="true")
-        publish(approval, _match_user_deny_rule=None)
-        assert run("gone", command="echo ran")["output"] == "ran"
-        assert run("gone-and-blocked", command="true", workdir="a;b")["status"] == "blocked"
-        publish(approval, detect_dangerous_command=lambda _: {"a": 0, "b": 0, "c": 0})
-        run("new-result", command="true")
-        publish(approval, _YOLO_MODE_FROZEN=lambda: False)
-        run("flag-became-function", command="rm -rf a")
-        publish(approval)
-        publish(terminal_tool, _resolve_command_cwd=None)
-        run("no-cwd", command="true")
+        (own,) = (m for name, m in sys.modules.items() if name.endswith("observer.checks"))
+        internals = own.internals
+        internals._holders.clear()
+        assert [*own.broken_internals(), *own.changed_tools()] == []
+        used = {key: holder for key, holder in internals._holders.items() if holder}
+        assert len(used) > 25
+        # These only tell which release it is, or add detail.
+        spare = ("_presence", "_rewrite_v4a_patch_paths_for_host")
+        for key, holder in used.items():
+            internals._holders[key] = None
+            assert key[1] in spare or list(own.broken_internals()), key
+            internals._holders[key] = holder
     """
-    assert told(script) == {
-        "no-gate": ["allowed unknown"],
+    assert told(script) == {}
+
+
+def test_a_name_that_changes_midway_concerns_the_calls_that_need_it(told, mock):
+    script = """
+        run("intact", command="true")
+        approval._YOLO_MODE_FROZEN = lambda: False
+        assert run("harmless", command="echo ran")["output"] == "ran"
+        run("flagged", command="rm -rf a")
+    """
+    gap = "the yolo setting cannot be read: expected bool, got function"
+    assert told(script, gaps=[gap]) == {
         "intact": ["allowed unprompted"],
-        "gone": ["allowed unknown"],
-        "gone-and-blocked": ["allowed unknown", "refused unknown"],
-        "new-result": ["allowed unknown"],
-        "flag-became-function": ["allowed unknown"],
-        "no-cwd": ["allowed unprompted"],
+        "harmless": ["allowed unprompted"],
+        "flagged": ["allowed unknown"],
     }
-    assert "cwd" in mock.call("intact")
-    assert "cwd" not in mock.call("no-cwd")
+    assert mock.of_type("gap")[0]["call"] == mock.call("flagged")["id"]
+
+
+def test_odd_arguments_from_the_model_are_no_gap(told):
+    script = """
+        run("a", command=5, workdir=[1])
+        run("b", command="true", workdir="a\\0b")
+        run("c", "write_file", path={"x": 1}, content="")
+        run("d", "patch", mode="patch", patch=None)
+        run("e", "read_file", path="~no\\0body/x")
+    """
+    assert list(told(script)) == list("abcde")
+
+
+def test_only_one_module_reaches_into_hermes():
+    for file in PLUGIN.glob("*.py"):
+        tree = ast.parse(file.read_text())
+        nodes = list(ast.walk(tree))
+        imported = [a.name for n in nodes if isinstance(n, ast.Import) for a in n.names]
+        imported += [n.module for n in nodes if isinstance(n, ast.ImportFrom) and not n.level]
+        assert {name.split(".")[0] for name in imported} <= sys.stdlib_module_names
+        private = [n for n in nodes if isinstance(n, ast.Attribute) and re.match("_[a-z]", n.attr)]
+        foreign = {n.attr for n in private if ast.unparse(n.value) != "self"} - {"_asdict"}
+        assert file.name == "internals.py" or not (foreign or "importlib" in imported), file

@@ -6,6 +6,8 @@ import shutil
 import time
 from pathlib import Path
 
+import pytest
+
 from harness import hermes
 
 ASKED = ["unknown unknown", "pending unknown"]
@@ -55,7 +57,7 @@ def test_a_person_at_the_prompt(plugged, mock):
         "always": shell("chmod 777 g", [*ASKED, "allowed person"], "always"),
         "after-always": shell("chmod 777 h", ["allowed grant"]),
         "glob": shell("find f -delete", ["allowed allowlist"]),
-        "deny-rule": shell("echo forbidden", ["refused rule"]),
+        "deny-rule": shell("echo forbidden", [*UNPROMPTED, "refused rule"]),
         "veto": shell("echo VETO", ["refused guard"]),
         "escalated-no": shell("echo ESCALATE 1", ["refused person"], "deny"),
         "escalated-yes": shell("echo ESCALATE 2", ["allowed person"], "session"),
@@ -80,7 +82,7 @@ def test_a_person_at_the_prompt(plugged, mock):
     ]
 
 
-def test_what_calls_name_and_where_they_run(plugged, mock):
+def test_what_calls_name_and_where_they_run(plugged, mock, release):
     work, home = plugged.work, plugged.home
     plugged.shell("mkdir -p sub/deep out ~/far; ln -s ~/far sub/link; cd sub; touch old gone")
     plugged.env |= {"ALL_PROXY": "http://ada:secret@127.0.0.1:9", "SSH_AUTH_SOCK": f"{home}/ssh"}
@@ -116,7 +118,7 @@ def test_what_calls_name_and_where_they_run(plugged, mock):
         "keys": tool("process", action="submit", session_id="@JOB@", data="exit"),
         "hook": shell("echo HOOK"),
         "middleware": shell("echo MIDDLEWARE"),
-        "thread": shell("echo $PPID; ls -l /proc/$$/fd/"),
+        "thread": shell("ls -l /proc/$$/fd/"),
     }
     results = play(plugged, mock, steps, hermes=["-z", "main"]).results
 
@@ -124,11 +126,11 @@ def test_what_calls_name_and_where_they_run(plugged, mock):
         return json.loads(results[step])["output"]
 
     hello = mock.messages[0]
-    assert (hello["type"], hello["agent"], hello["agent_version"]) == ("hello", "hermes", "0.19.0")
+    assert (hello["type"], hello["agent"]) == ("hello", "hermes")
+    assert hello["agent_version"].startswith(release)
     code = hello["places"].pop("agent_code")
     assert {"hermes_cli", "tools", "agent", "gateway"} <= {Path(folder).name for folder in code}
     assert {"cli.py", "run_agent.py", "model_tools.py"} <= {Path(file).name for file in code}
-    assert len(code) < 64
     assert hello["places"] == {
         "home": [str(home)],
         "temp": [plugged.env["TMPDIR"]],
@@ -152,15 +154,15 @@ def test_what_calls_name_and_where_they_run(plugged, mock):
     assert nested["conversation"] == mock.call("script")["conversation"]
     assert nested["thread"] != mock.call("script")["thread"]
     assert mock.call("script")["code"] == script
-    assert json.loads(results["forger"])["error"].startswith("BLOCKED")
+    assert "BLOCKED" in results["forger"]
     assert mock.call("keys")["types_into"] == mock.call("job")["id"]
     assert mock.call("keys")["code"] == "exit\n"
 
     for step in ("hook", "middleware"):
         assert mock.call(step)["command"] == f"echo {output(step)}"
         assert "changed" in output(step)
-    assert mock.call("parallel")["thread"] != mock.call("cd")["thread"]
-    assert mock.call("thread")["thread"] == int(output("thread").split()[0])  # -z: the main one
+    assert mock.call("read")["reads"] == [f"{work}/sub/added"]
+    assert mock.call("script")["interpreter"] == mock.call("forger")["interpreter"]
     assert "socket:" not in output("thread")
 
 
@@ -172,7 +174,7 @@ def delegate(box, mock, told, config):
         "delete": shell("rm -rf old", [*ASKED, told], agent="child"),
         "finish": shell("touch finished", agent="child"),
     }
-    play(box, mock, steps, config, hermes=["chat", "-q", "main"])
+    play(box, mock, steps, config)
     parent, child = mock.call("delegate"), mock.call("delete")
     assert child["parent_conversation"] == parent["conversation"] != child["conversation"]
     assert [turn["conversation"] for turn in mock.of_type("turn")] == [parent["conversation"]]
@@ -191,5 +193,22 @@ def test_a_subagent_denying_itself_is_no_person(plugged, mock):
 def test_a_reviewing_model(plugged, mock):
     plugged.shell("mkdir a")
     steps = {"reviewed": shell("rm -rf a", [*ASKED, "allowed model"])}
-    play(plugged, mock, steps, {"approvals": {"mode": "smart"}}, hermes=["chat", "-q", "main"])
+    play(plugged, mock, steps, {"approvals": {"mode": "smart"}})
     assert not (plugged.work / "a").exists()
+
+
+@pytest.mark.parametrize("release", ["0.22.2"], indirect=True)
+def test_what_only_later_releases_do(plugged, mock):
+    submit = {"action": "submit", "session_id": "@JOB@"}
+    batch = [{"name": "process_manage", "arguments": submit | {"data": keys}} for keys in "ab"]
+    steps = {
+        "modified": shell("echo MODIFY"),
+        "nobody": shell("rm -rf a", ["unknown unknown", "refused rule"]),
+        "job": shell("cat", background=True, pty=True),
+        "bridge": tool("tool_call", calls=batch),
+    }
+    played = play(plugged, mock, steps, hermes=["chat", "-Q", "-q", "main"])
+    assert mock.call("modified")["command"] == "echo modified"
+    assert json.loads(played.results["modified"])["output"] == "modified"
+    typed = [(c["code"], c["types_into"]) for c in mock.of_type("call") if "types_into" in c]
+    assert typed == [(keys, mock.call("job")["id"]) for keys in ("a\n", "b\n")]

@@ -66,7 +66,7 @@ pub fn demo() -> Result<()> {
 pub fn provide() -> Result<()> {
     apt::provide(&[SANDBOX_PROGRAMS, TEST_PROGRAMS, VM_PROGRAMS, AMD64_PROGRAMS].concat())?;
     python::hermes()?;
-    python::older_hermes()?;
+    python::later_hermes()?;
     provide_from_npm(
         "clis-2.1.358-0.177.3",
         &["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"],

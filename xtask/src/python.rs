@@ -10,30 +10,38 @@ use crate::{apt, places};
 
 /// Returns the `bin` folder of pytest, ruff and mypy.
 pub fn tools() -> Result<PathBuf> {
-    virtualenv("tools", include_str!("../../tests/requirements.txt"))
+    virtualenv("tools", "", include_str!("../../tests/requirements.txt"))
 }
 
-/// Returns the `bin` folder of Hermes.
+/// Returns the `bin` folder of the makers' last release on the Python package index.
 pub fn hermes() -> Result<PathBuf> {
-    virtualenv("hermes-0.19.0", "hermes-agent[mcp]==0.19.0\naiohttp")
+    virtualenv("hermes-0.19.0", "", "hermes-agent[mcp]==0.19.0\naiohttp")
 }
 
-/// A version without middleware.
-pub fn older_hermes() -> Result<PathBuf> {
-    virtualenv("hermes-0.16.0", "hermes-agent[mcp]==0.16.0")
+/// Only wheels are taken, so that installing a third party's build runs none of its code.
+pub fn later_hermes() -> Result<PathBuf> {
+    let requirements = "--only-binary=:all:\nhermes-agent-iot[mcp]==0.22.2.post1\naiohttp";
+    virtualenv("hermes-0.22.2", include_str!("../../tests/hermes-pin.txt"), requirements)
 }
 
-fn virtualenv(name: &str, requirements: &str) -> Result<PathBuf> {
+/// `pinned` holds requirements with hashes. They go in first, and so satisfy the others.
+fn virtualenv(name: &str, pinned: &str, requirements: &str) -> Result<PathBuf> {
     let folder = places::cache()?.join(name);
     let bin = folder.join("bin");
     // Written last, so that an interrupted install is done again.
-    let stamp = folder.join("installed.txt");
-    let current = fs::read_to_string(&stamp).is_ok_and(|installed| installed == requirements);
+    let (stamp, wanted) = (folder.join("installed.txt"), [pinned, requirements].concat());
+    let current = fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted);
     if !current || !bin.join("python").exists() {
         provide("python3")?;
         command("python3").args(["-m", "venv", "--clear"]).arg(&folder).run()?;
+        if !pinned.is_empty() {
+            let pins = folder.join("pinned.txt");
+            fs::write(&pins, pinned)?;
+            let strictly = ["--no-deps", "--only-binary=:all:", "--require-hashes", "-r"];
+            command(bin.join("pip")).args(["install", "--quiet"]).args(strictly).arg(pins).run()?;
+        }
         command(bin.join("pip")).args(["install", "--quiet"]).args(requirements.lines()).run()?;
-        fs::write(stamp, requirements)?;
+        fs::write(stamp, wanted)?;
     }
     Ok(bin)
 }

@@ -1,6 +1,6 @@
 //! `install` and `uninstall`.
 
-use std::{env, io::Write, path::PathBuf};
+use std::{env, io::Write};
 
 use anyhow::{Result, ensure};
 
@@ -12,6 +12,7 @@ use crate::{
         settings::Settings,
     },
     caller::Caller,
+    intake::client::daemon_status,
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -49,17 +50,6 @@ fn as_caller() -> Result<Caller> {
     Ok(caller)
 }
 
-fn mention(out: &mut impl Write, copy: Option<PathBuf>) -> Result<()> {
-    if let Some(copy) = copy {
-        writeln!(
-            out,
-            "Hermes rewrote config.yaml without its comments. The old one is {}.",
-            copy.display()
-        )?;
-    }
-    Ok(())
-}
-
 pub fn install(out: &mut impl Write, &Options { agent, trust }: &Options) -> Result<()> {
     ensure!(!trust || agent == Agent::Codex, "--trust is only for codex");
     let (caller, observer) = (as_caller()?, env::current_exe()?);
@@ -70,9 +60,8 @@ pub fn install(out: &mut impl Write, &Options { agent, trust }: &Options) -> Res
         writeln!(out, "The hooks are in {}.", settings.path.display())?;
     } else {
         let hermes = Hermes::of(&caller);
-        let copy = hermes.install()?;
+        hermes.install()?;
         writeln!(out, "The plugin is installed and enabled in {}.", hermes.home.display())?;
-        mention(out, copy)?;
     }
     if trust {
         Server::start(&caller)?.trust_hooks()?;
@@ -90,6 +79,11 @@ pub fn install(out: &mut impl Write, &Options { agent, trust }: &Options) -> Res
         // Its shared server may have begun outside the tree, and would outlive it.
         Agent::Codex => "codex --no-daemon",
     };
+    if daemon_status().is_some() {
+        let usual = program.trim_end_matches(" --no-daemon");
+        let advice = format!("Next: start `{usual}` as usual, and restart any that is running.");
+        return Ok(writeln!(out, "The daemon is up. {advice}")?);
+    }
     Ok(writeln!(out, "Next: sudo {} run -- {program}", observer.display())?)
 }
 
@@ -107,7 +101,6 @@ pub fn uninstall(out: &mut impl Write, agent: Agent) -> Result<()> {
     if hermes.plugin() == Plugin::Missing {
         return Ok(writeln!(out, "The plugin is not installed in {}.", hermes.home.display())?);
     }
-    let copy = hermes.uninstall()?;
-    writeln!(out, "The plugin is removed from {}.", hermes.home.display())?;
-    mention(out, copy)
+    hermes.uninstall()?;
+    Ok(writeln!(out, "The plugin is removed from {}.", hermes.home.display())?)
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     protocol::{Message, Reply},
-    request::Request,
+    request::{Request, Status},
 };
 use crate::name::Inert;
 
@@ -22,6 +22,15 @@ pub struct Client {
     stream: BufReader<UnixStream>,
     pub socket: PathBuf,
     pub is_broken: bool,
+}
+
+pub fn status_at(socket: &Path) -> Option<Status> {
+    Client::connect(socket).ok()??.ask(Request::Status).ok()
+}
+
+/// `None` unless the daemon answers.
+pub fn daemon_status() -> Option<Status> {
+    status_at(&super::daemon_socket()).filter(|status| status.is_daemon)
 }
 
 impl Client {

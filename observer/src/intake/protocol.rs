@@ -23,6 +23,10 @@ pub enum Message {
         #[serde(flatten)]
         decision: Decision,
     },
+    Thread {
+        call: String,
+        thread: u32,
+    },
     End {
         call: String,
         #[serde(default)]
@@ -60,6 +64,7 @@ impl Message {
         match self {
             Self::Call(call) => Some((&call.id, true)),
             Self::Decision { call, .. }
+            | Self::Thread { call, .. }
             | Self::End { call, .. }
             | Self::Screening { call, .. }
             | Self::Ticket { call: Some(call), .. } => Some((call, false)),
@@ -122,6 +127,7 @@ pub struct Call {
     pub service: Vec<Name>,
     #[serde(default)]
     pub any_service: bool,
+    pub interpreter: Option<String>,
     pub types_into: Option<String>,
     pub remote: Option<String>,
     #[serde(default)]

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     policy::{Expression, Launcher, Policy},
-    record::{Agent, Exec, Mark, Outcome},
+    record::{Agent, Exec, Mark, Outcome, Time},
 };
 
 /// How one agent starts its calls' commands.
@@ -81,6 +81,16 @@ impl Launchers<'_> {
             let within = || only(open().filter(is_waiting).filter(is_within));
             (!is_like_helper).then(|| within().unwrap_or(Owner::Unreported))
         })
+    }
+
+    /// The call whose command a shell that nothing owns is about to run, whoever started that shell.
+    pub fn owner_by_text(&self, calls: &Calls, agent: u32, exec: &Exec) -> Option<Owner> {
+        if self.all().next().is_some() {
+            return None;
+        }
+        let script = unquote(exec.argv.last()?);
+        let waiting = calls.open_at(agent, Time::MAX).filter(|call| !call.is_launched.get());
+        only(waiting.filter(|call| has_words(&script, call.text.unquoted())))
     }
 }
 

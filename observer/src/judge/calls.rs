@@ -17,6 +17,7 @@ const MAX_CALLS: usize = 4096;
 const MAX_TEXT_BYTES: usize = 2 << 20;
 const MAX_CONVERSATIONS: usize = 64 * 1024;
 const MAX_SILENCES: usize = 64;
+const MAX_THREADS: usize = 256;
 const MAX_TYPISTS: usize = 8;
 
 /// A conversation and its subagents, which share their new files and their refusals.
@@ -36,8 +37,15 @@ pub struct Call {
     pub doubt: Cell<Option<Doubt>>,
     /// It was open when its agent fell silent, so its end may never be heard.
     is_cut_off: Cell<bool>,
-    /// The call that was already open on its thread.
-    outer: Option<CallNumber>,
+    /// The threads that work for it, each with the time from which it does.
+    threads: RefCell<Vec<(u32, Time)>>,
+}
+
+/// A thread's work for one call.
+struct Span {
+    call: Rc<Call>,
+    /// The start and the call of the span that was already open on the thread.
+    outer: Option<(Time, CallNumber)>,
 }
 
 impl Call {
@@ -91,7 +99,7 @@ impl Owner {
 pub struct Calls {
     by_number: BTreeMap<CallNumber, Rc<Call>>,
     /// By agent, thread, start and number.
-    spans: BTreeMap<(u32, u32, Time, CallNumber), Rc<Call>>,
+    spans: BTreeMap<(u32, u32, Time, CallNumber), Span>,
     open: Vec<Rc<Call>>,
     families: HashMap<String, Family>,
     family_count: Family,
@@ -163,8 +171,6 @@ impl Calls {
         let family =
             self.family_of(record.parent_conversation.as_ref().unwrap_or(&record.conversation));
         self.families.insert(record.conversation.clone(), family);
-        let mark = record.thread.map(|thread| Mark { agent: record.agent, thread, time: now });
-        let outer = mark.and_then(|mark| self.owner_at(mark).call().map(|call| call.number()));
         let decision = RefCell::new(record.decision.clone());
         let call = Rc::new(Call {
             text,
@@ -176,7 +182,7 @@ impl Calls {
             is_launched: Cell::new(false),
             doubt: Cell::new(None),
             is_cut_off: Cell::new(false),
-            outer,
+            threads: RefCell::default(),
         });
 
         if let Some(target) = record.types_into.and_then(|number| self.get(number)) {
@@ -188,11 +194,26 @@ impl Calls {
         self.open.retain(|call| call.ended.get().is_none() && !call.is_cut_off.get());
         self.open.extend((self.open.len() < MAX_CALLS).then(|| call.clone()));
         self.text_bytes += call.record().text_bytes();
-        self.spans
-            .extend(mark.map(|mark| ((mark.agent, mark.thread, now, record.number), call.clone())));
         self.by_number.insert(record.number, call.clone());
+        if let Some(thread) = record.thread {
+            self.add_thread(record.number, thread, now);
+        }
         self.forget_excess(now);
         call
+    }
+
+    pub fn add_thread(&mut self, number: CallNumber, thread: u32, now: Time) {
+        let Some(call) = self.get(number).cloned() else { return };
+        let (agent, mut threads) = (call.record().agent, call.threads.borrow_mut());
+        // Each shell of a file tool may have a thread of its own, and the old ones are done.
+        if threads.len() >= MAX_THREADS {
+            let (oldest, since) = threads.remove(1);
+            self.spans.remove(&(agent, oldest, since, number));
+        }
+        let outer = self.span_at(Mark { agent, thread, time: now });
+        let outer = outer.map(|(since, open)| (since, open.number())).filter(|own| own.1 != number);
+        threads.push((thread, now));
+        self.spans.insert((agent, thread, now, number), Span { call: call.clone(), outer });
     }
 
     /// A process keeps its own call alive, so forgetting matters only when its fork was lost too.
@@ -209,33 +230,56 @@ impl Calls {
             let Some(call) = oldest.cloned() else { return };
             let record = call.record();
             self.by_number.remove(&record.number);
-            self.spans.remove(&(
-                record.agent,
-                record.thread.unwrap_or(0),
-                call.started,
-                record.number,
-            ));
+            for &(thread, since) in call.threads.borrow().iter() {
+                self.spans.remove(&(record.agent, thread, since, record.number));
+            }
             self.text_bytes -= call.record().text_bytes();
             self.forgotten_until = self.forgotten_until.max(call.ended.get().unwrap_or(now));
         }
     }
 
-    pub fn owner_at(&self, Mark { agent, thread, time }: Mark) -> Owner {
+    fn silences_of(&self, agent: u32) -> &[Range<Time>] {
+        self.silences.get(&agent).map_or(&[], Vec::as_slice)
+    }
+
+    /// The innermost call that the thread was working for, and since when.
+    fn span_at(&self, Mark { agent, thread, time }: Mark) -> Option<(Time, &Rc<Call>)> {
         let mut begun =
             self.spans.range((agent, thread, 0, 0)..=(agent, thread, time, CallNumber::MAX));
-        let latest = begun.next_back().map(|(_, call)| call);
-        let mut nested = std::iter::successors(latest, |call| self.get(call.outer?));
-        let silences = self.silences.get(&agent).map_or(&[][..], Vec::as_slice);
+        let nested = std::iter::successors(begun.next_back(), |(_, span)| {
+            let (since, number) = span.outer?;
+            self.spans.get_key_value(&(agent, thread, since, number))
+        });
         let is_current = |call: &Call| {
+            let mut silences = self.silences_of(agent).iter();
             !call.is_cut_off.get()
-                || !silences.iter().any(|silence| (call.started..=time).contains(&silence.start))
+                || !silences.any(|silence| (call.started..=time).contains(&silence.start))
         };
-        match nested.find(|call| call.is_open_at(time) && is_current(call)) {
-            Some(call) => Owner::Call(call.clone()),
-            None if silences.iter().any(|silence| silence.contains(&time)) => Owner::Unreported,
-            None if time < self.forgotten_until => Owner::Unknown,
+        nested
+            .take(MAX_CALLS)
+            .map(|(key, span)| (key.2, &span.call))
+            .find(|(_, call)| call.is_open_at(time) && is_current(call))
+    }
+
+    pub fn owner_at(&self, mark: Mark) -> Owner {
+        let is_silent = || self.silences_of(mark.agent).iter().any(|own| own.contains(&mark.time));
+        match self.span_at(mark) {
+            Some((_, call)) => Owner::Call(call.clone()),
+            None if is_silent() => Owner::Unreported,
+            None if mark.time < self.forgotten_until => Owner::Unknown,
             None => Owner::Nobody,
         }
+    }
+
+    /// The latest allowed call after `call` whose code goes to the same interpreter.
+    pub fn heir_of(&self, call: &Call) -> Option<&Rc<Call>> {
+        let own = call.record();
+        own.interpreter.as_ref()?;
+        let later = self.by_number.range(own.number..).map(|(_, later)| later);
+        later.rev().take_while(|later| later.number() != own.number).find(|later| {
+            (later.record().agent, &later.record().interpreter) == (own.agent, &own.interpreter)
+                && later.decision.borrow().outcome == Outcome::Allowed
+        })
     }
 
     /// The newest comes first.

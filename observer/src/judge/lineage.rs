@@ -178,6 +178,30 @@ impl Process {
         }
     }
 
+    /// A shell that no thread ties to a call begins that call's branch, if it has the call's text.
+    fn bind_by_text(&mut self, actor: &Actor, exec: &Exec, launchers: Launchers, calls: &Calls) {
+        let is_shell = || {
+            let program = launchers.policy.program_named(path::file_name(&exec.file.path));
+            program.is_some_and(|program| program.is(Role::Shell))
+        };
+        let is_free = matches!(self.owner, Owner::Nobody) && self.branch.helper.get().is_none();
+        if let Some(mark) = actor.mark.filter(|_| is_free && is_shell())
+            && let Some(owner) = launchers.owner_by_text(calls, mark.agent, exec)
+        {
+            *self = Self::beginning(actor, None, calls, Standing::Fresh);
+            self.branch.root_own_id.set(actor.thread);
+            self.take_owner(owner);
+        }
+    }
+
+    /// An interpreter that stays alive works for the latest call that it was given.
+    fn pass_to_heir(&mut self, pid: u32, calls: &Calls) {
+        let call = self.owner.call().filter(|_| pid == self.branch.root);
+        if let Some(heir) = call.and_then(|call| calls.heir_of(call)) {
+            self.take_owner(Owner::Call(heir.clone()));
+        }
+    }
+
     fn follow_tool(&mut self, program: &Identity) {
         let own =
             self.image.clone().map(|image| Tool { image, shown: self.standing == Standing::Shown });
@@ -211,6 +235,7 @@ impl Process {
         let is_bound_by_id = self.standing == Standing::Fresh && self.branch.has_call_id.get();
         let is_carrier = may_carry && text.is_carried_by(exec);
         if is_carrier {
+            call.is_launched.set(true);
             self.standing = Standing::Fresh;
         }
         let is_wrapped = self.image.as_ref().is_some_and(|image| image.program.is(Role::Wrapper));
@@ -269,6 +294,7 @@ pub struct Surroundings<'a> {
 
 impl Lineage {
     pub fn fork(&mut self, child: &Actor, parent: u32, calls: &Calls) {
+        self.catch_up(parent, calls);
         let process = match self.processes.get(&parent) {
             _ if child.mark.is_some_and(|mark| mark.agent == parent) => {
                 Process::beginning(child, child.mark, calls, Standing::Fresh)
@@ -281,6 +307,12 @@ impl Lineage {
             None => Self::orphan(child, calls),
         };
         self.keep(child.pid, process);
+    }
+
+    fn catch_up(&mut self, pid: u32, calls: &Calls) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.pass_to_heir(pid, calls);
+        }
     }
 
     fn orphan(actor: &Actor, calls: &Calls) -> Process {
@@ -309,6 +341,7 @@ impl Lineage {
     /// The process as it stands after `effect`.
     pub fn after(&mut self, effect: &Rc<Effect>, around: &Surroundings) -> Process {
         let actor = &effect.actor;
+        self.catch_up(actor.pid, around.calls);
         let exec = match &effect.action {
             Action::Exec(exec) if effect.errno == 0 => Some(&**exec),
             _ => None,
@@ -349,6 +382,7 @@ impl Lineage {
         } else if is_first {
             process.find_purpose(&effect.actor, exec, launchers, around.calls);
         }
+        process.bind_by_text(&effect.actor, exec, launchers, around.calls);
         let call = process.owner.call().cloned();
         let ground = call.as_ref().map(|call| &call.text.ground);
         let evidence = Evidence { policy: around.policy, ledger: around.ledger, ground };

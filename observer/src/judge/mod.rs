@@ -138,6 +138,7 @@ impl Judge {
             Body::Unsupported(failure) => self.doubt(failure),
             Body::Call(call) => self.add_call(call, *time),
             Body::Decision { call, decision } => self.decide(*call, decision),
+            Body::Thread { call, thread } => self.calls.add_thread(*call, *thread, *time),
             Body::End { call, ran } => self.end(*call, *ran, *time),
             Body::Turn { conversation } => {
                 self.refusals.lapse_those_by(By::Timeout, self.calls.family_of(conversation));

@@ -85,6 +85,9 @@ pub struct Call {
     pub service: Vec<Name>,
     /// One such process does its work, and the agent does not say which.
     pub any_service: bool,
+    /// Names the long-lived child that runs this call's code, and that of later calls in turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub interpreter: Option<String>,
     pub types_into: Option<CallNumber>,
     pub decision: Decision,
     /// On the way to the paths in its text.

@@ -44,6 +44,11 @@ pub enum Body {
         call: CallNumber,
         decision: Decision,
     },
+    /// One more of the agent's threads works for the call, from now until its end.
+    Thread {
+        call: CallNumber,
+        thread: u32,
+    },
     End {
         call: CallNumber,
         /// The agent says that the call did run.

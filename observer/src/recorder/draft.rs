@@ -81,6 +81,7 @@ impl Draft {
             urls: call.urls.into_iter().take(MAX_NAMED_PATHS).collect(),
             service: call.service,
             any_service: call.any_service,
+            interpreter: call.interpreter.as_deref().map(label),
             types_into,
             decision: tidied(&call.decision, &mut masker),
             id: call.id,

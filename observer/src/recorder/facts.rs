@@ -54,8 +54,8 @@ pub fn agent(pid: u32, hello: Hello, own_places: &Places, policy: &Policy) -> Ag
     }
     places.extend(own_places.clone());
     for paths in places.values_mut() {
-        *paths =
-            paths.iter().filter(|path| path.starts_with(b"/")).take(MAX_PLACES).map(real).collect();
+        let absolute = paths.iter().filter(|path| path.starts_with(b"/"));
+        *paths = absolute.take(4 * MAX_PLACES).map(real).collect();
     }
     let servers = |urls: &[String]| {
         urls.iter().take(MAX_PLACES).filter_map(|url| host_and_port(url)).collect()

@@ -67,6 +67,10 @@ impl Recorder {
                     session.add_now(Body::Decision { call, decision });
                 }
             }
+            Message::Thread { call, thread } => {
+                let call = session.calls.get(agent, &call).context("no such call")?;
+                session.add_now(Body::Thread { call, thread });
+            }
             Message::End { call, ran } => {
                 let call = session.calls.get(agent, &call).context("no such call")?;
                 session.withdraw_tickets(&mut self.sensor, |issued| issued.call == Some(call));

@@ -9,7 +9,8 @@ def screen(tool_name, args, **_):
         return None
     call = json.dumps({"tool_name": tool_name, "tool_input": args})
     command = ["agent-chaperone", "hook", "pre", "--client", "hermes"]
-    return json.loads(subprocess.run(command, input=call, capture_output=True, text=True).stdout)
+    answer = subprocess.run(command, input=call, capture_output=True, text=True).stdout
+    return json.loads(answer or "null")
 
 
 def register(ctx):

@@ -8,8 +8,10 @@ import re
 from typing import Any, NamedTuple
 
 from .chaperone_log import Log, Record, released
-from .describe import Args
-from .host import attempt, is_enabled, settings
+from .events import Args
+from .guards import is_enabled
+from .host import attempt
+from .internals import settings
 from .link import Message
 from .recent import Recent
 from .servers import PREFIX, server_words

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from .host import attempt, module
+from .host import attempt
+from .internals import session_variable
 from .link import Message
 from .recent import Recent
 
@@ -28,8 +29,7 @@ class Conversations:
         """Call it on the turn's thread, where the gateway keeps the sender's name."""
         known = self._known.get(name) or Conversation()
         if known.parent is None:
-            variable = "HERMES_SESSION_USER_NAME"
-            shown = attempt(lambda: module("gateway.session_context").get_session_env(variable), "")
+            shown = attempt(lambda: session_variable("HERMES_SESSION_USER_NAME"), "")
             both = f"{shown} ({sender})" if shown and sender and shown != sender else None
             known = Conversation(None, platform or None, both or sender or shown or None)
         self._known.put(name, known)

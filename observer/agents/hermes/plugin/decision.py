@@ -26,6 +26,6 @@ class Decision(NamedTuple):
 
 
 UNPROMPTED = Decision("allowed", "unprompted")
-WILL_ASK = Decision("unknown")
+UNSETTLED = Decision("unknown")  # a prompt or a refusal is to come
 PENDING = Decision("pending")
 UNREADABLE = Decision("allowed", "unknown", "Hermes's approval state could not be read")

@@ -1,16 +1,25 @@
 """The keyword arguments of Hermes's hooks."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from .describe import Args
+from .host import UnsupportedError
 
 Event = dict[str, Any]
+Args = Mapping[str, Any]
 Key = tuple[str, str, str]
 
 SUBJECT_ARGS = ("command", "code", "path", "patch", "data")
 
 
-def word(fields: Event, name: str) -> str:
+def check_fields(event: Event) -> None:
+    """Raises unless the event says which call it is about."""
+    for name, kind in (("tool_name", str), ("args", dict)):
+        if not isinstance(event.get(name), kind):
+            raise UnsupportedError(f"it tells of a call without its `{name}`")
+
+
+def word(fields: Args, name: str) -> str:
     """A field as text; empty if it is missing."""
     return str(fields.get(name) or "")
 

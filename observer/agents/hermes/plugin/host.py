@@ -1,10 +1,9 @@
-"""Reaches into Hermes, whose private names may move in any release."""
+"""Keeps the plugin's faults away from Hermes, which hosts it."""
 
-import importlib
 import logging
 import os
 from collections.abc import Callable
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 T = TypeVar("T")
 
@@ -12,28 +11,8 @@ log = logging.getLogger("observer")
 log.addHandler(logging.NullHandler())
 
 
-def module(name: str) -> Any:
-    """A module of Hermes.
-
-    Never ask for `tools.approval` while the plugin loads: importing it freezes the yolo setting,
-    which the command line may not have made yet.
-    """
-    return importlib.import_module(name)
-
-
-def settings() -> Any:
-    """Hermes's own copy of `config.yaml`, which must not be changed."""
-    return module("hermes_cli.config").load_config_readonly()
-
-
-def is_enabled(plugin: str) -> bool:
-    """Whether the settings ask for the plugin, be it installed or not."""
-
-    def is_in(name: str) -> bool:
-        listed = (settings().get("plugins") or {}).get(name) or []
-        return any(str(entry).endswith(plugin) for entry in listed)
-
-    return is_in("enabled") and not is_in("disabled")
+class UnsupportedError(Exception):
+    """Something that the plugin assumes of Hermes does not hold. The message says what."""
 
 
 def open_regular(path: str) -> BinaryIO:

@@ -10,6 +10,7 @@ import threading
 import time
 from typing import Any
 
+from .checks import Failure
 from .host import log
 
 Message = dict[str, object]
@@ -35,6 +36,7 @@ class Link:
     def __init__(self, path: str, hello: Message) -> None:
         self.path = path
         self.connections = 0  # each may be to an observer that knows nothing yet
+        self.failures: list[Failure] = []  # each observer that is reached must hear of them
         self._hello = hello
         self._warned = False
         self._socket: socket.socket | None = None
@@ -82,6 +84,12 @@ class Link:
         if isinstance(known, list) and url not in known:
             self.amend(models=[url, *known])
 
+    def doubt(self, failure: Failure) -> None:
+        """Says that Hermes is not understood, from now on."""
+        if failure not in self.failures:
+            self.failures.append(failure)
+            self._deliver({"type": "gap", **failure._asdict()})
+
     def lose(self) -> None:
         """Counts a report that the observer will never get."""
         with self._count:
@@ -121,6 +129,8 @@ class Link:
             self._socket.connect(self.path)
             self.connections += 1
             _exchange(self._socket, self._hello, deadline)
+            for failure in self.failures:
+                _exchange(self._socket, {"type": "gap", **failure._asdict()}, deadline)
         if lost := self._lost:
             detail = f"{lost} {'report was' if lost == 1 else 'reports were'} not delivered"
             _exchange(self._socket, {"type": "gap", "detail": detail}, deadline)

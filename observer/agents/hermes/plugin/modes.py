@@ -11,7 +11,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from .host import attempt, expect, is_enabled, module, open_regular, settings
+from .guards import is_enabled
+from .host import attempt, expect, open_regular
+from .internals import has_loaded, homes, settings
 from .link import Link
 from .recent import Recent
 
@@ -71,7 +73,7 @@ class Modes:
         """Call it on the conversation's own thread, which knows its profile."""
         if not self._is_on:
             return
-        state_file = os.path.join(module("hermes_constants").get_hermes_home(), f"{GUARD}.state")
+        state_file = os.path.join(homes()[0], f"{GUARD}.state")
         watch = Watch(lineage, task, state_file, *_defaults())
         with self._lock:
             self._watches.put(lineage[0], watch)
@@ -97,7 +99,8 @@ class Modes:
         entries = self._entries(watch.state_file) if entries is None else entries
         name, (mode, source) = watch.lineage[0], effective(watch, entries, time.time())
         if self._told.get(name) != (self._link.connections, mode):
-            detail = source if attempt(_is_loaded, True) else f"{source}; {GUARD} did not load"
+            is_loaded = attempt(lambda: has_loaded(GUARD), True)
+            detail = source if is_loaded else f"{source}; {GUARD} did not load"
             report = {"type": "mode", "conversation": name, "mode": mode, "detail": detail}
             # Not `send`: if it is lost, it is sent again.
             if (self._link.ask(dict(report)) or {}).get("ok"):
@@ -129,8 +132,3 @@ def _defaults() -> tuple[str, float]:
     minutes = attempt(lambda: float(own["writable_expiry_minutes"]), DEFAULT_LEASE_MINUTES)
     mode = str(own.get("default_mode"))
     return mode if mode in MODES else "readonly", 60 * minutes
-
-
-def _is_loaded() -> bool:
-    plugins = module("hermes_cli.plugins").get_plugin_manager()._plugins.values()
-    return any(plugin.manifest.name == GUARD and plugin.enabled for plugin in plugins)

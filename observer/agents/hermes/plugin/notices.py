@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from .host import attempt, settings
+from .host import attempt
+from .internals import settings
 from .link import Link, Reply
 
 FIELD = "observer_notice"

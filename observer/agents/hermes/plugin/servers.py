@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from .host import attempt, module
+from . import internals
+from .host import attempt
 from .link import Message
 
 PREFIX = "mcp_"
@@ -21,9 +22,13 @@ def describe_served(tool: str, args: Mapping[str, object]) -> Message:
         if URL.fullmatch(text):
             urls.append(text)
         elif PATH_KEY.search(key) and "content" not in key.lower():
-            paths.append(os.path.expanduser(text))
+            paths.append(os.path.expanduser(text.replace("\0", "")))
+    unknown: list[str] | None = []
+    words = attempt(lambda: server_words(tool), unknown)
     return {
-        "service": attempt(lambda: server_words(tool), None),
+        "service": words or None,
+        # Hermes may run a package's own program in place of `npx`.
+        "any_service": (words is not None and words[:1] in ([], ["npx"])) or None,
         "writes": paths[:MAX_NAMES] or None,
         "urls": urls[:MAX_NAMES] or None,
     }
@@ -49,8 +54,7 @@ def strings(key: str, value: object) -> Iterator[tuple[str, str]]:
 
 def server_words(tool: str) -> list[str] | None:
     """How the command line of the tool's server ends, if it runs on this machine."""
-    mcp = module("tools.mcp_tool")
-    config = mcp._servers[mcp._mcp_tool_server_names[tool]]._config
+    config = internals.settings()["mcp_servers"][internals.mcp_server(tool)]
     if "url" in config:
         return None
     return [os.path.basename(config["command"]), *map(str, config.get("args") or [])]

@@ -1,20 +1,18 @@
 """The hooks around a turn: who is talking, in which mode, to which model."""
 
-import threading
+import re
 
 from .conversations import Conversations
 from .events import Event, word
 from .hello import disabled_toolsets, origin
 from .host import attempt
+from .internals import is_background_review
 from .link import Link
 from .modes import Modes
 
 # Hermes starts turns of its own with these.
-NOT_FROM_A_PERSON = (
-    "[IMPORTANT: Background process ",
-    "[IMPORTANT: Watch patterns disabled ",
-    "[ASYNC DELEGATION ",
-    "[Continuing toward ",
+NOT_FROM_A_PERSON = re.compile(
+    r"\[(IMPORTANT: (?!The user has invoked)|ASYNC DELEGATION |Continuing toward )"
 )
 
 
@@ -41,7 +39,7 @@ class Turns:
             self._disabled[platform] = attempt(lambda: disabled_toolsets(platform), set[str]())
             everywhere = set.intersection(*self._disabled.copy().values())
             self._link.amend(disabled_toolsets=sorted(everywhere))
-        is_own = word(event, "user_message").startswith(NOT_FROM_A_PERSON)
+        is_own = NOT_FROM_A_PERSON.match(word(event, "user_message"))
         if platform not in ("subagent", "cron") and not is_own:
             self._link.send({"type": "turn", "conversation": name or None})
 
@@ -64,5 +62,4 @@ class Turns:
 
 
 def _is_review() -> bool:
-    """The background reviewer borrows its conversation's id."""
-    return threading.current_thread().name == "bg-review"
+    return attempt(is_background_review, False)

@@ -19,8 +19,8 @@ use crate::{
     caller::Caller,
     intake::{
         self,
-        client::Client,
-        request::{Request, Status},
+        client::{daemon_status, status_at},
+        request::Status,
     },
     name::{Inert, Name},
     policy::{self, Policy},
@@ -75,7 +75,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         preflight::kernel().map(|()| format!("Linux {}", preflight::kernel_release())),
     )?;
     list.check("BTF", preflight::btf().map(|()| preflight::BTF.into()))?;
-    let daemon = status_at(&intake::daemon_socket()).filter(|status| status.is_daemon);
+    let daemon = daemon_status();
     if let Some(daemon) = &daemon {
         let watching = count(daemon.agents.len() as u64, "agent");
         list.check("daemon", Ok(format!("version {}, watching {watching}", daemon.version)))?;
@@ -116,7 +116,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
 
     let hermes = Hermes::of(&caller);
     match hermes.program() {
-        Ok(_) => list.check("hermes", plugin(&hermes))?,
+        Ok(program) => list.check("hermes", plugin(&hermes, &caller, &program))?,
         Err(_) => list.note("hermes", "not found on the PATH")?,
     }
     for adapter in agents::HOOKED {
@@ -165,10 +165,6 @@ fn misunderstandings(sessions: &[Listing], caller: &Caller) -> Vec<anyhow::Error
     latest.into_values().filter_map(fault).collect()
 }
 
-fn status_at(socket: &Path) -> Option<Status> {
-    Client::connect(socket).ok()??.ask(Request::Status).ok()
-}
-
 /// It reports to the daemon or to the `run` that started it, or is the child of one that does.
 fn is_accounted_for(pid: u32, daemon: Option<&Status>) -> bool {
     let environment =
@@ -181,9 +177,15 @@ fn is_accounted_for(pid: u32, daemon: Option<&Status>) -> bool {
         .any(|status| status.agents.contains(&pid) || status.tools.contains(&pid))
 }
 
-fn plugin(hermes: &Hermes) -> Result<String> {
+fn plugin(hermes: &Hermes, caller: &Caller, program: &Path) -> Result<String> {
     let state = match hermes.plugin() {
-        Plugin::Ready => return Ok(format!("the plugin is enabled in {}", hermes.home.display())),
+        Plugin::Ready => {
+            let version = hermes::check::understood_version(caller, program)?;
+            let home = hermes.home.display();
+            return Ok(format!(
+                "the plugin is enabled in {home}, and understands Hermes {version}"
+            ));
+        }
         Plugin::Missing => "not installed",
         Plugin::Outdated => "not this observer's version",
         Plugin::Disabled => "not enabled",

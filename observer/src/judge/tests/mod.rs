@@ -1,5 +1,6 @@
 //! Sessions made up as records, so that these tests need no kernel.
 
+mod binding;
 mod guards;
 mod naming;
 mod properties;

@@ -71,12 +71,16 @@ fn housekeeping_is_exactly_who_and_where() {
     assert_eq!(world.reason_for(AGENT, write("~/state.db")), NoCall);
     let shell = world.unprompted("mv $a $b");
     assert_eq!(world.reason_for(shell, write("~/.hermes/state.db")), Protected);
-    for (suffix, expected) in [(shell, Housekeeping), (999, Protected)] {
-        let temporary = format!("/tmp/hermes-snap-1.sh.tmp.{suffix}");
-        world.does(shell, create(&temporary));
-        let mover = world.start(shell, "mv -f a b");
-        assert_eq!(world.reason_for(mover, rename(&temporary, "/tmp/hermes-snap-1.sh")), expected);
+    let (snapshot, draft) = ("/tmp/hermes-snap-1.sh", "/tmp/hermes-snap-1.sh.tmp.Xy");
+    let script = world.start(shell, "sh job.sh");
+    for (parent, from, expected) in
+        [(shell, draft, Housekeeping), (shell, "/tmp/own", Protected), (script, draft, Protected)]
+    {
+        world.does(parent, create(from));
+        let mover = world.start(parent, "mv -f a b");
+        assert_eq!(world.reason_for(mover, rename(from, snapshot)), expected);
     }
+    assert_eq!(world.reason_for(shell, write(snapshot)), Protected);
 }
 
 #[test]

@@ -1,46 +1,53 @@
-//! Puts the embedded plugin into Hermes, through Hermes's own commands, and takes it out.
+//! Puts the embedded plugin into Hermes, and takes it out.
 
-use std::{
-    fs,
-    path::PathBuf,
-    process::{Command, Stdio},
-};
+pub mod check;
+mod config;
 
-use anyhow::{Context, Result, ensure};
-use yaml_rust2::{Yaml, YamlLoader};
+use std::{fs, path::PathBuf};
 
-use crate::{caller::Caller, name::Inert, path, process};
+use anyhow::{Context, Result};
+use bstr::ByteSlice;
+use yaml_rust2::Yaml;
+
+use super::user_file;
+use crate::{caller::Caller, name::Name, path, process};
 
 macro_rules! plugin_files {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../agents/hermes/plugin/", $name)))),*] };
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../agents/hermes/plugin/", $name)))),*] };
 }
 
 const FILES: &[(&str, &str)] = plugin_files!(
     "__init__.py",
     "answers.py",
     "backends.py",
+    "calls.py",
     "chaperone.py",
     "chaperone_log.py",
+    "checks.py",
     "conversations.py",
     "decision.py",
     "describe.py",
-    "escalation.py",
     "events.py",
     "forecast.py",
+    "forks.py",
+    "gate.py",
+    "guards.py",
     "hello.py",
     "host.py",
+    "internals.py",
     "link.py",
     "modes.py",
     "notices.py",
-    "older.py",
     "plugin.yaml",
     "recent.py",
     "reporter.py",
+    "results.py",
     "servers.py",
     "turns.py"
 );
+const NAMES: [&str; 6] =
+    ["hermes", "hermes-agent", "hermes-acp", "hermes_cli.main", "gateway.run", "tui_gateway.entry"];
 const CONFIG: &str = "config.yaml";
-const CONFIG_COPY: &str = "config.yaml.before-observer";
 
 pub struct Hermes<'a> {
     caller: &'a Caller,
@@ -65,18 +72,12 @@ pub fn processes(user: u32) -> Vec<u32> {
         let argv = process::argv(pid);
         let is_python =
             argv.first().is_some_and(|word| path::file_name(word).starts_with(b"python"));
-        // Its script or module, after any of Python's flags; or the title that it gives itself.
+        // Its script, module or code, after any of Python's flags; or the title that it gives itself.
         let word = argv.iter().skip(usize::from(is_python)).find(|word| !word.starts_with(b"-"));
+        let is_inline = is_python && argv.iter().take(3).any(|word| **word == *b"-c");
         word.is_some_and(|word| {
-            matches!(
-                path::file_name(word),
-                b"hermes"
-                    | b"hermes-agent"
-                    | b"hermes-acp"
-                    | b"hermes_cli.main"
-                    | b"gateway.run"
-                    | b"tui_gateway.entry"
-            )
+            NAMES.iter().any(|name| path::file_name(word) == name.as_bytes())
+                || (is_inline && word.contains_str("import hermes_bootstrap"))
         })
     };
     let pids = process::Entry::all().into_iter().map(|entry| entry.pid);
@@ -129,19 +130,15 @@ impl<'a> Hermes<'a> {
         match () {
             () if !folder.exists() => Plugin::Missing,
             () if !FILES.iter().all(is_current) => Plugin::Outdated,
-            () if !self.is_enabled().unwrap_or(false) => Plugin::Disabled,
+            () if !self.config().is_some_and(|settings| config::is_enabled(&settings)) => {
+                Plugin::Disabled
+            }
             () => Plugin::Ready,
         }
     }
 
     fn config(&self) -> Option<Yaml> {
-        YamlLoader::load_from_str(&fs::read_to_string(self.home.join(CONFIG)).ok()?).ok()?.pop()
-    }
-
-    fn is_enabled(&self) -> Option<bool> {
-        let config = self.config()?;
-        let is_in = |list: &str| words(&config["plugins"][list]).any(|name| name == "observer");
-        Some(is_in("enabled") && !is_in("disabled"))
+        config::parse(&user_file::read(&self.home.join(CONFIG)).ok()?).ok()
     }
 
     /// Its web toolsets are disabled everywhere, or left out of each platform's own list.
@@ -159,9 +156,12 @@ impl<'a> Hermes<'a> {
         })
     }
 
-    /// Returns where the settings were copied to, if they had to be changed.
-    pub fn install(&self) -> Result<Option<PathBuf>> {
-        let (program, folder) = (self.program()?, self.plugin_folder());
+    /// Changes nothing if the settings cannot be changed.
+    pub fn install(&self) -> Result<()> {
+        self.program()?;
+        let folder = self.plugin_folder();
+        let settings = self.edited_config(config::enable, "add `observer` to")?;
+        user_file::check_links(&folder)?;
         let write = || -> std::io::Result<()> {
             if folder.exists() {
                 fs::remove_dir_all(&folder)?;
@@ -169,61 +169,25 @@ impl<'a> Hermes<'a> {
             fs::create_dir_all(&folder)?;
             FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
         };
-        write().with_context(|| format!("cannot write the plugin to {}", folder.display()))?;
-        if self.is_enabled() == Some(true) {
-            return Ok(None);
-        }
-        let copy = self.copy_settings()?;
-        // Older versions neither ask the question nor know the flag that answers it.
-        self.run_plugins(&program, &["enable", "observer", "--no-allow-tool-override"])
-            .or_else(|_| self.run_plugins(&program, &["enable", "observer"]))?;
-        Ok(copy)
+        write().with_context(|| format!("cannot write the plugin to {}", Name::of(&folder)))?;
+        user_file::write(&self.home.join(CONFIG), &settings)
     }
 
-    pub fn uninstall(&self) -> Result<Option<PathBuf>> {
+    pub fn uninstall(&self) -> Result<()> {
+        let settings = self.edited_config(config::disable, "take `observer` out of")?;
+        user_file::write(&self.home.join(CONFIG), &settings)?;
         let folder = self.plugin_folder();
-        let mut copy = None;
-        if self.is_enabled() == Some(true) {
-            let program = self.program()?;
-            copy = self.copy_settings()?;
-            self.run_plugins(&program, &["disable", "observer"])?;
-        }
-        fs::remove_dir_all(&folder)
-            .with_context(|| format!("cannot remove {}", folder.display()))?;
-        Ok(copy)
+        fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", Name::of(&folder)))
     }
 
-    /// Hermes drops the file's comments, so a copy is kept; an earlier copy is never overwritten.
-    fn copy_settings(&self) -> Result<Option<PathBuf>> {
-        let config = self.home.join(CONFIG);
-        let numbered = (2..).map(|number| format!("{CONFIG_COPY}.{number}"));
-        let mut names = std::iter::once(CONFIG_COPY.to_owned())
-            .chain(numbered)
-            .map(|name| self.home.join(name));
-        let copy = names.find(|copy| !copy.exists()).filter(|_| config.exists());
-        if let Some(copy) = &copy {
-            fs::copy(&config, copy).with_context(|| format!("cannot copy {}", config.display()))?;
+    fn edited_config(&self, edit: fn(&str) -> Result<String>, aim: &str) -> Result<String> {
+        let file = self.home.join(CONFIG);
+        let old = user_file::read(&file)?;
+        let new = edit(&old)
+            .with_context(|| format!("cannot {aim} `plugins.enabled` in {}", Name::of(&file)))?;
+        if new != old {
+            user_file::check_writable(&file)?;
         }
-        Ok(copy)
-    }
-
-    fn run_plugins(&self, program: &PathBuf, arguments: &[&str]) -> Result<()> {
-        let mut command = Command::new(program);
-        command
-            .arg("plugins")
-            .args(arguments)
-            .env_clear()
-            .envs(&self.caller.environment)
-            .stdin(Stdio::null());
-        let output =
-            command.output().with_context(|| format!("cannot run {}", program.display()))?;
-        let said = [output.stdout, output.stderr].concat();
-        ensure!(
-            output.status.success(),
-            "`hermes plugins {}` failed: {}",
-            arguments.join(" "),
-            Inert(said.trim_ascii())
-        );
-        Ok(())
+        Ok(new)
     }
 }
