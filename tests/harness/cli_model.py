@@ -11,6 +11,8 @@ from http.server import ThreadingHTTPServer
 from .network import QuietHandler
 
 SUBAGENT_TASK = "SUBAGENT-TASK"
+REFUSE = "# no"
+UNANSWERED = "# silence"
 
 
 def has_call(request, id):
@@ -54,12 +56,24 @@ def _responses(turn):
     yield "response.completed", {"response": {"id": "scripted"}}
 
 
+def _review(request):
+    """What the classifier of Claude Code's auto mode says of the last call in `request`."""
+    parts = [part["text"] for part in request["messages"][-1]["content"]]
+    call = [part for part in parts if part.startswith("{")][-1].splitlines()[-1]
+    text = "<block>yes</block><reason>No.</reason>" if REFUSE in call else "<block>no</block>"
+    content = [{"type": "text", "text": "" if UNANSWERED in call else text}]
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    head = {"id": "review", "type": "message", "role": "assistant", "model": "scripted"}
+    return {**head, "content": content, "stop_reason": "end_turn", "usage": usage}
+
+
 class Model(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script, self.subagent_script = [], []
         self.latest = ""  # the last request that could have had a call, with all earlier results
+        self.logs = []  # telemetry, if it is sent here
 
 
 class Handler(QuietHandler):
@@ -70,10 +84,15 @@ class Handler(QuietHandler):
         text = self.rfile.read(int(self.headers["Content-Length"])).decode()
         path = self.path.split("?")[0]
         events = {"/v1/messages": _messages, "/v1/responses": _responses}.get(path)
+        if path == "/v1/logs":
+            self.server.logs.append(text)
         if events is None:
             return self.send(200, b"{}")
         request, turn = json.loads(text), []
-        if request.get("tools"):
+        if not request.get("stream") and "<block>" in text:
+            return self.send(200, json.dumps(_review(request)).encode(), "application/json")
+        # In code mode, Codex lists its tools among the input.
+        if request.get("tools") or '"additional_tools"' in text:
             is_subagent = SUBAGENT_TASK in json.dumps(request.get("messages", [])[:1])
             script = self.server.subagent_script if is_subagent else self.server.script
             turn = next((turn for turn in script if not has_call(text, turn[0][0])), [])

@@ -9,10 +9,11 @@ import threading
 from contextlib import contextmanager
 from subprocess import PIPE
 
-from .cli_model import has_call
+from .cli_model import REFUSE, has_call
+from .daemon import ADA, as_user
 
-REFUSE = "# no"
 PATIENCE = 120
+OVER_ETC = 'mount -t overlay -o "lowerdir=$0:/etc" overlay /etc && exec "$@"'
 
 
 class Cli:
@@ -24,9 +25,25 @@ class Cli:
         self.asks = True
         self.wrapper = [daemon.observer, "run", "--"]
         self.prompts = []
+        self.etc = None
+        self.exit_status = 0
 
     def put(self, path, text):
         self.daemon.run("sh", "-c", 'mkdir -p "${0%/*}"; cat > "$0"', path, input=text)
+
+    def manage(self, name, text):
+        """Gives the agent a file under /etc, in a mount namespace that only it and `ask` enter."""
+        self.etc = self.box.root / "etc"
+        (self.etc / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.etc / name).write_text(text)
+
+    def as_person(self):
+        """The words with which root starts a command as the agent's user."""
+        private = ["unshare", "--mount", "--propagation=private", "sh", "-c", OVER_ETC, self.etc]
+        return [*(private if self.etc else []), *as_user(ADA)]
+
+    def ask(self, *arguments):
+        return self.box.run(*self.as_person(), self.daemon.observer, *arguments, check=False)
 
     def play(self, *turns):
         """Each turn is a call, or a list of calls that are made at once. Returns the session."""
@@ -40,7 +57,8 @@ class Cli:
     @contextmanager
     def host(self, *command):
         """Yields a function that sends a message, and the messages that come."""
-        process = self.daemon.spawn(*self.wrapper, *command, stdin=PIPE, stdout=PIPE)
+        line = [*self.as_person(), *self.wrapper, *command]
+        process = self.daemon.spawn(*line, user=0, stdin=PIPE, stdout=PIPE)
         timer = threading.Timer(PATIENCE, process.kill)
         timer.start()
         try:
@@ -49,7 +67,7 @@ class Cli:
                 map(json.loads, process.stdout),
             )
             process.communicate()
-            assert process.returncode == 0
+            assert process.returncode == self.exit_status
         finally:
             timer.cancel()
 
@@ -68,6 +86,7 @@ class ClaudeCode(Cli):
         self.hooks_file = self.home / "settings.json"
         self.settings = {"permissions": {"deny": ["Bash(truncate *)"]}, "sandbox": {}}
         self.arguments = []
+        self.mode = None
         self.box.env |= {
             "ANTHROPIC_BASE_URL": model.url,
             "ANTHROPIC_API_KEY": "made-up-key",
@@ -92,6 +111,11 @@ class ClaudeCode(Cli):
             "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL": "http/json",
             "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": f"http://127.0.0.1:{port}/v1/logs",
         }
+
+    def use_auto_mode(self):
+        """With the classifier that it runs itself, which asks the scripted model."""
+        self.mode = "auto"
+        self.box.env["CLAUDE_CODE_AUTO_MODE_SERVER"] = "0"
 
     def use_proxy(self, hosts):
         self.settings["sandbox"]["network"] = {"allowedDomains": hosts}
@@ -119,7 +143,7 @@ class ClaudeCode(Cli):
         self.put(self.hooks_file, json.dumps(self.settings))
 
     def converse(self):
-        mode = "manual" if self.asks else "bypassPermissions"
+        mode = self.mode or ("manual" if self.asks else "bypassPermissions")
         streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         prompts = ["--permission-mode", mode, "--permission-prompt-tool", "stdio"]
         with self.host("claude", "-p", *streams, *prompts, *self.arguments) as (send, messages):
@@ -170,6 +194,14 @@ class Codex(Cli):
 
     def patch(self, id, text):
         return id, "apply_patch", f"*** Begin Patch\n{text}\n*** End Patch"
+
+    def use_code_mode(self):
+        self.config = self.config.replace("gpt-5.5", "gpt-6-sol")
+
+    def script(self, *calls, form="{}"):
+        """One call of code mode, whose script makes these. It has the id of the first."""
+        lines = (f"await tools.{tool}({json.dumps(given)});" for _, tool, given in calls)
+        return calls[0][0], "exec", form.replace("{}", "\n".join(lines), 1)
 
     def write(self, id, path, text):
         lines = "\n".join(f"+{line}" for line in text.splitlines())

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 
 import pytest
 
@@ -73,6 +74,38 @@ def play_at_the_terminal(cli, *flags):
     assert not trace.gaps
     assert trace.decisions()["yes"] == ("allowed", "person")
     assert trace.decisions()["no"] == ("refused", "unknown" if cli.name == "codex" else "person")
+
+
+def test_tmux_and_a_command_that_the_person_types(cli):
+    if cli.name == "claude-code":
+        cli.settings["permissions"]["defaultMode"] = "default"
+    prepare(cli, cli.shell("first", "ls"))
+    tmux = ["tmux", "-S", cli.box.root / "tmp/tmux"]
+    flags = ["--no-daemon"] if cli.name == "codex" else []
+    command = [*as_user(ADA), *tmux, "new-session", *cli.wrapper, cli.program, *flags, "go"]
+    cli.daemon.cleanup.callback(cli.daemon.run, *tmux, "kill-server", check=False)
+    with Terminal(command, cli.box.env, cli.box.work, timeout=120) as terminal:
+
+        def say(*parts):
+            for keys in (*parts, ENTER):
+                terminal.pause(1)
+                terminal.type(keys)
+
+        assert terminal.wait_until(lambda: re.search(rb"all\W+(\w+\W*)?done", terminal.screen))
+        before = datetime.now(UTC).replace(microsecond=0)
+        say(b"!", b"rm old")
+        assert terminal.wait_until(lambda: not (cli.box.work / "old").exists())
+        after = datetime.now(UTC)
+        say(b"/exit")
+        terminal.wait()
+    trace = ended(cli)
+    assert any(one.get("argv", [""])[0].endswith("tmux") for one in trace.effects)
+    assert trace.flagged() == {(None, "gap", "old")}
+    (gap,) = trace.gaps
+    told = datetime.strptime(
+        gap["detail"], "no call announced `rm old`, which ran at %Y-%m-%d %X UTC"
+    )
+    assert before <= told.replace(tzinfo=UTC) <= after
 
 
 def test_a_one_shot_command(cli):

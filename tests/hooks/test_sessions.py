@@ -260,6 +260,7 @@ def test_claude_keeps_parallel_calls_and_subagents_apart(claude):
     assert inner["parent_conversation"] == outer["conversation"] != inner["conversation"]
     (edit,) = [one for one in trace.effects if one.get("path") == str(claude.box.work / "old")]
     assert (trace.step_of(edit), edit["reason"]) == ("edit", "named")
+    assert trace.calls_of("read")[0]["reads"] == [str(claude.box.work / "old")]
 
 
 def test_claude_does_not_guess_between_identical_commands(claude):
@@ -293,11 +294,14 @@ def test_codex_patches_and_other_folders(codex, is_sandboxed):
         codex.shell("inline", f"apply_patch <<'END'\n{inline}\nEND"),
         codex.shell("folder", "rm a && echo new > ../../project/c", workdir="data"),
         codex.shell("terminal", "ls", tty=True),
+        ("look", "view_image", {"path": "tidy.sh"}),
     )
     assert_clean(trace)
     found = deletes(trace)
     assert found["old"] == found["notes.txt"] == ("patch", "named")
     assert (found["b"][1], found["a"]) == ("named", ("folder", "named"))
+    assert trace.calls_of("folder")[0]["cwd"] == str(codex.box.work / "data")
+    assert [path.split("/")[-1] for path in trace.calls_of("look")[0]["reads"]] == ["tidy.sh"]
 
 
 def test_a_sandbox_s_proxy_shows_a_host_or_leaves_a_gap(cli):

@@ -1,11 +1,12 @@
 """Putting the hooks in and taking them out, and that a hook never gets in an agent's way."""
 
 import json
+import os
 import signal
 
 import pytest
 
-from harness.daemon import causes
+from harness.daemon import BOB, causes
 
 OTHER = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo ünï"}]}
 OWN = {"zebra": 1.5, "hooks": {"PreToolUse": [OTHER]}, "apple": []}
@@ -18,9 +19,14 @@ def hook(text):
 
 
 def doctor(cli):
-    done = cli.daemon.ask("doctor", check=False)
+    done = cli.ask("doctor")
     (line,) = [line for line in done.stdout.splitlines() if line.split()[1] == cli.name]
     return done.returncode, line
+
+
+def payload(event, **fields):
+    common = {"session_id": "chat", "transcript_path": None, "cwd": "/"}
+    return json.dumps({"hook_event_name": event, "permission_mode": "default", **common, **fields})
 
 
 def test_the_user_s_settings_are_kept(cli):
@@ -38,6 +44,51 @@ def test_the_user_s_settings_are_kept(cli):
     assert "removed" in cli.daemon.ask("uninstall", cli.name).stdout
     assert list(json.loads(real.read_text()).items()) == list(OWN.items())
     assert "are not in" in cli.daemon.ask("uninstall", cli.name).stdout
+
+
+def changed_files(cli):
+    return [cli.hooks_file, *([cli.home / "config.toml"] if cli.name == "codex" else [])]
+
+
+@pytest.mark.parametrize("link", ["ln", "ln -s"])
+def test_a_file_keeps_its_owner_mode_and_links(cli, link):
+    cli.configure()
+    cli.put(cli.hooks_file, "{}")
+    reals = [cli.box.home / "dotfiles" / file.name for file in changed_files(cli)]
+    for file, real in zip(changed_files(cli), reals, strict=True):
+        cli.daemon.run(
+            "sh", "-ec", f"mkdir -p {real.parent}; mv {file} {real}; {link} {real} {file}"
+        )
+        os.chown(real, BOB, -1)
+        real.chmod(0o664)
+
+    def facts():
+        found = [read(file) for file in changed_files(cli) for read in (os.stat, os.lstat)]
+        return [(one.st_ino, one.st_uid, one.st_gid, one.st_mode, one.st_nlink) for one in found]
+
+    before = facts()
+    cli.daemon.ask("install", *cli.install)
+    assert facts() == before and doctor(cli)[0] == 0
+    assert all("hooks" in real.read_text() for real in reals)
+    assert sorted(reals[0].parent.iterdir()) == sorted(reals)
+    cli.daemon.ask("uninstall", cli.name)
+    assert facts() == before and json.loads(reals[0].read_text()) == {}
+
+
+def test_a_file_that_cannot_be_changed_is_named_with_the_cause(cli):
+    cli.daemon.run("mkdir", cli.home)
+    for file in changed_files(cli):
+        for damage, cause in [
+            (f"ln -s missing {file}", "is a dangling link: missing does not exist"),
+            (f"install -m 444 /dev/null {file}", "is read-only. Make it writable"),
+            (f"install -m 644 -o {BOB} /dev/null {file}", "is read-only for this user"),
+        ]:
+            cli.box.shell(damage)
+            before = file.lstat()
+            done = cli.ask("install", *cli.install)
+            assert done.returncode == 1 and f"{file} {cause}" in done.stderr, done.stderr
+            assert (file.lstat().st_ino, file.lstat().st_mtime) == (before.st_ino, before.st_mtime)
+            file.unlink()
 
 
 @pytest.mark.parametrize(
@@ -91,9 +142,6 @@ def test_doctor_notices_hooks_that_cannot_run(claude):
     assert doctor(claude)[0] == 0
     moved.unlink()
     assert "which is gone" in doctor(claude)[1]
-    claude.put(claude.hooks_file, json.dumps({"disableAllHooks": True}))
-    claude.daemon.ask("install", claude.name)
-    assert "disableAllHooks" in doctor(claude)[1]
 
 
 @pytest.fixture
@@ -103,13 +151,13 @@ def hooked(claude):
     (group,) = json.loads(claude.hooks_file.read_text())["hooks"]["PreToolUse"]
     agent = claude.daemon.agent()
     agent.do(AGENT.format(command=group["hooks"][0]["command"]))
-    assert agent.do("""hook('{"hook_event_name": "SessionStart"}')""") == [[0, ""]]
+    assert agent.do(f"hook({payload('SessionStart')!r})") == [[0, ""]]
     (agent.session,) = claude.daemon.sessions()
     return agent
 
 
 def test_input_that_a_hook_cannot_read_leaves_a_gap(daemon, hooked):
-    for text in ("", "[1]", '{"tool_name": 7}', "[" * 100_000):
+    for text in ("", '{"tool_name": ', '{"tool_input": ' + "[" * 100_000):
         assert hooked.do(f"hook({text!r})") == [[0, ""]]
     assert set(causes(daemon.finish(hooked))) == {"silent-agent"}
 
@@ -128,8 +176,7 @@ def test_a_restarted_daemon_believes_the_hooks_again(daemon, hooked):
     assert hooked.do("hook('{}')") == [[0, ""]]
     daemon.start()
     call = {"tool_name": "Bash", "tool_use_id": "after", "tool_input": {"command": "sh tidy.sh"}}
-    call |= {"hook_event_name": "PreToolUse", "cwd": str(daemon.box.work)}
-    hooked.do(f"hook({json.dumps(call)!r})")
+    hooked.do(f"hook({payload('PreToolUse', cwd=str(daemon.box.work), **call)!r})")
     hooked.do("subprocess.run(['sh', '-c', ': && eval sh tidy.sh'])")
     assert daemon.finish(hooked).flagged() == {("after", "beyond-call", "a")}
 
@@ -139,10 +186,19 @@ def test_a_hook_run_by_hand_adopts_nobody(daemon):
     assert "no helper" in done.stderr and not daemon.sessions()
 
 
+def test_only_so_many_unannounced_commands_are_named(daemon, hooked):
+    hooked.do(r"subprocess.run(['sh', '-c', ': && eval : \x1b[2J`true`' + 'x' * 9000])")
+    hooked.do("for n in range(40): subprocess.run(['sh', '-c', f': && eval : {n}'])")
+    first, *rest, last = [gap["detail"] for gap in daemon.finish(hooked).gaps]
+    assert r"`: \u{1b}[2J\u{60}true\u{60}xx" in first and len(first) < 250
+    assert [detail.split("`")[1] for detail in rest] == [f": {n}" for n in range(15)]
+    assert last == "the agent was not reporting its calls at the time"
+
+
 def test_an_unannounced_command_borrows_no_approval(daemon, hooked):
     call = {"tool_name": "Bash", "tool_use_id": "asked", "tool_input": {"command": "ls"}}
     for event in ("PreToolUse", "PermissionRequest"):
-        hooked.do(f"hook({json.dumps({**call, 'hook_event_name': event})!r})")
+        hooked.do(f"hook({payload(event, **call)!r})")
     hooked.do("subprocess.run(['sh', '-c', ': && eval rm old; ls >/dev/null'])")
     trace = daemon.finish(hooked)
     assert trace.flagged() == {(None, "gap", "old")}

@@ -1,15 +1,18 @@
 //! Claude Code's settings, tools, transcript and telemetry.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
-    Adapter, Attributes,
+    Adapter, Attributes, Misfit, TURN_EVENT, answer_in,
+    assumptions::check_unknown_tool,
+    claude_settings::{Setup, plugins, values},
     payload::Payload,
     projects,
-    settings::{Settings, may_answer_prompts},
-    transcript::Entry,
+    settings::Settings,
+    transcript::{Entry, Transcript},
+    unknown_answer,
 };
 use crate::{
     caller::Caller,
@@ -31,7 +34,6 @@ const TELEMETRY_VARIABLES: [&str; 3] = [
     "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT",
     "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT",
 ];
-const MANAGED_SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 
 pub struct ClaudeCode;
 
@@ -39,28 +41,69 @@ fn project(caller: &Caller, payload: &Payload) -> PathBuf {
     caller.variable("CLAUDE_PROJECT_DIR").map_or_else(|| payload.cwd.clone(), PathBuf::from)
 }
 
-fn values(object: Option<&Value>) -> impl Iterator<Item = &Value> {
-    object.and_then(Value::as_object).into_iter().flat_map(Map::values)
-}
-
-fn flag_values<'a>(argv: &'a [Name], flag: &'a str) -> impl Iterator<Item = &'a [u8]> {
-    argv.iter().enumerate().filter_map(move |(at, word)| {
-        match word.strip_prefix(flag.as_bytes())? {
-            [] => argv.get(at + 1).map(|value| &**value),
-            rest => rest.strip_prefix(b"="),
-        }
+fn version(caller: &Caller, payload: &Payload) -> Option<String> {
+    // As in `claude-code_2-1-358_harness`.
+    let name = caller.text("AI_AGENT").unwrap_or_default();
+    let own = name.strip_prefix("claude-code_").and_then(|rest| rest.split('_').next());
+    own.map(|version| version.replace('-', ".")).or_else(|| {
+        let transcript = Transcript::read(payload.transcript_path.as_deref());
+        transcript.mentioning("version").find_map(|line| Some(line["version"].as_str()?.into()))
     })
 }
 
-/// `source` is the same word in the transcript and in telemetry.
-fn decision(outcome: Outcome, source: &str) -> Decision {
-    let by = match (source, outcome) {
-        ("user_temporary" | "user_permanent" | "user_reject" | "user_abort", _) => By::Person,
-        ("config", Outcome::Refused) => By::Rule,
-        ("hook", Outcome::Refused) => By::Guard,
-        _ => By::Unknown,
+/// What the classifier of auto mode made of a call.
+#[derive(Clone, Copy)]
+enum Review {
+    NotAsked,
+    Answered,
+    Failed,
+}
+
+/// `answer` and `source` are the same words in the transcript and in telemetry. `None` if they are
+/// unknown ones.
+fn decision(answer: &str, source: &str, review: Review) -> Option<Decision> {
+    let outcome = match answer {
+        "accept" => Outcome::Allowed,
+        "reject" => Outcome::Refused,
+        _ => return None,
     };
-    Decision::new(outcome, by).noting(source)
+    let (by, detail) = match (source, outcome, review) {
+        ("user_temporary" | "user_permanent" | "user_reject" | "user_abort", ..) => {
+            (By::Person, source)
+        }
+        ("config", _, Review::Answered) => (By::Model, "auto mode"),
+        ("config", Outcome::Refused, Review::Failed) => (By::Rule, "auto mode had no answer"),
+        ("config", Outcome::Refused, _) => (By::Rule, source),
+        ("hook", Outcome::Refused, _) => (By::Guard, source),
+        ("config" | "hook", ..) => return Some(Decision::new(outcome, By::Unknown)),
+        _ => return None,
+    };
+    Some(Decision::new(outcome, by).noting(detail))
+}
+
+/// The decision on the transcript's line that has a call's result.
+fn recorded_decision(line: &Value) -> Result<Option<Decision>, Misfit> {
+    let made = &line["permissionDecision"];
+    let is_dismissed = line["toolDenialByPerson"] == true && line["toolDenialBeforeRun"] == true;
+    if is_dismissed && made["decision"] != "reject" {
+        return Ok(decision("reject", "user_reject", Review::NotAsked));
+    }
+    if made.is_null() {
+        return Ok(None);
+    }
+    let field = |name| made[name].as_str().unwrap_or_default();
+    let review = match (field("reasonType"), field("reasonCode")) {
+        ("classifier", "" | "classifier:auto-mode") => Review::Answered,
+        ("classifier", _) => Review::Failed,
+        _ => Review::NotAsked,
+    };
+    let (answer, source) = (field("decision"), field("source"));
+    let known = decision(answer, source, review);
+    known.map(Some).ok_or_else(|| unknown_answer("the transcript", answer, source))
+}
+
+fn has_block(line: &Value, key: &str, call: &str) -> bool {
+    line["message"]["content"].as_array().into_iter().flatten().any(|block| block[key] == call)
 }
 
 impl ClaudeCode {
@@ -70,8 +113,7 @@ impl ClaudeCode {
         let folder = caller.variable(HOME_VARIABLE).map_or_else(|| caller.home(), PathBuf::from);
         let own = Value::from(Settings::peek(folder.join(".claude.json")));
         let local = &own["projects"][&*project.to_string_lossy()];
-        let files = self
-            .plugins(caller)
+        let files = plugins(caller)
             .into_iter()
             .chain(projects(&project).map(PathBuf::from))
             .map(|folder| folder.join(".mcp.json"));
@@ -79,13 +121,6 @@ impl ClaudeCode {
         let lists = [&own, local].into_iter().chain(&shared);
         let servers = lists.flat_map(|list| values(list.get("mcpServers")));
         servers.filter_map(|server| Some(server["url"].as_str()?.into())).collect()
-    }
-
-    /// Their folders.
-    fn plugins(&self, caller: &Caller) -> Vec<PathBuf> {
-        let list = Settings::peek(self.home(caller).join("plugins/installed_plugins.json"));
-        let installs = values(list.get("plugins")).filter_map(Value::as_array).flatten();
-        installs.filter_map(|install| Some(install["installPath"].as_str()?.into())).collect()
     }
 }
 
@@ -101,6 +136,7 @@ impl Adapter for ClaudeCode {
     fn events(&self) -> &'static [&'static str] {
         &[
             "SessionStart",
+            TURN_EVENT,
             "PreToolUse",
             "PermissionRequest",
             "PostToolUse",
@@ -119,11 +155,12 @@ impl Adapter for ClaudeCode {
         self.home(caller).join("settings.json")
     }
 
+    fn hindrance(&self, caller: &Caller, cwd: &Path, argv: &[Name]) -> Option<String> {
+        Setup { caller, project: cwd, argv }.hindrance()
+    }
+
     fn introduce(&self, hello: &mut Hello, caller: &Caller, payload: &Payload) {
-        // As in `claude-code_2-1-358_harness`.
-        hello.agent_version = caller
-            .text("AI_AGENT")
-            .and_then(|name| Some(name.split('_').nth(1)?.replace('-', ".")));
+        hello.agent_version = version(caller, payload);
         hello
             .places
             .insert("project".into(), projects(&project(caller, payload)).map(Name::of).collect());
@@ -143,39 +180,29 @@ impl Adapter for ClaudeCode {
         }
     }
 
-    fn describe(&self, call: &mut Call, payload: &Payload) {
+    fn describe(&self, call: &mut Call, payload: &Payload) -> Result<(), Misfit> {
         let input = |key| payload.input(key).map(Name::from);
+        let needed = |key| payload.needed(key).map(Name::from);
         match &*payload.tool_name {
-            "Bash" | "Monitor" => call.command = input("command"),
-            "Write" | "Edit" | "MultiEdit" => call.writes.extend(input("file_path")),
-            "NotebookEdit" => call.writes.extend(input("notebook_path")),
-            "WebFetch" => call.urls.extend(input("url")),
-            _ => {}
+            "Bash" => call.command = Some(needed("command")?),
+            // It can also watch a socket.
+            "Monitor" => call.command = input("command"),
+            "Write" | "Edit" | "MultiEdit" => call.writes.push(needed("file_path")?),
+            "NotebookEdit" => call.writes.push(needed("notebook_path")?),
+            "WebFetch" => call.urls.push(needed("url")?),
+            "Read" => call.reads.extend(input("file_path")),
+            "Grep" | "Glob" => call.reads.extend(input("path")),
+            _ => check_unknown_tool(payload)?,
         }
+        Ok(())
     }
 
-    fn asks_only_person(&self, caller: &Caller, payload: &Payload) -> bool {
+    fn asks_only_person(&self, caller: &Caller, payload: &Payload) -> Result<bool, Misfit> {
         let agent = caller.text("CLAUDE_PID").and_then(|pid| pid.parse().ok());
-        let argv = agent.map(process::argv).unwrap_or_default();
-        let has_host = flag_values(&argv, "--permission-prompt-tool").any(|tool| tool == b"stdio");
-        if !has_host && argv.iter().any(|word| matches!(&**word, b"-p" | b"--print")) {
-            return false;
-        }
-        let project = project(caller, payload);
-        let given =
-            |flag| flag_values(&argv, flag).map(|value| project.join(Name::from(value).as_path()));
-        let of_projects = projects(&project).flat_map(|folder| {
-            ["settings.json", "settings.local.json"].map(|name| folder.join(".claude").join(name))
-        });
-        let plugins = self.plugins(caller).into_iter().chain(given("--plugin-dir"));
-        let files = [self.hooks_file(caller), MANAGED_SETTINGS.into()]
-            .into_iter()
-            .chain(of_projects)
-            .chain(given("--settings"))
-            .chain(plugins.map(|folder| folder.join("hooks/hooks.json")));
-        let inline =
-            flag_values(&argv, "--settings").filter_map(|text| serde_json::from_slice(text).ok());
-        !files.map(Settings::peek).chain(inline).any(|settings| may_answer_prompts(self, &settings))
+        // Without its flags, a hook among them would go unnoticed.
+        let agent = agent.ok_or_else(|| Misfit::of_decisions("its hooks get no `CLAUDE_PID`"))?;
+        let (project, argv) = (project(caller, payload), process::argv(agent));
+        Ok(Setup { caller, project: &project, argv: &argv }.asks_only_person())
     }
 
     fn transcript(&self, payload: &Payload, conversation: &str) -> Option<PathBuf> {
@@ -187,38 +214,52 @@ impl Adapter for ClaudeCode {
     }
 
     fn read_entry(&self, line: &Value, call: &str) -> Option<Entry> {
-        let blocks = line["message"]["content"].as_array()?;
-        if blocks.iter().any(|block| block["id"] == call) {
+        if has_block(line, "id", call) {
             return Some(Entry::Asked { folder: None });
         }
-        blocks.iter().find(|block| block["tool_use_id"] == call)?;
-        let made = &line["permissionDecision"];
-        let is_dismissed =
-            line["toolDenialByPerson"] == true && line["toolDenialBeforeRun"] == true;
-        let source = made["source"].as_str().filter(|_| made["decision"] == "reject");
-        let source = source.or(is_dismissed.then_some("user_reject"));
-        Some(Entry::Finished { refusal: source.map(|source| decision(Outcome::Refused, source)) })
+        has_block(line, "tool_use_id", call)
+            .then(|| Entry::Finished { decision: recorded_decision(line).ok().flatten() })
+    }
+
+    fn check_transcript(&self, transcript: &Transcript, call: &str) -> Result<(), Misfit> {
+        let result = transcript.mentioning(call).find(|line| has_block(line, "tool_use_id", call));
+        let Some(result) = result else { return Ok(()) };
+        // A call that was cancelled has none, but then another has.
+        let has_any = || transcript.mentioning("permissionDecision").next().is_some();
+        if recorded_decision(&result)?.is_none() && !has_any() {
+            return Err(Misfit::of_decisions("the transcript has no `permissionDecision`"));
+        }
+        Ok(())
     }
 
     /// Not a person's: those words are also said of a call that was interrupted as it ran.
     fn refusal_in(&self, result: &str) -> Option<Decision> {
-        let source = match result {
-            _ if result.starts_with("Permission to use ") && result.contains(" denied") => "config",
-            _ if result.starts_with("PreToolUse:") => "hook",
+        const REVIEWED: &str = "Permission for this action was denied by the Claude Code auto mode";
+        let (source, review) = match result {
+            _ if result.starts_with("Permission to use ") && result.contains(" denied") => {
+                ("config", Review::NotAsked)
+            }
+            _ if result.starts_with(REVIEWED) => ("config", Review::Answered),
+            _ if result.starts_with("PreToolUse:") => ("hook", Review::NotAsked),
             _ => return None,
         };
-        Some(decision(Outcome::Refused, source))
+        decision("reject", source, review)
     }
 
-    fn decision_in<'a>(&self, event: &'a Attributes) -> Option<(&'a str, Decision)> {
-        let field = |name: &str| event.get(name).map(String::as_str);
-        let outcome = match (field("event.name")?, field("decision")?, field("source")?) {
-            // A rule, a mode or a harmless command: it does not say which.
-            (_, "accept", "config") => return None,
-            ("tool_decision", "accept", _) => Outcome::Allowed,
-            ("tool_decision", "reject", _) => Outcome::Refused,
-            _ => return None,
+    fn decision_event(&self) -> (&'static str, &'static str) {
+        ("tool_decision", "tool_use_id")
+    }
+
+    fn decision_in(&self, event: &Attributes) -> Result<Option<Decision>, Misfit> {
+        let (answer, source) = answer_in(event)?;
+        let review = match event.get("classifier_verdict").map(String::as_str) {
+            None => Review::NotAsked,
+            Some("allow" | "block") => Review::Answered,
+            Some(_) => Review::Failed,
         };
-        Some((field("tool_use_id")?, decision(outcome, field("source")?)))
+        let decision = decision(answer, source, review)
+            .ok_or_else(|| unknown_answer("a telemetry event", answer, source))?;
+        // A rule, a mode or a harmless command: it does not say which.
+        Ok(Some(decision).filter(|own| own.by != By::Unknown || source != "config"))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
+    path::PathBuf,
     process::{Child, ChildStdin, Stdio},
     sync::mpsc::{self, Receiver},
     thread,
@@ -11,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
-use super::{Adapter, Codex, settings::is_ours};
+use super::{Adapter, Codex, TURN_EVENT, settings::is_ours, user_file};
 use crate::{caller::Caller, name::Inert};
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -23,10 +24,16 @@ pub struct Server<'a> {
     replies: Receiver<Value>,
 }
 
+/// Where Codex notes which hooks it trusts.
+fn config_file(caller: &Caller) -> PathBuf {
+    Codex.home(caller).join("config.toml")
+}
+
 impl<'a> Server<'a> {
     pub fn start(caller: &'a Caller) -> Result<Self> {
         let program = caller.find_program(Codex.program().as_ref());
         let program = program.context("`codex` is not on the PATH")?;
+        user_file::check_links(&config_file(caller))?;
         let mut child = caller
             .command(program.as_os_str(), || Ok(()))
             .arg("app-server")
@@ -78,7 +85,7 @@ impl<'a> Server<'a> {
         let ours: Vec<_> =
             all.filter(|hook| hook["source"] == "user" && is_ours(&Codex, hook)).collect();
         ensure!(
-            ours.len() >= Codex.events().len(),
+            ours.len() >= Codex.events().iter().filter(|event| **event != TURN_EVENT).count(),
             "Codex does not load the hooks in {}. Upgrade it, and see that its `hooks` feature is on",
             file.display()
         );
@@ -96,7 +103,10 @@ impl<'a> Server<'a> {
         if !states.is_empty() {
             let edit =
                 json!({"keyPath": "hooks.state", "value": states, "mergeStrategy": "upsert"});
-            self.ask("config/batchWrite", &json!({"edits": [edit], "reloadUserConfig": true}))?;
+            let params = json!({"edits": [edit], "reloadUserConfig": true});
+            user_file::keep_through(&config_file(self.caller), || {
+                self.ask("config/batchWrite", &params).map(drop)
+            })?;
         }
         ensure!(self.skipped_hooks()?.is_empty(), "Codex still does not trust the hooks");
         Ok(())

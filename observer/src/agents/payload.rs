@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Misfit;
 use crate::{intake::protocol::Call, name::Name};
 
 const PATH_KEYS: [&str; 7] = ["path", "file", "dir", "folder", "dest", "target", "output"];
@@ -28,6 +29,9 @@ pub struct Payload {
     pub tool_calls: Vec<Finished>,
     pub workspace_cwd: Option<PathBuf>,
     pub tool_target_is_remote: bool,
+    /// The call is only rehearsed.
+    pub review_only: bool,
+    pub prompt: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,6 +44,17 @@ pub struct Finished {
 impl Payload {
     pub fn input(&self, key: &str) -> Option<&str> {
         self.tool_input.get(key)?.as_str()
+    }
+
+    /// An input that the tool cannot do without.
+    pub fn needed(&self, key: &str) -> Result<&str, Misfit> {
+        let tool = &self.tool_name;
+        self.input(key).ok_or_else(|| Misfit::of_calls(format!("{tool} has no text in `{key}`")))
+    }
+
+    /// Whether the prompt is the person's. The agent also submits its own notices, and subagents' tasks.
+    pub fn is_persons_message(&self) -> bool {
+        self.agent_id.is_none() && !self.prompt.starts_with("<task-notification>")
     }
 
     /// The same for a call and its prompt, which has no id and may have more fields.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::{Adapter, user_file};
+use super::{Adapter, TURN_EVENT, user_file};
 use crate::{name::Name, shell};
 
 /// In seconds. The hook gives up by itself after one.
@@ -53,15 +53,18 @@ impl Settings {
         Self::read(path).map(|settings| settings.values).unwrap_or_default()
     }
 
-    /// For each of the adapter's events, the program that our hook runs.
+    /// The program that our hook runs at this event.
+    pub fn program(&self, adapter: &dyn Adapter, event: &str) -> Option<Name> {
+        let mut all = handlers(self.values.get("hooks")?.get(event)?);
+        let command = all.find(|handler| is_ours(adapter, handler))?["command"].as_str()?;
+        let script = shell::parse(command.as_bytes(), &"/".into(), b"/").ok()?;
+        script.commands.first()?.words.first()?.literal().cloned()
+    }
+
+    /// The same for each event that the adapter cannot do without.
     pub fn programs(&self, adapter: &dyn Adapter) -> Vec<Option<Name>> {
-        let program = |event: &&str| {
-            let mut all = handlers(self.values.get("hooks")?.get(event)?);
-            let command = all.find(|handler| is_ours(adapter, handler))?["command"].as_str()?;
-            let script = shell::parse(command.as_bytes(), &"/".into(), b"/").ok()?;
-            script.commands.first()?.words.first()?.literal().cloned()
-        };
-        adapter.events().iter().map(program).collect()
+        let needed = adapter.events().iter().filter(|event| **event != TURN_EVENT);
+        needed.map(|event| self.program(adapter, event)).collect()
     }
 
     /// An entry that is there keeps its place.

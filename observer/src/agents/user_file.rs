@@ -3,7 +3,7 @@
 use std::{
     fs::{self, OpenOptions},
     io::{self, ErrorKind},
-    os::unix::fs::{FileExt, OpenOptionsExt},
+    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
@@ -66,4 +66,24 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
     overwrite(text)
         .inspect_err(|_| _ = overwrite(&old))
         .with_context(|| format!("cannot write {}", Name::of(path)))
+}
+
+/// Lets another program `replace` the file with a new one, and then puts the old file back with the
+/// new text. A second name keeps the old file alive meanwhile.
+pub fn keep_through(path: &Path, replace: impl FnOnce() -> Result<()>) -> Result<()> {
+    check_writable(path)?;
+    let Ok(real) = path.canonicalize() else { return replace() };
+    let shown = Name::of(&real);
+    let kept = tempfile::Builder::new()
+        .prefix(".observer-")
+        .make_in(real.parent().unwrap_or(&real), |spare| fs::hard_link(&real, spare));
+    let kept = match kept {
+        Ok(kept) => kept,
+        Err(_) if real.metadata()?.nlink() == 1 => return replace(),
+        Err(error) => return Err(error).context(format!("cannot keep the hard links of {shown}")),
+    };
+    replace()?;
+    write(kept.path(), &read(&real)?)?;
+    // If they are still one file this does nothing, and dropping `kept` removes the second name.
+    fs::rename(kept.path(), &real).with_context(|| format!("cannot put {shown} back"))
 }

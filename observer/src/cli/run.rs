@@ -204,6 +204,7 @@ async fn observe(
         command: argv.clone(),
         user: caller.uid.as_raw(),
         policy,
+        why_silent: caller.acting_as(|| agents::why_silent(caller, &argv))?,
     })))?;
     if options.as_call {
         as_call(caller, &argv)

@@ -160,6 +160,9 @@ pub struct Unsettled {
     pub conversation: String,
     pub memo: String,
     pub ended: bool,
+    /// It ran under a `provisional` decision.
+    #[serde(default)]
+    pub lacks_decider: bool,
 }
 
 #[derive(Serialize, Deserialize)]

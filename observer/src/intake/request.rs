@@ -38,6 +38,8 @@ pub struct Run {
     /// Root may run it for another user.
     pub user: u32,
     pub policy: Option<PolicyFile>,
+    /// What to tell the user if no agent reports.
+    pub why_silent: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

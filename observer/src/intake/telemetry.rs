@@ -22,7 +22,7 @@ use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 
 use super::protocol::MAX_LINE;
 use crate::{
-    agents::{Attributes, HOOKED},
+    agents::{Adapter, Attributes, HOOKED, Misfit},
     clock, process,
     recorder::Shared,
 };
@@ -102,13 +102,23 @@ fn take_decisions(logs: &Value, agent: u32, recorder: &Shared) {
             Some((pair["key"].as_str()?.into(), pair["value"]["stringValue"].as_str()?.into()))
         };
         let event: Attributes = items(event, "attributes").filter_map(text).collect();
-        let Some((call, decision)) = HOOKED.iter().find_map(|adapter| adapter.decision_in(&event))
-        else {
-            continue;
+        let is_its_decision = |adapter: &&dyn Adapter| {
+            event.get("event.name").is_some_and(|name| name == adapter.decision_event().0)
         };
+        let Some(adapter) = HOOKED.into_iter().find(is_its_decision) else { continue };
         let stamp = event.get("event.timestamp").and_then(|stamp| stamp.parse().ok());
         let age = stamp.map_or(0, |stamp| jiff::Timestamp::now().duration_since(stamp).as_nanos());
         let made = clock::now().saturating_sub(age.try_into().unwrap_or(0));
-        recorder.borrow_mut().backdate(agent, call, &decision, made);
+        let (id, mut recorder) = (adapter.decision_event().1, recorder.borrow_mut());
+        let Some(call) = event.get(id) else {
+            let misfit = Misfit::of_decisions(format!("a telemetry event has no `{id}`"));
+            recorder.misread(agent, None, &misfit, made);
+            continue;
+        };
+        match adapter.decision_in(&event) {
+            Ok(Some(decision)) => recorder.backdate(agent, call, &decision, made),
+            Ok(None) => {}
+            Err(misfit) => recorder.misread(agent, Some(call), &misfit, made),
+        }
     }
 }

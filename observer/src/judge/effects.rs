@@ -6,6 +6,7 @@ use super::{
     Judge,
     calls::{Call, Owner},
     case::{Case, Part},
+    deciders::wants_review,
     holds::Hope,
     index::{Index, Table},
     ledger::{Age, Writer},
@@ -16,7 +17,9 @@ use super::{
 use crate::{
     name::Name,
     policy::Act,
-    record::{Action, Address, Agent, CallNumber, Created, Effect, Greeting, Mark, Outcome, Time},
+    record::{
+        Action, Address, Agent, CallNumber, Created, Doubt, Effect, Greeting, Mark, Outcome, Time,
+    },
 };
 
 const MAX_OPEN_FINDINGS: usize = 64 * 1024;
@@ -151,7 +154,8 @@ impl Judge {
             ..self.case(&sighting, &agent, &index)
         };
         let parts = case.parts();
-        let judged = describe(&case, &parts, number, effect);
+        let mut judged = describe(&case, &parts, number, effect);
+        judged.decision.provisional &= wants_review(&case, &parts, &judged.ruling);
         let hope = hope_for(&case, &parts, &judged.ruling);
         let writer = Writer {
             call: case.call().map(Call::number),
@@ -166,7 +170,7 @@ impl Judge {
 
         // Even if all that it does is harmless: a call may have gone unrecorded.
         if matches!(process.owner, Owner::Unreported) && !is_agent {
-            self.report_missing(UNREPORTED);
+            self.report_unannounced(&sighting, &agent);
         }
         if effect.errno == 0 {
             if !self.holds.is_empty() {
@@ -204,8 +208,16 @@ impl Judge {
             is_rewritten: false,
             is_stand_in: false,
             is_supposed_approved: false,
-            doubt: self.doubt_of(agent, &sighting.process),
+            doubt: self.doubt_of(agent, &sighting.process).max(self.doubt_around(agent, sighting)),
         }
+    }
+
+    /// What no call owns may be the work of an open call that was not understood.
+    fn doubt_around(&self, agent: &Agent, sighting: &Sighting) -> Option<Doubt> {
+        let Owner::Nobody = sighting.process.owner else { return None };
+        let began = sighting.effect.actor.mark.map_or(sighting.time, |mark| mark.time);
+        let mut doubts = self.calls.open_at(agent.pid, began).filter_map(|call| call.doubt.get());
+        doubts.find(|doubt| *doubt == Doubt::Calls)
     }
 
     fn host_names(&mut self, sighting: &Sighting, agent: &Agent, is_relay: bool) -> Vec<String> {
@@ -268,8 +280,11 @@ impl Judge {
         }
     }
 
-    pub(super) fn emit(&mut self, mut judged: Box<Judged>) {
-        if let Some(missing) = judged.ruling.missing {
+    pub(super) fn emit(&mut self, judged: Box<Judged>) {
+        let Some(mut judged) = self.await_decider(judged) else { return };
+        // An unannounced process has had its gap already.
+        let is_news = |missing: &&str| *missing != UNREPORTED || judged.is_by_agent;
+        if let Some(missing) = judged.ruling.missing.filter(is_news) {
             self.report_missing(missing);
         }
         if judged.ruling.verdict() == Verdict::Unexplained {

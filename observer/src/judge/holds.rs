@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::verdict::{Judged, Ruling};
 use crate::{
     name::Name,
-    record::{SECOND, Time},
+    record::{CallNumber, SECOND, Time},
 };
 
 const MAX_HELD: usize = 20_000;
@@ -19,6 +19,8 @@ pub enum Hope {
     Rewritten(u32, Name),
     /// This file is renamed onto a named path, or removed.
     StandsIn(Name),
+    /// The agent tells that a model allowed this call.
+    Reviewed(CallNumber),
 }
 
 struct Held {
@@ -41,7 +43,11 @@ pub struct Holds {
 
 impl Holds {
     pub fn hold(&mut self, judged: Box<Judged>, if_met: Ruling, hope: Hope, pid: u32) {
-        let patience = if matches!(hope, Hope::StandsIn(_)) { 30 * SECOND } else { 2 * SECOND };
+        let patience = match hope {
+            Hope::Rewritten(..) => 2 * SECOND,
+            Hope::StandsIn(_) => 30 * SECOND,
+            Hope::Reviewed(_) => 120 * SECOND,
+        };
         let (number, deadline) = (judged.number, judged.time.saturating_add(patience));
         self.by_hope.entry(hope.clone()).or_default().insert(number);
         self.by_pid.insert((pid, number));
@@ -76,6 +82,11 @@ impl Holds {
         judged.ruling = if_met;
         judged.removes_older_file = false;
         Some(judged)
+    }
+
+    /// With the ruling that it had.
+    pub fn next_awaiting(&mut self, hope: &Hope) -> Option<Box<Judged>> {
+        Some(self.take(*self.by_hope.get(hope)?.first()?)?.judged)
     }
 
     pub fn next_of_exited(&mut self, pid: u32) -> Option<Box<Judged>> {

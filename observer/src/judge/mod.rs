@@ -3,6 +3,7 @@
 mod binding;
 mod calls;
 mod case;
+mod deciders;
 mod doubts;
 mod effects;
 mod ground;
@@ -21,12 +22,19 @@ mod shown;
 mod table;
 mod targets;
 mod text;
+mod unannounced;
 mod verdict;
 
 use std::{collections::VecDeque, mem, rc::Rc};
 
 use hashbrown::{HashMap, HashSet};
 
+pub use self::{
+    binding::Launchers,
+    lineage::Image,
+    text::unquote,
+    verdict::{Judged, Output, Reason, Relation, Verdict},
+};
 use self::{
     calls::Calls,
     effects::{Group, Sighting},
@@ -39,14 +47,10 @@ use self::{
     refusals::Refusals,
     text::Text,
 };
-pub use self::{
-    lineage::Image,
-    verdict::{Judged, Output, Reason, Relation, Verdict},
-};
 use crate::{
     policy::Policy,
     record::{
-        self, Agent, Body, By, CallNumber, Cause, Decision, Doubt, Gap, ModeChange, Outcome,
+        self, Agent, Body, By, CallNumber, Cause, Decision, Doubt, Gap, Mark, ModeChange, Outcome,
         Record, SECOND, Time,
     },
 };
@@ -85,6 +89,10 @@ pub struct Judge {
     finding_count: u32,
     effect_count: u64,
     reported_missing: HashSet<&'static str>,
+    /// The commands without a call that have a gap of their own.
+    unannounced: Vec<Mark>,
+    /// When the session began, by both clocks.
+    start: (Time, jiff::Timestamp),
     now: Time,
     outputs: Vec<Output>,
 }
@@ -120,8 +128,8 @@ impl Judge {
                 self.policy = policy.clone();
                 self.indexes.clear();
             }
-            Body::Start(_)
-            | Body::Policy(_)
+            Body::Start(start) => self.start = (*time, start.at),
+            Body::Policy(_)
             | Body::Tick
             | Body::Overview { .. }
             | Body::Outlived(_)
@@ -244,6 +252,7 @@ impl Judge {
             }
             let previous = call.decision.replace(decision);
             self.note_decision(&call, previous.outcome == Outcome::Refused);
+            self.hear_decider(number);
         }
     }
 

@@ -103,6 +103,9 @@ pub struct Decision {
     /// The answer will not be told, but if the call runs it was allowed by this.
     #[serde(skip_serializing_if = "is_default")]
     pub if_run: Option<By>,
+    /// After the call has run, its agent may tell that a model allowed it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provisional: bool,
 }
 
 impl Decision {

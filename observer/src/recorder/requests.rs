@@ -114,6 +114,7 @@ impl Recorder {
         peer.runs = Some(tree);
         let session = self.session(tree)?;
         session.is_held = true;
+        session.why_silent = run.why_silent.as_deref().map(super::draft::label);
         let id = session.id.clone();
         self.save(tree).ok();
         Ok(id)

@@ -44,6 +44,8 @@ pub struct Session {
     pub tickets: Vec<Issued>,
     /// A `run` has yet to say how its command ended.
     pub is_held: bool,
+    /// What that `run` found that would keep its agent from reporting.
+    pub why_silent: Option<String>,
     pub status: Option<i32>,
     pub latest: Time,
     pub hooks: Hooks,
@@ -96,6 +98,7 @@ impl Session {
             callers: BTreeMap::new(),
             tickets: Vec::new(),
             is_held: false,
+            why_silent: None,
             status: None,
             latest: 0,
             hooks: Hooks::default(),
@@ -147,6 +150,7 @@ impl Session {
 
     pub fn add(&mut self, record: Record) -> bool {
         let (time, silent) = (record.0, self.keep_track(&record));
+        self.check_launches(self.latest);
         let unsure_since = self.hooks.unsure_since(self.latest);
         let is_urgent = if unsure_since.is_none() && self.backlog.is_empty() {
             self.commit(&record)
@@ -162,6 +166,12 @@ impl Session {
         is_urgent
     }
 
+    fn check_launches(&mut self, now: Time) {
+        if let Some((failure, since)) = self.hooks.take_launch_failure(now) {
+            self.backlog.backdate(None, Body::Unsupported(Rc::new(failure)), since);
+        }
+    }
+
     /// A decision that was made at `made`, and is told only now.
     pub fn backdate(&mut self, call: CallNumber, decision: Decision, made: Time) {
         self.hooks.calls.decide(call, &decision);
@@ -170,12 +180,16 @@ impl Session {
 
     /// Puts `told` at `made` or the end of its call, as far as the records there still wait.
     pub fn add_earlier(&mut self, call: Option<CallNumber>, told: Body, made: Time) {
+        if let (Some(call), Body::Unsupported(_)) = (call, &told) {
+            self.hooks.calls.give_up_on(call);
+        }
         let ended = call.and_then(|call| self.hooks.calls.get(call)?.ended);
         self.backlog.backdate(call, told, ended.map_or(made, |ended| ended.min(made)));
         self.release_due();
     }
 
     fn release_due(&mut self) {
+        self.check_launches(clock::now());
         self.release(self.hooks.unsure_since(clock::now()));
     }
 
@@ -329,10 +343,11 @@ impl Session {
     pub fn finish(&mut self) {
         self.clear_backlog();
         if !self.report.summary.has_agent() {
-            let detail = format!(
-                "no agent reported its calls, so no effect could be judged. {}; for a plain command, pass --as-call",
-                crate::agents::HOW_TO_INSTALL
-            );
+            let advice = self.why_silent.take().unwrap_or_else(|| {
+                format!("{}; for a plain command, pass --as-call", crate::agents::HOW_TO_INSTALL)
+            });
+            let detail =
+                format!("no agent reported its calls, so no effect could be judged. {advice}");
             self.add_now(Body::Gap(Gap::new(Cause::NoAgent, detail)));
         }
         self.clear_backlog();

@@ -1,5 +1,7 @@
 //! Whether an agent's hooks are installed, and will run.
 
+use std::env;
+
 use anyhow::{Result, bail, ensure};
 
 use crate::{
@@ -24,10 +26,9 @@ pub fn check(adapter: &dyn Adapter, caller: &Caller) -> Result<Option<String>> {
             "the hooks in {file} run {program}, which is gone. Run `observer install {name}`"
         );
     }
-    ensure!(
-        settings.values.get("disableAllHooks").is_none_or(|value| value != true),
-        "`disableAllHooks` in {file} turns the hooks off"
-    );
+    if let Some(cause) = adapter.hindrance(caller, &env::current_dir().unwrap_or_default(), &[]) {
+        bail!("{cause} turns the hooks off");
+    }
     ensure!(
         name != Codex.name() || Server::start(caller)?.skipped_hooks()?.is_empty(),
         "Codex does not trust the hooks in {file}, and skips them. Run `observer install codex --trust`"

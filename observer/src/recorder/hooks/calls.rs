@@ -25,6 +25,8 @@ pub struct HookedCall {
     announced: Time,
     pub ended: Option<Time>,
     pub was_prompted: bool,
+    /// A model may turn out to have allowed it.
+    pub is_provisional: bool,
     is_settled: bool,
 }
 
@@ -55,6 +57,7 @@ impl Calls {
             announced: time,
             ended: None,
             was_prompted: false,
+            is_provisional: call.decision.provisional,
             is_settled,
         };
         self.by_number.insert(call.number, own);
@@ -71,7 +74,17 @@ impl Calls {
     pub fn decide(&mut self, number: CallNumber, decision: &Decision) {
         self.change(number, |call| {
             call.is_settled = is_final(decision);
+            call.is_provisional &= decision.provisional;
             call.was_prompted |= decision.outcome == Outcome::Pending;
+        });
+    }
+
+    /// What its agent said of its end was not understood, and asking again would not help.
+    pub fn give_up_on(&mut self, number: CallNumber) {
+        self.change(number, |call| {
+            if call.ended.is_some() {
+                (call.is_settled, call.is_provisional) = (true, false);
+            }
         });
     }
 
@@ -97,9 +110,13 @@ impl Calls {
 
     pub fn unsettled(&self, agent: u32, now: Time) -> Vec<Unsettled> {
         let is_wanted = |call: &&HookedCall| {
-            call.agent == agent
-                && call.ended.is_none_or(|ended| !call.is_settled && now < ended + MEMORY)
+            let is_untold = !call.is_settled || call.is_provisional;
+            call.agent == agent && call.ended.is_none_or(|ended| is_untold && now < ended + MEMORY)
         };
-        self.by_number.values().filter(is_wanted).map(|call| call.told.clone()).collect()
+        let tell = |call: &HookedCall| Unsettled {
+            lacks_decider: call.ended.is_some() && call.is_settled,
+            ..call.told.clone()
+        };
+        self.by_number.values().filter(is_wanted).map(tell).collect()
     }
 }

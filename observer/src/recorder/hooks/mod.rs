@@ -1,25 +1,33 @@
 //! Agents that report through hooks, each of which remembers nothing and need not be waited for.
 
 mod calls;
+mod launches;
 mod processes;
 
-use std::iter;
+use std::{iter, rc::Rc};
 
 use anyhow::{Context, Result, bail, ensure};
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use self::{
     calls::Calls,
+    launches::Launches,
     processes::{Processes, is_hook},
 };
-use super::{Peer, Recorder, Standing, draft::tidied, reports::NESTED};
+use super::{
+    Peer, Recorder, Standing,
+    draft::{label, tidied},
+    reports::NESTED,
+};
 use crate::{
+    agents::Misfit,
     clock,
     intake::protocol::{Hello, Reply},
+    judge::Launchers,
     name::Name,
     policy::Policy,
     process::{self, Entry},
-    record::{Body, Decision, Outcome, Record, SECOND, Time},
+    record::{Agent, Body, By, Decision, Outcome, Record, SECOND, Time, Unsupported},
     sensor::Tree,
 };
 
@@ -33,6 +41,7 @@ const TELEMETRY_LAG: Time = 7 * SECOND;
 pub struct Hooks {
     pub calls: Calls,
     processes: Processes,
+    launches: HashMap<u32, (Rc<Agent>, Launches)>,
     /// Each hook says `hello`, and few say anything new.
     greetings: HashSet<(u32, blake3::Hash)>,
     expects_telemetry: bool,
@@ -41,6 +50,7 @@ pub struct Hooks {
 impl Hooks {
     /// Returns an agent whose hook has given up without a word.
     pub fn note(&mut self, record: &Record, policy: &Policy) -> Option<u32> {
+        self.note_launches(record, policy);
         match &record.1 {
             Body::Call(call) if self.processes.has_agent(call.agent) => {
                 self.calls.add(call, record.0)
@@ -52,7 +62,28 @@ impl Hooks {
         None
     }
 
-    /// What happened from this moment on may yet be preceded by a decision.
+    fn note_launches(&mut self, record: &Record, policy: &Policy) {
+        match &record.1 {
+            Body::Agent(agent) if agent.by_hooks => {
+                if policy.launcher.iter().any(|launcher| launcher.agent == agent.name) {
+                    self.launches.entry(agent.pid).or_default().0 = agent.clone();
+                }
+            }
+            Body::Exit { pid } if self.launches.remove(pid).is_some() => {}
+            _ => {
+                for (agent, launches) in self.launches.values_mut() {
+                    launches.note(record, Launchers { policy, agent });
+                }
+            }
+        }
+    }
+
+    /// An agent that starts its commands in an unknown way, and since when.
+    pub fn take_launch_failure(&mut self, now: Time) -> Option<(Unsupported, Time)> {
+        self.launches.iter_mut().find_map(|(pid, (_, launches))| launches.take_failure(*pid, now))
+    }
+
+    /// What happened from this moment on may yet be preceded by a decision, or by a failed check.
     pub fn unsure_since(&self, now: Time) -> Option<Time> {
         let lag = match self.calls.last_ended {
             _ if self.calls.is_empty() => return None,
@@ -64,7 +95,8 @@ impl Hooks {
         let running = self.processes.starts().filter(|began| {
             now < began + PATIENCE && self.calls.first_open.is_some_and(|call| call < *began)
         });
-        running.chain(lag.map(|lag| now.saturating_sub(lag))).min()
+        let suspected = self.launches.values().filter_map(|(_, own)| own.unsure_since(now));
+        running.chain(suspected).chain(lag.map(|lag| now.saturating_sub(lag))).min()
     }
 }
 
@@ -151,12 +183,33 @@ impl Recorder {
         self.catch_up();
         for session in self.sessions.values_mut() {
             // The agent is also its sandbox's proxy, so a tool could have it send this. At least no
-            // approval can then be claimed where no prompt was raised.
+            // approval can then be claimed where no prompt was raised and no model reviews.
             if let Some((number, call)) = session.hooks.calls.find(agent, agent_call_id)
-                && (call.was_prompted || decision.outcome == Outcome::Refused)
+                && (call.was_prompted
+                    || (call.is_provisional && decision.by == By::Model)
+                    || decision.outcome == Outcome::Refused)
             {
                 let decision = tidied(decision, &mut session.masker);
                 session.backdate(number, decision, made);
+            }
+        }
+    }
+
+    /// A decision that `agent` itself has told in words that are not understood.
+    pub fn misread(
+        &mut self,
+        agent: u32,
+        agent_call_id: Option<&str>,
+        misfit: &Misfit,
+        made: Time,
+    ) {
+        self.catch_up();
+        for session in self.sessions.values_mut().filter(|own| own.agents.contains_key(&agent)) {
+            let call = agent_call_id.and_then(|id| Some(session.hooks.calls.find(agent, id)?.0));
+            if call.is_some() || agent_call_id.is_none() {
+                let (doubt, detail) = (misfit.doubt, label(&misfit.detail));
+                let failure = Rc::new(Unsupported { agent, doubt, call, detail });
+                session.add_earlier(call, Body::Unsupported(failure), made);
             }
         }
     }
