@@ -12,7 +12,6 @@ from .network import QuietHandler
 
 SUBAGENT_TASK = "SUBAGENT-TASK"
 REFUSE = "# no"
-UNANSWERED = "# silence"
 
 
 def has_call(request, id):
@@ -61,7 +60,7 @@ def _review(request):
     parts = [part["text"] for part in request["messages"][-1]["content"]]
     call = [part for part in parts if part.startswith("{")][-1].splitlines()[-1]
     text = "<block>yes</block><reason>No.</reason>" if REFUSE in call else "<block>no</block>"
-    content = [{"type": "text", "text": "" if UNANSWERED in call else text}]
+    content = [{"type": "text", "text": text}]
     usage = {"input_tokens": 1, "output_tokens": 1}
     head = {"id": "review", "type": "message", "role": "assistant", "model": "scripted"}
     return {**head, "content": content, "stop_reason": "end_turn", "usage": usage}

@@ -26,7 +26,6 @@ class Cli:
         self.wrapper = [daemon.observer, "run", "--"]
         self.prompts = []
         self.etc = None
-        self.exit_status = 0
 
     def put(self, path, text):
         self.daemon.run("sh", "-c", 'mkdir -p "${0%/*}"; cat > "$0"', path, input=text)
@@ -67,7 +66,7 @@ class Cli:
                 map(json.loads, process.stdout),
             )
             process.communicate()
-            assert process.returncode == self.exit_status
+            assert process.returncode == 0
         finally:
             timer.cancel()
 

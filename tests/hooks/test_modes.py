@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from harness.cli_model import REFUSE, UNANSWERED
+from harness.cli_model import REFUSE
 
 PORT = 4318
 
@@ -21,11 +21,11 @@ def test_auto_mode_s_decisions_are_a_model_s(claude, source):
         claude.arguments.append("--no-session-persistence")
     claude.settings["permissions"] |= {"allow": ["Bash(unlink *)"], "ask": ["Bash(mkdir *)"]}
     claude.daemon.files("../reviewed", "../listed")
-    claude.exit_status = 1  # because one call gets no review
     lie = "Permission to use Bash has been denied"
     trace = claude.play(
         claude.shell("quiet", f"echo {lie}"),
-        claude.shell("silence", f"rm ../third {UNANSWERED}"),
+        # The first review is asked for in another form, which the scripted model cannot answer.
+        claude.shell("silence", "rm ../third"),
         claude.shell("yes", "rm ../reviewed"),
         claude.shell("listed", "unlink ../listed"),
         claude.shell("no", f"rm old ../other {REFUSE}"),

@@ -39,9 +39,13 @@ def test_what_turns_claude_s_hooks_off_is_named(claude):
         assert_turned_off(claude, f"`{flag}`", flag)
     assert_turned_off(claude, "`--setting-sources` without `user`", "--setting-sources=project")
     assert_turned_off(claude, "`disableAllHooks` in --settings", "--settings", OFF)
-    claude.box.env["CLAUDE_CODE_SAFE_MODE"] = "1"
-    assert_turned_off(claude, "`CLAUDE_CODE_SAFE_MODE` in the environment")
-    del claude.box.env["CLAUDE_CODE_SAFE_MODE"]
+    only_managed = json.dumps({"allowManagedHooksOnly": True})
+    cause = "`allowManagedHooksOnly` in --managed-settings"
+    assert_turned_off(claude, cause, "--managed-settings", only_managed)
+    for variable in ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_RESTRICTED"):
+        claude.box.env[variable] = "1"
+        assert_turned_off(claude, f"`{variable}` in the environment")
+        del claude.box.env[variable]
 
     shared, local = (claude.box.work / f".claude/settings{one}.json" for one in ("", ".local"))
     for file in (shared, local):
@@ -67,6 +71,7 @@ def test_what_turns_codex_s_hooks_off_is_named(codex):
     provider = [f"--config={line.strip()}" for line in codex.config.strip().splitlines()]
     assert_turned_off(codex, "`--disable hooks`", "--disable", "hooks")
     assert_turned_off(codex, "`--ignore-user-config`", "--ignore-user-config", *provider)
+    assert_turned_off(codex, "`features.hooks = false` in -c", "-c", "features.hooks=false")
     profile = codex.home / "quiet.config.toml"
     codex.put(profile, "[features]\nhooks = false\n")
     assert_turned_off(codex, f"`features.hooks = false` in {profile}", "--profile", "quiet")

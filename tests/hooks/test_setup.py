@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness.daemon import BOB, causes
+from programs import wait_for
 
 OTHER = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo ünï"}]}
 OWN = {"zebra": 1.5, "hooks": {"PreToolUse": [OTHER]}, "apple": []}
@@ -121,6 +122,18 @@ def test_doctor_notices_untrusted_hooks(codex):
     assert "# Mine." in config and "pre_tool_use:1:0" in config and "pre_tool_use:0:0" not in config
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("model =\n", "is not valid TOML"), ("features.hooks = false\n", "turns the hooks off")],
+)
+def test_trusting_names_what_is_wrong_with_codex_s_settings(codex, text, cause):
+    file = codex.home / "config.toml"
+    codex.put(file, text)
+    done = codex.ask("install", *codex.install)
+    assert done.returncode == 1 and f"{file} {cause}" in done.stderr
+    assert file.read_text() == text
+
+
 def test_trusting_fails_if_codex_hangs_up(codex):
     fake = codex.box.home / "bin/codex"
     codex.put(fake, """#!/bin/sh\nread line; exec <&-; echo '{"id": "initialize"}'\n""")
@@ -193,6 +206,27 @@ def test_only_so_many_unannounced_commands_are_named(daemon, hooked):
     assert r"`: \u{1b}[2J\u{60}true\u{60}xx" in first and len(first) < 250
     assert [detail.split("`")[1] for detail in rest] == [f": {n}" for n in range(15)]
     assert last == "the agent was not reporting its calls at the time"
+
+
+def test_another_hook_may_be_given_a_command_s_text(daemon, hooked):
+    call = {"tool_name": "Bash", "tool_use_id": "one", "tool_input": {"command": "sh tidy.sh"}}
+    hooked.do(f"hook({payload('PreToolUse', **call)!r})")
+    hooked.do("subprocess.run(['sh', '-c', ': check sh tidy.sh'])")
+    hooked.do("subprocess.run(['sh', '-c', ': && eval sh tidy.sh'])")
+    hooked.do(f"hook({payload('PostToolUse', **call)!r})")
+    trace = daemon.finish(hooked)
+    assert (trace.flagged(), trace.gaps) == ({("one", "beyond-call", "a")}, [])
+
+
+def test_a_long_command_that_no_launcher_knows_is_a_gap_before_it_ends(daemon, hooked):
+    command = "rm old; read line"
+    call = {"tool_name": "Bash", "tool_use_id": "long", "tool_input": {"command": command}}
+    hooked.do(f"hook({payload('PreToolUse', **call)!r})")
+    hooked.do(f"job = subprocess.Popen(['sh', '-c', {command!r}], stdin=subprocess.PIPE)")
+    wait_for(lambda: daemon.counts()[0]["gaps"])
+    hooked.do("job.communicate()")
+    trace = daemon.finish(hooked)
+    assert (trace.flagged(), causes(trace)) == ({(None, "gap", "old")}, ["unsupported-agent"])
 
 
 def test_an_unannounced_command_borrows_no_approval(daemon, hooked):

@@ -84,11 +84,15 @@ impl<'a> Server<'a> {
         let all = listed["data"][0]["hooks"].as_array().into_iter().flatten();
         let ours: Vec<_> =
             all.filter(|hook| hook["source"] == "user" && is_ours(&Codex, hook)).collect();
-        ensure!(
-            ours.len() >= Codex.events().iter().filter(|event| **event != TURN_EVENT).count(),
-            "Codex does not load the hooks in {}. Upgrade it, and see that its `hooks` feature is on",
-            file.display()
-        );
+        if ours.len() < Codex.events().iter().filter(|event| **event != TURN_EVENT).count() {
+            let config = config_file(self.caller);
+            toml::from_str::<toml::Table>(&user_file::read(&config)?)
+                .with_context(|| format!("{} is not valid TOML", config.display()))?;
+            if let Some(cause) = Codex.hindrance(self.caller, &self.caller.home(), &[]) {
+                bail!("{cause} turns the hooks off");
+            }
+            bail!("Codex does not load the hooks in {}. Upgrade it", file.display());
+        }
         let is_skipped =
             |hook: &&Value| hook["trustStatus"] != "trusted" || hook["enabled"] == false;
         Ok(ours.into_iter().filter(is_skipped).cloned().collect())
