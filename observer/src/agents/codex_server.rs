@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
+    path::PathBuf,
     process::{Child, ChildStdin, Stdio},
     sync::mpsc::{self, Receiver},
     thread,
@@ -11,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
-use super::{Adapter, Codex, settings::is_ours};
+use super::{Adapter, Codex, TURN_EVENT, settings::is_ours, user_file};
 use crate::{caller::Caller, name::Inert};
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -23,10 +24,16 @@ pub struct Server<'a> {
     replies: Receiver<Value>,
 }
 
+/// Where Codex notes which hooks it trusts.
+fn config_file(caller: &Caller) -> PathBuf {
+    Codex.home(caller).join("config.toml")
+}
+
 impl<'a> Server<'a> {
     pub fn start(caller: &'a Caller) -> Result<Self> {
         let program = caller.find_program(Codex.program().as_ref());
         let program = program.context("`codex` is not on the PATH")?;
+        user_file::check_links(&config_file(caller))?;
         let mut child = caller
             .command(program.as_os_str(), || Ok(()))
             .arg("app-server")
@@ -77,11 +84,15 @@ impl<'a> Server<'a> {
         let all = listed["data"][0]["hooks"].as_array().into_iter().flatten();
         let ours: Vec<_> =
             all.filter(|hook| hook["source"] == "user" && is_ours(&Codex, hook)).collect();
-        ensure!(
-            ours.len() >= Codex.events().len(),
-            "Codex does not load the hooks in {}. Upgrade it, and see that its `hooks` feature is on",
-            file.display()
-        );
+        if ours.len() < Codex.events().iter().filter(|event| **event != TURN_EVENT).count() {
+            let config = config_file(self.caller);
+            toml::from_str::<toml::Table>(&user_file::read(&config)?)
+                .with_context(|| format!("{} is not valid TOML", config.display()))?;
+            if let Some(cause) = Codex.hindrance(self.caller, &self.caller.home(), &[]) {
+                bail!("{cause} turns the hooks off");
+            }
+            bail!("Codex does not load the hooks in {}. Upgrade it", file.display());
+        }
         let is_skipped =
             |hook: &&Value| hook["trustStatus"] != "trusted" || hook["enabled"] == false;
         Ok(ours.into_iter().filter(is_skipped).cloned().collect())
@@ -96,7 +107,10 @@ impl<'a> Server<'a> {
         if !states.is_empty() {
             let edit =
                 json!({"keyPath": "hooks.state", "value": states, "mergeStrategy": "upsert"});
-            self.ask("config/batchWrite", &json!({"edits": [edit], "reloadUserConfig": true}))?;
+            let params = json!({"edits": [edit], "reloadUserConfig": true});
+            user_file::keep_through(&config_file(self.caller), || {
+                self.ask("config/batchWrite", &params).map(drop)
+            })?;
         }
         ensure!(self.skipped_hooks()?.is_empty(), "Codex still does not trust the hooks");
         Ok(())
