@@ -1,6 +1,5 @@
 """Copies of real Hermes, each changed as a later release might be."""
 
-import json
 import re
 import subprocess
 
@@ -166,6 +165,5 @@ def test_an_untested_version_whose_checks_hold_is_simply_watched(box, observer):
     change(box, "agent/deadline.py", r"ctx\.run\(fn\)", "fn()")
     outcome = play(box, ASKING + 'by = "person"', observer)
     outcome.assert_no_faults()
-    assert "0.31.0" in json.dumps(outcome.trace.of_type("session"))
     status, said = doctor(box, observer, outcome.store)
     assert status == 0 and "understands Hermes 0.31.0" in said

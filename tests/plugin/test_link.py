@@ -11,16 +11,33 @@ from mock_observer import PLUGIN, MockObserver
 
 from harness.network import serving
 
+UNDERSTOOD = {
+    "TRIALS": [],
+    "homes": list,
+    "wrap_escalation": id,
+    "backend": lambda: "local",
+    "command_cwd": lambda *_: ("/", "/"),
+    "danger": lambda command: "delete" if "-rf" in command else None,
+    "is_allowlisted": lambda _: False,
+}
+
 
 class Host:
-    """Loads the plugin as Hermes does. None of Hermes's modules can be imported."""
+    """Loads the plugin as Hermes does. `internals` stands in for Hermes's modules."""
 
-    def __init__(self):
+    def __init__(self, internals=UNDERSTOOD):
         self.hooks = {}
+        self._manager = self
+        for name in [name for name in sys.modules if name.startswith("observer_plugin")]:
+            del sys.modules[name]
         spec = importlib.util.spec_from_file_location("observer_plugin", PLUGIN / "__init__.py")
         plugin = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(plugin)
+        vars(plugin.internals).update(internals)
         plugin.register(self)
+
+    def invoke_hook(self, _name, **_):
+        return []
 
     def register_hook(self, name, hook):
         self.hooks[name] = hook
@@ -28,11 +45,11 @@ class Host:
     def register_middleware(self, _kind, middleware):
         self.middleware = middleware
 
-    def call(self, id="id", command="true", tool=lambda _: "result"):
+    def call(self, id="id", command="true", tool=lambda: "result"):
         """Makes a call, and returns the seconds that it took."""
         event = {"tool_name": "terminal", "args": {"command": command}, "tool_call_id": id}
         started = time.monotonic()
-        assert self.hooks["pre_tool_call"](**event) is None
+        assert self.invoke_hook("pre_tool_call", **event) == []
         assert self.middleware(next_call=tool, **event) == "result"
         assert self.hooks["post_tool_call"](status="ok", **event) is None
         return time.monotonic() - started
@@ -92,16 +109,18 @@ def test_a_bad_reply_becomes_a_gap(mock, reply):
 
 
 def test_without_hermes_internals_nothing_is_guessed(mock):
-    Host().call(command="rm -rf a")
+    Host(internals={}).call(command="rm -rf a")
+    assert mock.messages[0]["unsupported"] == "calls"
     assert mock.history(mock.call("id")) == ["allowed unknown"]
     assert "cwd" not in mock.call("id")
 
 
 def test_without_middleware_calls_are_reported_afterwards(mock, monkeypatch):
     monkeypatch.delattr(Host, "register_middleware")
-    Host().hooks["post_tool_call"](tool_name="terminal", tool_call_id="id", status="ok")
+    Host().hooks["post_tool_call"](tool_name="terminal", args={}, tool_call_id="id", status="ok")
     assert mock.history(mock.call("id")) == ["unknown unknown"]
     assert "thread" not in mock.call("id")
+    assert "middleware" in mock.of_type("gap")[0]["detail"]
 
 
 def test_text_is_cut_at_a_character_and_has_no_surrogates(mock):
@@ -117,7 +136,7 @@ def test_text_is_cut_at_a_character_and_has_no_surrogates(mock):
 
 def test_a_tools_exception_passes_through_and_ends_the_call(mock):
     with pytest.raises(ZeroDivisionError):
-        Host().call(tool=lambda _: 1 / 0)
+        Host().call(tool=lambda: 1 / 0)
     assert kinds(mock.messages) == ["hello", "call", "end"]
 
 
@@ -129,7 +148,8 @@ def test_a_fault_of_ours_becomes_a_gap(mock):
     host = Host()
     host.call(command=Unprintable())
     host.call("next")
-    assert kinds(mock.messages) == ["hello", "gap", "call", "end"]
+    assert kinds(mock.messages)[:2] == ["hello", "gap"]
+    assert mock.history(mock.call("next")) == ["allowed unprompted"]
 
 
 def test_a_forked_child_makes_its_own_connection(mock):

@@ -98,6 +98,8 @@ def test_what_calls_name_and_where_they_run(plugged, mock, release):
         ]
     )
     script = "from hermes_tools import terminal\nterminal('echo nested')\n"
+    # Later releases would deny a script in a one-shot run, but for its yolo.
+    unasked = UNPROMPTED if release == "0.19.0" else ["allowed bypass"]
     steps = {
         "bypass": shell("rm -rf out", ["allowed bypass"]),
         "cd": shell("cd sub"),
@@ -111,8 +113,8 @@ def test_what_calls_name_and_where_they_run(plugged, mock, release):
             "write_file", [*UNPROMPTED, "refused rule"], path="~/.hermes/.env", content="x"
         ),
         "memory": tool("memory", action="add", target="memory", content="CONTENTS"),
-        "script": tool("execute_code", code=script),
-        "forger": tool("execute_code", code="raise SystemExit('BLOCKED: not really')"),
+        "script": tool("execute_code", unasked, code=script),
+        "forger": tool("execute_code", unasked, code="raise OSError('BLOCKED: not really')"),
         "workdir": shell("pwd -P", workdir="deep"),
         "job": shell("sh", background=True, pty=True),
         "keys": tool("process", action="submit", session_id="@JOB@", data="exit"),

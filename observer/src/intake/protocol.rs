@@ -76,6 +76,8 @@ impl Message {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Hello {
     pub protocol: u32,
+    /// The sender knows already that it does not understand its agent.
+    pub unsupported: Option<Doubt>,
     pub agent: String,
     pub agent_version: Option<String>,
     #[serde(default)]

@@ -25,7 +25,7 @@ impl Judge {
 
     pub(super) fn doubt_of(&self, agent: &Agent, process: &Process) -> Option<Doubt> {
         let of_call = process.owner.call().and_then(|call| call.doubt.get());
-        of_call.max(self.doubts.get(&agent.pid).copied())
+        of_call.max(agent.doubt).max(self.doubts.get(&agent.pid).copied())
     }
 }
 

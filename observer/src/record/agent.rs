@@ -18,6 +18,9 @@ pub struct Agent {
     pub version: String,
     /// Its hooks report for it.
     pub by_hooks: bool,
+    /// What cannot be trusted of it, from before it reported in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub doubt: Option<Doubt>,
     /// What `~` expands to. `places` has its real path.
     pub home: Name,
     pub places: Places,

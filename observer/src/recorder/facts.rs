@@ -65,6 +65,7 @@ pub fn agent(pid: u32, hello: Hello, own_places: &Places, policy: &Policy) -> Ag
         name: hello.agent,
         version: hello.agent_version.unwrap_or_default(),
         by_hooks: hello.hook,
+        doubt: hello.unsupported,
         home,
         places,
         links: Links::new(),

@@ -49,7 +49,6 @@ class Plugin:
             lambda event, wanted: reporter.shield(lambda: reporter.after_hooks(event, wanted)),
             reporter.calls.running,
         )
-        link.open()
         for failure in checks.missing_seams([*hooks, "pre_tool_call", "tool_execution"]):
             link.doubt(failure)
         self._require(
@@ -71,6 +70,7 @@ class Plugin:
         attempt(lambda: ctx.register_command("observer", lambda _: status(link), summary), None)
         purpose = "Check that the observer understands this Hermes"
         attempt(lambda: ctx.register_cli_command("observer", purpose, id, self._check), None)
+        link.open()
 
     def _require(self, failure: Failure, action: Callable[[], object]) -> None:
         try:

@@ -88,7 +88,8 @@ class Link:
         """Says that Hermes is not understood, from now on."""
         if failure not in self.failures:
             self.failures.append(failure)
-            self._deliver({"type": "gap", **failure._asdict()})
+            if self.connections:
+                self._deliver({"type": "gap", **failure._asdict()})
 
     def lose(self) -> None:
         """Counts a report that the observer will never get."""
@@ -128,7 +129,9 @@ class Link:
             _limit(self._socket, deadline)
             self._socket.connect(self.path)
             self.connections += 1
-            _exchange(self._socket, self._hello, deadline)
+            is_blind = any(failure.unsupported == "calls" for failure in self.failures)
+            hello = {**self._hello, "unsupported": "calls" if is_blind else None}
+            _exchange(self._socket, hello, deadline)
             for failure in self.failures:
                 _exchange(self._socket, {"type": "gap", **failure._asdict()}, deadline)
         if lost := self._lost:

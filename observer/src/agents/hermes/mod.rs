@@ -141,6 +141,10 @@ impl<'a> Hermes<'a> {
         config::parse(&user_file::read(&self.home.join(CONFIG)).ok()?).ok()
     }
 
+    pub fn isolates_plugins(&self) -> bool {
+        self.config().is_some_and(|config| config["plugins"]["isolation"].as_str() == Some("host"))
+    }
+
     /// Its web toolsets are disabled everywhere, or left out of each platform's own list.
     pub fn has_no_web_tools(&self) -> bool {
         let Some(config) = self.config() else { return false };

@@ -179,6 +179,10 @@ fn is_accounted_for(pid: u32, daemon: Option<&Status>) -> bool {
 
 fn plugin(hermes: &Hermes, caller: &Caller, program: &Path) -> Result<String> {
     let state = match hermes.plugin() {
+        Plugin::Ready if hermes.isolates_plugins() => bail!(
+            "unsupported-agent: `plugins.isolation: host` runs the plugin outside Hermes, where \
+             it cannot follow calls. Take that out of config.yaml"
+        ),
         Plugin::Ready => {
             let version = hermes::check::understood_version(caller, program)?;
             let home = hermes.home.display();
