@@ -69,6 +69,13 @@ BREAKS = {
         "hermes-snap-",
         "hermes-env-",
     ),
+    "moved": (
+        "new folder",
+        ONE_SHOT,
+        "tools/environments/base.py",
+        "/hermes-snap-",
+        "/../home/.hermes/hermes-snap-",
+    ),
     "login": (
         "login shell",
         ONE_SHOT,

@@ -89,7 +89,8 @@ def test_settings_that_cannot_be_changed_name_the_cause(box, observer, home, dam
     before = files(home)
     done = box.run(observer, "install", "hermes", check=False)
     assert done.returncode == 1 and cause in done.stderr
-    assert files(home) == before and not (home / "plugins").exists()
+    assert files(home) == before
+    assert (home / "plugins").exists() == ("yourself" in done.stderr) == ("YAML" in cause)
 
 
 @pytest.mark.usefixtures("idle_hermes")

@@ -86,6 +86,16 @@ def test_nobody_is_there_to_ask(told, mock):
     assert [mock.call(id)["remote"] for id in ELSEWHERE] == list(ELSEWHERE)
 
 
+def test_the_gateways_own_guard_is_a_rule(told):
+    script = """
+        os.environ["_HERMES_GATEWAY"] = "1"
+        from tools import process_registry
+        process_registry._is_supervised_gateway_process = lambda: True
+        assert run("stopped", command="echo hermes gateway restart")["exit_code"] == 1
+    """
+    assert told(script)["stopped"][-1] == "refused rule"
+
+
 def test_mode_off_bypasses_only_what_would_be_asked(told):
     script = """
         os.environ["HERMES_INTERACTIVE"] = "1"

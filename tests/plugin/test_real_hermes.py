@@ -135,7 +135,7 @@ def test_what_calls_name_and_where_they_run(plugged, mock, release):
     assert {"cli.py", "run_agent.py", "model_tools.py"} <= {Path(file).name for file in code}
     assert hello["places"] == {
         "home": [str(home)],
-        "temp": [plugged.env["TMPDIR"]],
+        "temp": [plugged.env["TMPDIR"], "/tmp"],
         "agent_home": [f"{home}/.hermes"],
         "ssh_agent": [f"{home}/ssh"],
     }

@@ -66,6 +66,7 @@ class Plugin:
         )
         reporter.forks.listen()
         attempt(reporter.calls.containers.follow_from_the_start, None)
+        attempt(lambda: internals.wrap_typed_command(reporter.calls.wrap_typed_command), None)
         summary = "List what the observer found in this session"
         attempt(lambda: ctx.register_command("observer", lambda _: status(link), summary), None)
         purpose = "Check that the observer understands this Hermes"

@@ -1,11 +1,14 @@
 """A call as the plugin follows it, and the messages that tell the observer of it."""
 
+import functools
 import itertools
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from . import internals
 from .backends import Containers
@@ -17,6 +20,9 @@ from .events import Args, Event, args_of, word
 from .host import UnsupportedError, attempt
 from .link import Link, Message, Reply
 from .recent import Recent
+from .shared import shared
+
+TYPED = Decision("allowed", "person", "typed it")
 
 
 @dataclass(eq=False)
@@ -27,7 +33,6 @@ class Call:
     id: str = ""  # empty until it is announced
     outer: "Call | None" = None  # the script or the delegation that it was made from
     hooks_began: float | None = None  # None until the plugins' hooks have seen it
-    is_contested: bool = False
     escalated: Decision | None = None
     decision: Decision = UNSETTLED
     asked: float = 0.0
@@ -72,7 +77,6 @@ class Calls:
         # Hermes copies the context to every thread that works for a call.
         self.running: ContextVar[Call | None] = ContextVar("observer_call", default=None)
         self.containers = Containers(link, self._claim_thread)
-        self.has_any = False
         self._conversations = conversations
         # Hermes can load a plugin twice in one process, so a counter alone would repeat ids.
         self._prefix = os.urandom(3).hex()
@@ -109,10 +113,26 @@ class Calls:
             message["interpreter"] = call.interpreter = self._interpreter(call)
         call.is_local = "remote" not in message
         self._open.add(call)
-        self.has_any |= will_run
+        shared.has_seen_a_call |= will_run
         self.link.send(message)
         while call.failures:
             self.doubt(call, call.failures.pop(0))
+
+    def wrap_typed_command(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """A command that the person types after `!` is a call that they approved."""
+
+        @functools.wraps(run)
+        def announced(command: str, **options: Any) -> object:
+            own = f"{self._prefix}-{next(self._numbers)}"
+            cwd = os.path.abspath(os.path.expanduser(options.get("cwd") or "."))
+            where = {"thread": threading.get_native_id(), "cwd": cwd, "command": command}
+            self.link.send({"type": "call", "id": own, "tool": "!", **where, **TYPED._asdict()})
+            try:
+                return run(command, **options)
+            finally:
+                self.link.send({"type": "end", "call": own})
+
+        return announced
 
     def _description(self, call: Call) -> Message:
         try:
@@ -127,7 +147,7 @@ class Calls:
         """Hermes keeps one for each subagent, and one for each other conversation."""
         is_subagent = len(self._conversations.lineage(call.conversation)) > 1
         key = attempt(internals.session_key, "") or word(call.event, "task_id")
-        return f"{self._prefix}-{hash(call.conversation if is_subagent else key):x}"
+        return f"{hash(call.conversation if is_subagent else key):x}"
 
     def add_thread(self, call: Call) -> None:
         """What this thread forks from now on is the call's."""

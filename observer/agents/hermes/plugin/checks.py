@@ -1,8 +1,6 @@
 """Tries what the plugin assumes of Hermes. `hermes observer` prints the result, for `doctor`."""
 
 import json
-import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -18,10 +16,6 @@ ARGUMENTS = {
     ("write_file",): {"path"},
     ("patch",): {"path"},
 }
-# The policy knows Hermes's shells by these shapes.
-LOGIN = re.compile(r"(set \+e\n(\[ -r .*\n)*)?(umask 077\n)?(export -p > |__hermes_snap_tmp=)")
-SOURCE = re.compile(r"^source ('[^']*'|\S+)", re.MULTILINE)
-SNAPSHOT = re.compile(r"hermes-snap-\w+\.sh")
 
 
 class Failure(NamedTuple):
@@ -59,30 +53,6 @@ def changed_tools() -> Iterator[Failure]:
 def _try_detector() -> None:
     if internals.danger("true") or not internals.danger("rm -rf build"):
         raise UnsupportedError("its detector of dangerous commands answers in a new way")
-
-
-def is_shell(argv: Sequence[str]) -> bool:
-    """Whether it is a shell of the kind in which Hermes runs its commands and file tools."""
-    return bool(argv) and os.path.basename(argv[0]) == "bash"
-
-
-def is_wrapper(argv: Sequence[str]) -> bool:
-    """Whether it is the shell around one such command."""
-    return is_shell(argv) and argv[-2:-1] == ["-c"] and "\neval " in argv[-1]
-
-
-def check_shell(argv: Sequence[str]) -> None:
-    """What a shell of a new shape does for Hermes would be taken for the command's own work."""
-    *flags, script = argv
-    if not any(re.fullmatch("-[a-z]*c|--version", flag) for flag in argv[1:]):
-        raise UnsupportedError("it starts a shell whose arguments hold no command")
-    if flags[1:] == ["-l", "-c"] and not is_wrapper(argv) and not LOGIN.match(script):
-        raise UnsupportedError("its login shell has a new shape")
-    if flags[-1:] == ["-c"] and (sourced := SOURCE.search(script.partition("\neval ")[0])):
-        name = os.path.basename(sourced[1].strip("'"))
-        is_moved_in = f"{name}.tmp." in script and "mv -f " in script
-        if not SNAPSHOT.fullmatch(name) or (script.count(name) > 1 and not is_moved_in):
-            raise UnsupportedError("its shell saves its environment in a new way")
 
 
 def print_result(failures: Sequence[Failure]) -> None:

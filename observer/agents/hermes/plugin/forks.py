@@ -10,9 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .calls import Call, Calls
-from .checks import Failure, check_shell, is_shell, is_wrapper
+from .checks import Failure
 from .describe import BACKEND_TOOLS
 from .host import UnsupportedError, attempt
+from .shared import shared
+from .shells import check_shell, is_shell, is_wrapper
 
 FORKS = frozenset(("subprocess.Popen", "os.posix_spawn", "os.fork", "os.forkpty", "os.system"))
 
@@ -23,7 +25,6 @@ class Forks:
     def __init__(self, calls: Calls, surprise: Callable[[Call], None]) -> None:
         self._calls = calls
         self._surprise = surprise
-        self._is_context_copied = False
 
     def listen(self) -> None:
         """An audit hook sees many events, and one that raises would stop the fork."""
@@ -37,7 +38,7 @@ class Forks:
     def _before_fork(self, argv: Sequence[str]) -> None:
         call = self._calls.current()
         if is_wrapper(argv):
-            self._is_context_copied |= call is not None
+            shared.is_context_copied |= call is not None
             call = call or self._by_text(argv[-1])
         elif call and call.tool not in BACKEND_TOOLS:
             return
@@ -54,13 +55,13 @@ class Forks:
 
     def _by_text(self, script: str) -> Call | None:
         """Where no context reaches the forking thread, the script or the time has to tell."""
-        if self._is_context_copied:
+        if shared.is_context_copied:
             return None
         running = [call for call in self._calls.open() if call.tool in BACKEND_TOOLS]
         likely = [call for call in running if call.is_named_in(script)] or running
         if len(likely) == 1:
             return likely[0]
-        if likely or not self._calls.has_any:
+        if likely or not shared.has_seen_a_call:
             self._calls.link.doubt(Failure("calls", "a shell started, and nothing tells its call"))
         return None
 

@@ -26,7 +26,8 @@ class Directives(NamedTuple):
 
     began: float  # when the first was run
     changes: Args
-    is_contested: bool  # one of them vetoes it, or wants a person asked
+    veto: str | None  # its message
+    wants_person: bool
 
 
 def around_hooks(
@@ -54,14 +55,19 @@ def around_hooks(
 
 def _directives(began: float, answers: Sequence[object]) -> Directives:
     changes: dict[str, Any] = {}
-    is_contested = False
+    objections: list[str | None] = []  # a veto's message, or None to have a person asked
     for answer in (answer for answer in answers if isinstance(answer, dict)):
         action, message = answer.get("action"), answer.get("message")
         if action == "modify" and isinstance(answer.get("args"), dict):
             changes |= answer["args"]
-        is_veto = action == "block" and isinstance(message, str) and message != ""
-        is_contested |= is_veto or action == "approve"
-    return Directives(began, changes, is_contested)
+        elif action == "block" and isinstance(message, str) and message:
+            objections.append(message)
+        elif action == "approve":
+            objections.append(None)
+    # On 0.19 the first objection counts. Later, a veto wins wherever it stands.
+    counted = objections if objections[1:] and internals.has_one_gate() else objections[:1]
+    veto = next(filter(None, counted), None)
+    return Directives(began, changes, veto, bool(objections) and not veto)
 
 
 class Escalations:

@@ -24,7 +24,7 @@ def hello() -> Message:
         "home": _resolved([os.path.expanduser("~"), tool_home, container_home]),
         "config": _resolved([os.environ.get("XDG_CONFIG_HOME")]),
         "state": _resolved([os.environ.get("XDG_STATE_HOME")]),
-        "temp": _resolved(map(os.environ.get, TEMP_VARIABLES)) or ["/tmp"],
+        "temp": temp_folders(),
         "agent_home": _resolved(attempt(internals.homes, [])),
         "agent_code": _resolved(attempt(internals.code, [])),
         "ssh_agent": _resolved([os.environ.get("SSH_AUTH_SOCK")]),
@@ -39,6 +39,11 @@ def hello() -> Message:
         "endpoints": attempt(_endpoints, list[str]()),
         "models": attempt(_models, list[str]()),
     }
+
+
+def temp_folders() -> list[str]:
+    """Where Hermes and its commands keep scratch files."""
+    return _resolved([*map(os.environ.get, TEMP_VARIABLES), "/tmp"])
 
 
 def disabled_toolsets(platform: str) -> set[str]:

@@ -140,9 +140,23 @@ def known_seams() -> set[str]:
     return {*hooks, *_get("hermes_cli.middleware", "VALID_MIDDLEWARE")}
 
 
+def _wrap_once(holder: object, name: str, wrap: Wrap) -> None:
+    """A reloaded plugin takes the place of its earlier wrapper, or both would report."""
+    current = getattr(holder, name)
+    original = getattr(current, "observer_wraps", current)
+    wrapper = wrap(original)
+    vars(wrapper)["observer_wraps"] = original
+    setattr(holder, name, wrapper)
+
+
+def wrap_typed_command(wrap: Wrap) -> None:
+    """After 0.19, that function runs what the person types after `!`."""
+    _wrap_once(importlib.import_module("hermes_cli.bang_shell"), "run_bang_command", wrap)
+
+
 def wrap_hook_runner(ctx: Any, wrap: Wrap) -> None:
     """The runner takes a hook's name and its fields, and returns every plugin's answer."""
-    ctx._manager.invoke_hook = wrap(ctx._manager.invoke_hook)
+    _wrap_once(ctx._manager, "invoke_hook", wrap)
 
 
 def put_middleware_last(ctx: Any, own: object) -> None:

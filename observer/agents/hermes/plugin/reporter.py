@@ -24,6 +24,7 @@ from .host import UnsupportedError, log
 from .link import Link
 from .notices import with_notice
 from .recent import REMEMBERED, Recent
+from .shared import shared
 from .turns import Turns
 
 V = TypeVar("V")
@@ -47,7 +48,6 @@ class Reporter:
         # Those that have passed the hooks and not yet the middleware. Models reuse their ids.
         self._waiting: Recent[Key, list[Call]] = Recent()
         self._entered: Recent[Key, bool] = Recent()
-        self._interpreters: Recent[str | None, bool] = Recent()
 
     def shield(self, action: Callable[[], V]) -> V | None:
         """A fault of ours becomes a gap in the record, never a fault in Hermes."""
@@ -92,20 +92,29 @@ class Reporter:
             call = Call(event, outer=self.calls.running.get())
             earlier = self._waiting.get(key_of(event)) or []
             self._waiting.put(key_of(event), [call, *earlier[:MOST_OF_ONE_ID]])
-            self._entered.take(key_of(event))
-        call.hooks_began, call.is_contested = directives.began, directives.is_contested
-        self._thread.latest = call
-        if is_inside and not call.is_contested:
+        call.hooks_began = directives.began
+        self._thread.escalated = call if directives.wants_person else None
+        if directives.veto:
+            self._refuse(call, vetoed(directives.veto))
+        elif is_inside and not directives.wants_person:
             self._start(call)
 
     def _escalation_settled(self, decide: Callable[[], Decision]) -> None:
         def settle(call: Call) -> None:
             call.escalated = self._decided(call, decide, UNREADABLE)
-            if call is self.calls.current() and call.escalated.outcome == "allowed":
+            if call.escalated.outcome == "refused":
+                self._refuse(call, call.escalated)
+            elif call is self.calls.current():
                 self._start(call)
 
-        if call := vars(self._thread).pop("latest", None):
+        if call := vars(self._thread).pop("escalated", None):
             self.shield(lambda: settle(call))
+
+    def _refuse(self, call: Call, decision: Decision) -> None:
+        """At once, since `post_tool_call` does not fire for every call of a script."""
+        self._announce(call, decision, will_run=False)
+        if call is not self.calls.current():
+            self.calls.end(call)
 
     def _take_waiting(self, event: Event) -> Call:
         """Middleware may have changed it since the hooks, and then no approval is for it."""
@@ -126,6 +135,8 @@ class Reporter:
         if outer and (key_of(outer.event), outer.args) == (key_of(event), event["args"]):
             return None  # on 0.19, parallel calls pass through the middleware twice
         call = self._take_waiting(event)
+        if call.has_ended:  # an earlier call like it, which was refused
+            call = Call(event, outer=call.outer)
         self._entered.put(key_of(event), True)
         if call.hooks_began is not None:
             self._start(call)
@@ -173,15 +184,15 @@ class Reporter:
 
     def _leave(self, call: Call, result: results.Result) -> None:
         if not call.id and "error" in result and not results.has_run(call.tool, result):
-            self._announce(call, self._refusal(call, "", word(result, "error")), will_run=False)
+            self._announce(call, Decision("refused"), will_run=False)
         elif not call.id:
             self._link.doubt(Failure("calls", "a call ran without passing the hooks"))
             self._announce(call, UNREADABLE, will_run=False)
         if call.tool == "terminal" and "pid" in result:
             self.calls.note_job(call, word(result, "session_id"))
         if call.has_forked and call.interpreter:
-            self._interpreters.put(call.interpreter, True)
-        has_process = call.has_forked or self._interpreters.get(call.interpreter)
+            shared.interpreters.put(call.interpreter, True)
+        has_process = call.has_forked or shared.interpreters.get(call.interpreter)
         if call.is_local and results.has_run(call.tool, result) and not has_process:
             self._link.doubt(Failure("calls", "a call ran, and started no process"))
         decision = self._decided(
@@ -203,8 +214,10 @@ class Reporter:
         if status != "blocked" and (inside or self._entered.get(key_of(event))):
             return
         call = inside or self._take_waiting(event)
+        if call.decision.outcome == "refused":
+            return
         if status == "blocked":
-            decision = self._refusal(call, word(event, "error_type"), word(event, "error_message"))
+            decision = _refusal(call, word(event, "error_type"))
         else:
             decision = Decision("unknown", "unknown", f"seen only afterwards: {status}")
         if status == "ok" and call.tool in BACKEND_TOOLS:
@@ -215,17 +228,6 @@ class Reporter:
             self._announce(call, decision, will_run=False)
         if not inside:
             self.calls.end(call)
-
-    def _refusal(self, call: Call, cause: str, message: str) -> Decision:
-        if call.escalated and call.escalated.outcome == "refused":
-            return call.escalated
-        if call.is_contested and not call.escalated:
-            return vetoed(message)
-        if cause == "plugin_block" and call.hooks_began is None:
-            # No plugin was asked: it is the background reviewer's list of allowed tools.
-            return Decision("refused", "rule", "tool not allowed here")
-        is_rule = cause in ("guardrail_block", "tool_scope_block")
-        return Decision("refused", "rule" if is_rule else "unknown", cause or None)
 
     def _prompted_call(self, event: Event) -> Call | None:
         """Prompts are paired by context: their ids are the model's, or empty."""
@@ -249,5 +251,13 @@ class Reporter:
             decision = self._decided(call, lambda: answered(surface, choice, waited), unread)
             self.calls.decide(call, decision)
         elif (answers := self.escalations.open_prompt()) is not None:
-            call = self._thread.latest
+            call = self._thread.escalated or Call(event)
             answers.append(self._decided(call, lambda: answered(surface, choice, 0.0), UNSETTLED))
+
+
+def _refusal(call: Call, cause: str) -> Decision:
+    if cause == "plugin_block" and call.hooks_began is None:
+        # No plugin was asked: it is the background reviewer's list of allowed tools.
+        return Decision("refused", "rule", "tool not allowed here")
+    is_rule = cause in ("guardrail_block", "tool_scope_block")
+    return Decision("refused", "rule" if is_rule else "unknown", cause or None)

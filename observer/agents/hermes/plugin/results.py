@@ -28,6 +28,8 @@ def parse(result: object) -> Result:
 
 def has_run(tool: str, result: Result) -> bool:
     """Whether a command or a script was started. A script that ran chooses its own `error`."""
+    if tool == "terminal" and result.get("status") in ("error", "blocked"):
+        return False
     has_output = "output" in result and result.get("exit_code") != -1
     return has_output and tool in ("terminal", "execute_code")
 
@@ -50,7 +52,7 @@ def corrected(tool: str, standing: Decision, result: Result) -> Decision:
     if BY_A_PERSON.search(error):
         raise UnsupportedError("a prompt was denied, and no hook told of it")
     # With no prompt in question, only a rule can have refused it.
-    by_rule = standing.by != "unknown"
+    by_rule = standing.by != "unknown" or error.startswith("Blocked:")
     return Decision("refused", "rule" if by_rule else "unknown", "blocked by Hermes")
 
 
@@ -62,7 +64,7 @@ def unexplained(tool: str, result: Result) -> Decision:
 def _is_blocked(tool: str, result: Result) -> bool:
     error = str(result.get("error"))
     if tool == "terminal":
-        return result.get("status") == "blocked"
+        return result.get("status") == "blocked" or error.startswith("Blocked:")
     if tool == "execute_code":
         return error.startswith("BLOCKED")
     return tool in ("write_file", "patch") and error.startswith(FILE_REFUSALS)

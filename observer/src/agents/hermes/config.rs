@@ -169,6 +169,8 @@ impl<'a> Outline<'a> {
         let Some(Node { event, start, .. }) = self.nodes.get(node) else {
             return Ok(self.block(self.text.len(), 0, keys));
         };
+        // A new key would hide the one that a merge brings in.
+        ensure!(keys.is_empty() || self.value(node, "<<").is_none(), UNUSUAL);
         let after_key = || self.line_around(self.nodes[node - 1].start).end;
         // Quoted, so that a file of JSON stays JSON.
         let nest = |inner, key: &&str| format!("{{\"{key}\": {inner}}}");
@@ -280,6 +282,7 @@ mod tests {
             ("a: 1\n---\nb: 2\n", "more than one"),
             ("plugins:\n  enabled: a\n", "not a list"),
             ("plugins: [a]\n", "no mapping"),
+            ("a: &base {enabled: [x]}\nplugins:\n  <<: *base\n", "safely"),
             ("a: &list [x]\nplugins:\n  enabled: *list\n", "safely"),
             ("plugins:\n  enabled: &list [x]\nother: *list\n", "safely"),
         ] {

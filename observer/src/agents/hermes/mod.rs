@@ -43,6 +43,8 @@ const FILES: &[(&str, &str)] = plugin_files!(
     "reporter.py",
     "results.py",
     "servers.py",
+    "shared.py",
+    "shells.py",
     "turns.py"
 );
 const NAMES: [&str; 6] =
@@ -130,7 +132,8 @@ impl<'a> Hermes<'a> {
         match () {
             () if !folder.exists() => Plugin::Missing,
             () if !FILES.iter().all(is_current) => Plugin::Outdated,
-            () if !self.config().is_some_and(|settings| config::is_enabled(&settings)) => {
+            // Hermes may read settings that we cannot, and then its own check tells.
+            () if self.config().is_some_and(|settings| !config::is_enabled(&settings)) => {
                 Plugin::Disabled
             }
             () => Plugin::Ready,
@@ -160,11 +163,12 @@ impl<'a> Hermes<'a> {
         })
     }
 
-    /// Changes nothing if the settings cannot be changed.
+    /// Changes nothing if the settings' file cannot be read or written.
     pub fn install(&self) -> Result<()> {
         self.program()?;
         let folder = self.plugin_folder();
-        let settings = self.edited_config(config::enable, "add `observer` to")?;
+        let aim = "the plugin is in place, but you must add `observer` to";
+        let settings = self.edited_config(config::enable, aim)?;
         user_file::check_links(&folder)?;
         let write = || -> std::io::Result<()> {
             if folder.exists() {
@@ -174,24 +178,26 @@ impl<'a> Hermes<'a> {
             FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
         };
         write().with_context(|| format!("cannot write the plugin to {}", Name::of(&folder)))?;
-        user_file::write(&self.home.join(CONFIG), &settings)
+        user_file::write(&self.home.join(CONFIG), &settings?)
     }
 
     pub fn uninstall(&self) -> Result<()> {
-        let settings = self.edited_config(config::disable, "take `observer` out of")?;
-        user_file::write(&self.home.join(CONFIG), &settings)?;
+        let aim = "the plugin is removed, but you must take `observer` out of";
+        let settings = self.edited_config(config::disable, aim)?;
         let folder = self.plugin_folder();
-        fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", Name::of(&folder)))
+        fs::remove_dir_all(&folder)
+            .with_context(|| format!("cannot remove {}", Name::of(&folder)))?;
+        user_file::write(&self.home.join(CONFIG), &settings?)
     }
 
-    fn edited_config(&self, edit: fn(&str) -> Result<String>, aim: &str) -> Result<String> {
+    /// The outer error is about the file, and the inner one about its text.
+    fn edited_config(&self, edit: fn(&str) -> Result<String>, aim: &str) -> Result<Result<String>> {
         let file = self.home.join(CONFIG);
         let old = user_file::read(&file)?;
-        let new = edit(&old)
-            .with_context(|| format!("cannot {aim} `plugins.enabled` in {}", Name::of(&file)))?;
-        if new != old {
+        let new = edit(&old);
+        if new.as_ref().is_ok_and(|new| *new != old) {
             user_file::check_writable(&file)?;
         }
-        Ok(new)
+        Ok(new.with_context(|| format!("{aim} `plugins.enabled` in {} yourself", Name::of(&file))))
     }
 }
