@@ -60,7 +60,7 @@ def test_a_user_reads_only_their_own_sessions(daemon):
 def test_the_daemon_checks_requests_itself(daemon):
     ada, bob = daemon.agent().hello(), daemon.agent(BOB, cwd="/")
     for request in [
-        {"batches": {"session": ada.session, "from": 1, "until": 100}},
+        {"batches": {"session": ada.session, "span": {"from": 1, "until": 9, "is_outline": False}}},
         {"accept": {"session": ada.session, "id": "x", "entry": "", "is_recorded": False}},
         {"run": {"command": ["true"], "user": ADA, "policy": None}},
         {"attach": {"pid": daemon.agent().pid, "policy": None}},

@@ -92,7 +92,7 @@ pub struct Convention {
     /// The offset in `struct task_struct` of the word that tells a 32-bit call, and its bit.
     pub mode: u32,
     pub mode_mask: u32,
-    /// By position: of a 64-bit call, then of a 32-bit one.
+    /// The offset of each argument: in a 64-bit call, then in a 32-bit one.
     pub arguments: [[u32; 2]; 6],
 }
 
@@ -104,48 +104,9 @@ pub struct RingRequest {
     pub flags: u32,
     pub descriptor: u32,
     pub open_flags: u32,
-    /// Of a send's pointer to its destination. If that is 0, the pointer is in the message.
+    /// The offset of a send's pointer to its destination, or 0 if the pointer is in the message.
     pub destination: u32,
     pub message: u32,
-    /// In the message.
+    /// The offset of that pointer in the message.
     pub message_destination: u32,
-}
-
-/// System call numbers are below this.
-pub const SYSTEM_CALLS: usize = 512;
-
-/// Where a system call keeps its arguments. Positions count from 1; 0 means that it has none.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Shape {
-    /// One of [`crate::kind`], or 0 for a call that is not traced.
-    pub kind: u8,
-    pub folder: u8,
-    pub path: u8,
-    pub other_folder: u8,
-    pub other_path: u8,
-    pub flags: u8,
-    /// Bits of [`quirk`].
-    pub quirks: u8,
-    pub padding: u8,
-}
-
-pub mod quirk {
-    /// The flags argument points to the flags (`openat2`).
-    pub const FLAGS_BY_POINTER: u8 = 1;
-    /// It returns no descriptor (`truncate`).
-    pub const NO_DESCRIPTOR: u8 = 1 << 1;
-    /// It removes folders only (`rmdir`).
-    pub const FOLDER: u8 = 1 << 2;
-    /// The first argument selects the operation, the second points to its own (`socketcall`).
-    pub const MULTIPLEXED: u8 = 1 << 3;
-    /// It acts on a link itself (`lchown`).
-    pub const NO_FOLLOW: u8 = 1 << 4;
-}
-
-impl Shape {
-    #[must_use]
-    pub fn from_bits(bits: u64) -> Self {
-        bytemuck::cast(bits)
-    }
 }

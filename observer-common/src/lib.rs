@@ -3,19 +3,25 @@
 #![no_std]
 
 pub mod kernel;
+mod kind;
+mod part;
+mod slot;
+pub mod system_call;
 
+pub use bytemuck::Contiguous;
 use bytemuck::{Pod, Zeroable};
+
+pub use self::{kind::EventKind, part::Part, slot::Slot};
 
 /// The most bytes of argv that an event carries.
 pub const MAX_ARGV: usize = 128 * 1024;
 
-/// Programs can preempt one another, though never themselves, so each has scratch memory of its own.
-pub const SLOTS: u32 = 16;
-
-/// Ends the last argument of a command that is started for an agent by something outside its tree.
+/// A ticket ends the last argument of a command that something outside an agent's tree starts for
+/// it.
 pub type Ticket = [u8; 16];
 
-/// The agent thread, and the moment, at which a branch of the tree began. All zero outside any.
+/// The agent thread, and the moment, at which a branch of the tree began. Outside any branch,
+/// the mark is all zero.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Mark {
@@ -31,18 +37,18 @@ pub struct Member {
     pub start: u64,
     pub mark: Mark,
     pub tree: u32,
-    /// Counts its execs, so that a lost one shows.
+    /// The number of the process's execs, by which a lost one shows.
     pub image: u16,
-    /// Bits of [`role`]. Not inherited.
+    /// The role is bits of [`role`]. A child does not inherit it.
     pub role: u16,
 }
 
 pub mod role {
-    /// Each child begins a branch.
+    /// Each child of the process begins a branch.
     pub const MARKS: u16 = 1;
-    /// Its children are tracked, but nothing is reported of the process itself.
+    /// Nothing is reported of the process itself, but its children are tracked.
     pub const SILENT: u16 = 2;
-    /// An agent's child, until it shows its call's id. It has two execs to do so.
+    /// The process is an agent's child that has not shown its call's id. It has two execs to do so.
     pub const NEWBORN: u16 = 4;
 }
 
@@ -61,79 +67,44 @@ pub struct Losses {
     pub forks: u64,
     pub exits: u64,
     pub execs: u64,
-    /// For each slot, so that no two programs write one counter.
-    pub effects: [u64; SLOTS as usize],
+    /// Lost effects are counted by [`Slot`], so that no two programs write one counter.
+    pub effects: [u64; Slot::COUNT as usize],
     /// Processes that did not fit in the tree map.
     pub untracked: u64,
     /// Effects requested through `io_uring`.
     pub ring_requests: u64,
 }
 
-/// Opens every event. Its parts follow, in the order of [`part`].
+/// A header opens every event. The parts follow it, in the order of [`Part`].
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header {
     pub time: u64,
-    /// For news of a connection, the time of the connection's own event.
+    /// In news of a connection, this is the time of the connection's own event.
     pub began: u64,
     pub member: Member,
     pub pid: u32,
-    /// In the process's own pid namespace.
+    /// The thread's id in the process's own pid namespace.
     pub thread: u32,
-    /// One of [`kind`].
+    /// The number of an [`EventKind`].
     pub kind: u32,
-    /// Bits of [`flag`].
+    /// The flags are bits of [`flag`].
     pub flags: u32,
     pub errno: u32,
-    /// For a fork, the parent. For an exec, the true length of argv.
+    /// The detail is a fork's parent, or the true length of an exec's argv.
     pub detail: u32,
-    pub lengths: [u32; part::COUNT],
+    pub lengths: [u32; Part::COUNT],
     /// The inode of the process's mount namespace.
     pub mounts: u32,
 }
 
-/// A *walk* is the names from a file up to the root, each ended by a NUL. A *text* is what the
-/// process passed; beside one, the walk is of the folder that it starts from.
-pub mod part {
-    pub const WALK: usize = 0;
-    /// For an exec, the variable that names its call.
-    pub const TEXT: usize = 1;
-    /// The old name of a rename or link, a symlink's target, or an exec's cwd and file name.
-    pub const OTHER_WALK: usize = 2;
-    pub const OTHER_TEXT: usize = 3;
-    /// Or a socket's data.
-    pub const ARGV: usize = 4;
-    pub const COUNT: usize = 5;
-}
-
-pub mod kind {
-    pub const FORK: u32 = 1;
-    pub const EXIT: u32 = 2;
-    pub const EXEC: u32 = 3;
-    pub const WRITE: u32 = 4;
-    pub const UNLINK: u32 = 5;
-    pub const RENAME: u32 = 6;
-    pub const MKDIR: u32 = 7;
-    pub const LINK: u32 = 8;
-    pub const SYMLINK: u32 = 9;
-    pub const MKNOD: u32 = 10;
-    pub const CONNECT: u32 = 11;
-    pub const BIND: u32 = 12;
-    /// These three are reported as `CONNECT`.
-    pub const SENDTO: u32 = 13;
-    pub const SENDMSG: u32 = 14;
-    pub const SENDMMSG: u32 = 15;
-    pub const CONNECTED: u32 = 16;
-    pub const CHMOD: u32 = 17;
-    pub const CHOWN: u32 = 18;
-    /// What a resolver sent, and the first bytes that a connection sent.
-    pub const ANSWER: u32 = 19;
-    pub const GREETING: u32 = 20;
-    /// Calls that are looked at only for those two.
-    pub const READ: u32 = 21;
-    pub const RECVMSG: u32 = 22;
-    pub const WRITE_DATA: u32 = 23;
-    pub const WRITEV: u32 = 24;
+impl Header {
+    /// Returns `None` for a number that is no kind's.
+    #[inline]
+    #[must_use]
+    pub fn kind(&self) -> Option<EventKind> {
+        EventKind::from_integer(self.kind)
+    }
 }
 
 pub mod flag {
@@ -145,7 +116,7 @@ pub mod flag {
     pub const PARTIAL: u32 = 1 << 2;
     /// The file is in no folder: a pipe, a socket, a memfd, a deleted file.
     pub const NAMELESS: u32 = 1 << 3;
-    /// A pipe or socket, which holds no data.
+    /// The file is a pipe or socket, which holds no data.
     pub const PIPE: u32 = 1 << 4;
     pub const FOLDER: u32 = 1 << 5;
     pub const EXCHANGE: u32 = 1 << 6;
@@ -153,7 +124,7 @@ pub mod flag {
     pub const SETUID: u32 = 1 << 8;
     /// Argv could not be read.
     pub const NO_ARGV: u32 = 1 << 9;
-    /// It acts on a link itself.
+    /// The call acts on a link itself.
     pub const NO_FOLLOW: u32 = 1 << 10;
     /// Each text is one name in the folder that the kernel acted on.
     pub const EXACT: u32 = 1 << 11;

@@ -1,13 +1,13 @@
 //! Finds one variable in the environment of a new program. No other leaves the kernel.
 
 use aya_ebpf::{helpers::bpf_loop, macros::map, maps::HashMap};
-use observer_common::{Variable, kernel::Field, part};
+use observer_common::{Part, Variable, kernel::Field};
 
 use crate::{event::Event, kernel::Object};
 
 const MAX_STEPS: u32 = 8192;
 
-/// By tree.
+/// The variable by which each tree's agent names its calls.
 #[map]
 static VARIABLES: HashMap<u32, Variable> = HashMap::with_max_entries(4096, 0);
 
@@ -22,7 +22,7 @@ extern "C" fn step(_: u64, event: &mut &mut Event) -> i64 {
     let Variable { name, mask } = &event.search.wanted;
     let differs = |word: usize| (start[word] & mask[word]) ^ name[word];
     if event.search.is_midway | differs(0) | differs(1) | differs(2) | differs(3) == 0 {
-        event.push_user_string(part::TEXT, at);
+        event.push_user_string(Part::Text, at);
         return 1;
     }
     event.search.at += length + u64::from(is_whole);
@@ -41,13 +41,4 @@ pub fn push_variable(mut event: &mut Event, memory: Object) {
     event.search.is_midway = 0;
     // SAFETY: the callback has the signature that the helper expects, and the context outlives it.
     unsafe { bpf_loop(MAX_STEPS, step as *mut _, (&raw mut event).cast(), 0) };
-}
-
-/// Kept in map memory, where the verifier does not track values.
-#[repr(C)]
-pub struct Search {
-    wanted: Variable,
-    at: u64,
-    end: u64,
-    is_midway: u64,
 }

@@ -50,7 +50,7 @@ impl Object {
         unsafe { generated::bpf_probe_read_kernel(words.as_mut_ptr().cast(), 64, self.0 as _) };
     }
 
-    /// The member itself.
+    /// Returns the address of the member itself.
     #[inline(always)]
     pub fn at(self, field: Field) -> Self {
         Self(self.0 + offset(field))
@@ -66,7 +66,7 @@ impl Object {
         self.at(field).read()
     }
 
-    /// What the member points to.
+    /// Returns the object that the member points to.
     #[inline(always)]
     pub fn follow(self, field: Field) -> Self {
         Self(self.get(field))

@@ -10,10 +10,13 @@
 mod environment;
 mod event;
 mod kernel;
+mod loss;
 mod open;
 mod path;
 mod process;
 mod ring;
+mod scratch;
+mod slot;
 mod socket;
 mod tracepoint;
 mod tree;

@@ -1,8 +1,12 @@
 //! Opens for writing, for both sensors.
 
-use observer_common::{flag, kernel::Field, part};
+use observer_common::{flag, kernel::Field};
 
-use crate::{event::Event, kernel::Object, path};
+use crate::{
+    event::Event,
+    kernel::Object,
+    path::{self, MainPath},
+};
 
 pub const O_ACCMODE: u64 = 3;
 const O_CREAT: u64 = 0o100;
@@ -18,7 +22,8 @@ pub fn only_reads(flags: u64) -> bool {
     flags & O_PATH != 0 || flags & (O_ACCMODE | O_CREAT | O_TRUNC) == 0
 }
 
-/// False if the open changed nothing after all: it would have created a file that was there.
+/// Describes an opened file. Returns false if the open changed nothing after all: it would
+/// have created a file that was there.
 #[inline(always)]
 pub fn describe(event: &mut Event, file: Object, flags: u64) -> bool {
     let created = file.get::<u32>(Field::FileMode) & FMODE_CREATED != 0 || flags & O_TMPFILE != 0;
@@ -29,6 +34,6 @@ pub fn describe(event: &mut Event, file: Object, flags: u64) -> bool {
     if !created && file.follow(Field::FileInode).get::<u16>(Field::InodeMode) & S_IFMT == S_IFIFO {
         event.header.flags |= flag::PIPE;
     }
-    path::push_walk::<{ part::WALK }>(event, file.at(Field::FilePath));
+    path::push_walk::<MainPath>(event, file.at(Field::FilePath));
     true
 }

@@ -1,7 +1,7 @@
 //! Turns the kernel's own objects into paths.
 
 use aya_ebpf::helpers::bpf_loop;
-use observer_common::{flag, kernel::Field};
+use observer_common::{Part, flag, kernel::Field};
 
 use crate::{
     event::Event,
@@ -15,6 +15,29 @@ pub const AT_FDCWD: u32 = (-100_i32).cast_unsigned();
 const CONTINUE: i64 = 0;
 const STOP: i64 = 1;
 
+/// The two parts of an event that hold one path. They are chosen by a type, so that the verifier
+/// sees each part as a constant in the callback of a walk.
+pub trait PathParts {
+    const WALK: Part;
+    const TEXT: Part;
+}
+
+/// The path that an event acts on.
+pub enum MainPath {}
+
+impl PathParts for MainPath {
+    const WALK: Part = Part::Walk;
+    const TEXT: Part = Part::Text;
+}
+
+/// An event's second path, such as the old name in a rename.
+pub enum OtherPath {}
+
+impl PathParts for OtherPath {
+    const WALK: Part = Part::OtherWalk;
+    const TEXT: Part = Part::OtherText;
+}
+
 #[inline(always)]
 fn enter(event: &mut Event, mount: Object) {
     (event.mount, event.mount_root) =
@@ -24,7 +47,7 @@ fn enter(event: &mut Event, mount: Object) {
 /// Appends a dentry's name, and returns its parent. Calls of helpers are most of what a walk
 /// costs, and in the usual layout one read gets the parent and a short name too.
 #[inline(always)]
-fn push_name(event: &mut Event, part: usize, dentry: Object) -> Object {
+fn push_name(event: &mut Event, part: Part, dentry: Object) -> Object {
     let start = dentry.at(Field::DentryParent);
     if offset(Field::DentryName) != offset(Field::DentryParent) + 16 {
         event.push_kernel_string(part, dentry.get(Field::DentryName));
@@ -43,7 +66,7 @@ fn push_name(event: &mut Event, part: usize, dentry: Object) -> Object {
 
 /// Climbs one name or one mount. Clears `dentry` on arriving at the top.
 #[expect(clippy::mut_mut, reason = "the helper's context must lie on the stack")]
-extern "C" fn step<const PART: usize>(_: u64, event: &mut &mut Event) -> i64 {
+extern "C" fn step<P: PathParts>(_: u64, event: &mut &mut Event) -> i64 {
     let (dentry, mount) = (Object(event.dentry), Object(event.mount));
     if dentry.0 == event.mount_root {
         let parent = mount.follow(Field::MountParent);
@@ -55,10 +78,10 @@ extern "C" fn step<const PART: usize>(_: u64, event: &mut &mut Event) -> i64 {
         enter(event, parent);
         return CONTINUE;
     }
-    if event.header.lengths[PART] > MAX_WALK_BYTES {
+    if event.header.lengths[P::WALK as usize] > MAX_WALK_BYTES {
         return STOP;
     }
-    let parent = push_name(event, PART, dentry);
+    let parent = push_name(event, P::WALK, dentry);
     if parent == dentry {
         event.header.flags |= flag::NAMELESS;
         event.dentry = 0;
@@ -70,16 +93,16 @@ extern "C" fn step<const PART: usize>(_: u64, event: &mut &mut Event) -> i64 {
 
 /// Appends the walk of a `struct path`.
 #[inline(always)]
-pub fn push_walk<const PART: usize>(event: &mut Event, path: Object) {
-    push_entry::<PART>(event, path.follow(Field::PathMount), path.follow(Field::PathDentry));
+pub fn push_walk<P: PathParts>(event: &mut Event, path: Object) {
+    push_entry::<P>(event, path.follow(Field::PathMount), path.follow(Field::PathDentry));
 }
 
 #[inline(always)]
-pub fn push_entry<const PART: usize>(mut event: &mut Event, mount: Object, dentry: Object) {
+pub fn push_entry<P: PathParts>(mut event: &mut Event, mount: Object, dentry: Object) {
     event.dentry = dentry.0;
     enter(event, Object(mount.0 - offset(Field::MountVfsmount)));
     // SAFETY: the callback has the signature that the helper expects, and the context outlives it.
-    unsafe { bpf_loop(MAX_STEPS, step::<PART> as *mut _, (&raw mut event).cast(), 0) };
+    unsafe { bpf_loop(MAX_STEPS, step::<P> as *mut _, (&raw mut event).cast(), 0) };
     if event.dentry != 0 {
         event.header.flags |= flag::PARTIAL;
     }
@@ -87,7 +110,7 @@ pub fn push_entry<const PART: usize>(mut event: &mut Event, mount: Object, dentr
 
 /// Appends the walk of the folder that a path starts from.
 #[inline(always)]
-pub fn push_folder<const PART: usize>(event: &mut Event, folder: u32, is_absolute: bool) {
+pub fn push_folder<P: PathParts>(event: &mut Event, folder: u32, is_absolute: bool) {
     let fs = Typed::current_task().follow(Field::TaskFs).untyped();
     let start = if is_absolute {
         fs.at(Field::FsRoot)
@@ -99,17 +122,17 @@ pub fn push_folder<const PART: usize>(event: &mut Event, folder: u32, is_absolut
         event.header.flags |= flag::PARTIAL;
         return;
     };
-    push_walk::<PART>(event, start);
+    push_walk::<P>(event, start);
 }
 
 /// Appends a path as the process passed it, after the walk of the folder that it starts from.
 #[inline(never)]
-pub fn push_path<const WALK: usize>(event: &mut Event, folder: u32, text: u64) {
+pub fn push_path<P: PathParts>(event: &mut Event, folder: u32, text: u64) {
     let has_slash = kernel::read_user(text) == Some(b'/');
     let through = if has_slash { through_descriptor(text) } else { None };
     let (folder, text) = through.unwrap_or((folder, text));
-    push_folder::<WALK>(event, folder, has_slash && through.is_none());
-    event.push_user_string(WALK + 1, text);
+    push_folder::<P>(event, folder, has_slash && through.is_none());
+    event.push_user_string(P::TEXT, text);
 }
 
 /// Splits `/proc/self/fd/N/rest`: by the time that user space looked, N could be another file.

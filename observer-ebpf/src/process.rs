@@ -2,13 +2,14 @@
 
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use aya_log_ebpf::warn;
-use observer_common::{MAX_ARGV, Mark, flag, kernel::Field, kind, part, role};
+use observer_common::{EventKind, MAX_ARGV, Mark, Part, flag, kernel::Field, role};
 
 use crate::{
     environment,
     event::{self, Event},
     kernel::{Object, Typed},
-    path,
+    loss,
+    path::{self, MainPath, OtherPath},
     tree::{self, MEMBERS},
     watch,
 };
@@ -24,7 +25,7 @@ fn sched_process_fork(context: BtfTracePointContext) -> i32 {
         return 0;
     }
     watch::inherit(child);
-    let mut header = event::header(kind::FORK, tree::process_id(child.untyped()), parent);
+    let mut header = event::header(EventKind::Fork, tree::process_id(child.untyped()), parent);
     header.detail = parent_pid;
     header.member.start = child.get(Field::TaskStart);
     header.member.image = 0;
@@ -35,9 +36,9 @@ fn sched_process_fork(context: BtfTracePointContext) -> i32 {
     }
     if MEMBERS.insert(header.pid, header.member, 0).is_err() {
         warn!(&context, "no room to track process {}", header.pid);
-        tree::count_loss(parent.tree, |losses| &mut losses.untracked);
-    } else if !event::send_bare(&header) {
-        tree::count_loss(parent.tree, |losses| &mut losses.forks);
+        loss::count(parent.tree, |losses| &mut losses.untracked);
+    } else {
+        event::send_bare(&header);
     }
     0
 }
@@ -49,10 +50,10 @@ fn sched_process_exit(_context: BtfTracePointContext) -> i32 {
     if threads_left != 0 {
         return 0;
     }
-    let header = event::header(kind::EXIT, pid, member);
+    let header = event::header(EventKind::Exit, pid, member);
     // Several threads may see none left; the one that removes the entry reports.
-    if MEMBERS.remove(pid).is_ok() && !event::send_bare(&header) {
-        tree::count_loss(header.member.tree, |losses| &mut losses.exits);
+    if MEMBERS.remove(pid).is_ok() {
+        event::send_bare(&header);
     }
     0
 }
@@ -68,26 +69,24 @@ fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     let (task, binprm) = (Object::current_task(), Object(context.arg(2)));
     let file = binprm.follow(Field::BinprmFile);
     event.header.flags = flag::OPENED | exec_flags(task, binprm, file);
-    path::push_walk::<{ part::WALK }>(event, file.at(Field::FilePath));
+    path::push_walk::<MainPath>(event, file.at(Field::FilePath));
     let memory = task.follow(Field::TaskMm);
     if member.role & role::NEWBORN != 0 {
         environment::push_variable(event, memory);
-        if event.header.lengths[part::TEXT] != 0 || member.image > 1 {
+        if event.header.lengths[Part::Text as usize] != 0 || member.image > 1 {
             member.role &= !role::NEWBORN;
         }
     }
-    path::push_walk::<{ part::OTHER_WALK }>(event, task.follow(Field::TaskFs).at(Field::FsPwd));
-    event.push_kernel_string(part::OTHER_TEXT, binprm.get(Field::BinprmFilename));
+    path::push_walk::<OtherPath>(event, task.follow(Field::TaskFs).at(Field::FsPwd));
+    event.push_kernel_string(Part::OtherText, binprm.get(Field::BinprmFilename));
 
     let argv: u64 = memory.get(Field::MmArgStart);
     let length = memory.get::<u64>(Field::MmArgEnd) - argv;
     event.header.detail = length as u32;
-    if !event.push_user_bytes::<MAX_ARGV>(part::ARGV, argv, length) {
+    if !event.push_user_bytes::<MAX_ARGV>(Part::Data, argv, length) {
         event.header.flags |= flag::NO_ARGV;
     }
-    if !event.try_send::<MAX_ARGV>() {
-        tree::count_loss(member.tree, |losses| &mut losses.execs);
-    }
+    event.send_exec();
     0
 }
 

@@ -18,12 +18,13 @@ static RING_BYTES: Global<u64> = Global::new(0);
 /// What a tree has put into the ring while that was over half full.
 #[repr(C)]
 struct Overdraft {
-    /// The ring's position at the first of it. Once the reader is past that, the count begins anew.
+    /// The ring's position when the overdraft began. Once the reader is past it, the count
+    /// restarts.
     since: u64,
     bytes: u64,
 }
 
-/// By tree.
+/// The overdraft of each tree.
 #[map]
 static OVERDRAFTS: LruHashMap<u32, Overdraft> = LruHashMap::with_max_entries(4096, 0);
 
@@ -32,8 +33,8 @@ fn query(what: u32) -> u64 {
     EVENTS.query(what.into())
 }
 
-/// The first half is anybody's. Of the rest, a tree gets half as much as is still free, so that
-/// one which floods the ring always leaves room for the others.
+/// The ring's first half is anybody's. Of the rest, a tree gets half as much as is still free, so
+/// that one which floods the ring always leaves room for the others.
 #[inline(never)]
 fn has_room(tree: u32, length: u64) -> bool {
     let (used, size) = (query(BPF_RB_AVAIL_DATA), RING_BYTES.load());
@@ -53,7 +54,8 @@ fn has_room(tree: u32, length: u64) -> bool {
     }
 }
 
-/// False if there is no room. `length` counts the header, and what follows it in memory.
+/// Returns false if the ring has no room. `length` counts the header, and what follows it in
+/// memory.
 #[inline(always)]
 pub fn send(header: &Header, length: impl Fn() -> u64) -> bool {
     let (ring, event) =

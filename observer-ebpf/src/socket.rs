@@ -7,12 +7,13 @@ use aya_ebpf::{
     maps::LruHashMap,
     programs::BtfTracePointContext,
 };
-use observer_common::{Header, flag, kernel::Field, kind, part};
+use observer_common::{EventKind, Header, Part, flag, kernel::Field};
 
 use crate::{
     event::{self, Event, at_most},
     kernel::{Object, inode_of},
-    path::{self, AT_FDCWD},
+    path::{self, AT_FDCWD, MainPath},
+    scratch::{Destination, MAX_ADDRESS},
     watch,
 };
 
@@ -24,23 +25,13 @@ const MSG_FASTOPEN: u64 = 0x2000_0000;
 const TCP_SYN_SENT: u8 = 2;
 const TCP_CLOSE: u8 = 7;
 const EINPROGRESS: u32 = 115;
-const MAX_ADDRESS: usize = 112;
 const DNS_PORT: u8 = 53;
-
-#[repr(C)]
-pub struct Destination {
-    socket_inode: u64,
-    has_failed: u32,
-    /// Zero if the address could not be read.
-    length: u32,
-    address: [u8; MAX_ADDRESS],
-}
 
 /// A send is reported once for each socket and destination.
 #[map]
 static SENT_TO: LruHashMap<Destination, u8> = LruHashMap::with_max_entries(8192, 0);
 
-/// By `struct sock`: the events of connections that were still being made.
+/// The events of connections that were still being made, by their `struct sock`.
 #[map]
 static IN_PROGRESS: LruHashMap<u64, Header> = LruHashMap::with_max_entries(8192, 0);
 
@@ -84,14 +75,14 @@ pub fn report_send(event: &mut Event, file: Object) {
     }
 }
 
-/// Sends the event, since one call can have several.
+/// Reports the loaded address. This sends the event itself, since one call can have several.
 #[inline(never)]
 pub fn report(event: &mut Event, file: Object) {
     event.clear_parts();
     let [family, _, first, second, ..] = event.destination.address;
-    let is_connect = event.header.kind == kind::CONNECT;
+    let is_connect = event.header.kind() == Some(EventKind::Connect);
     match family {
-        AF_UNIX => path::push_folder::<{ part::WALK }>(event, AT_FDCWD, first == b'/'),
+        AF_UNIX => path::push_folder::<MainPath>(event, AT_FDCWD, first == b'/'),
         AF_INET | AF_INET6 if is_repeat(event, file) => return,
         AF_INET | AF_INET6 if is_connect => {
             note_connection(event, file, (first, second) == (0, DNS_PORT))
@@ -101,12 +92,13 @@ pub fn report(event: &mut Event, file: Object) {
         _ => return,
     }
     event.push_kernel_bytes(
-        part::TEXT,
+        Part::Text,
         event.destination.address.as_ptr() as u64,
         event.destination.length.into(),
     );
     let sock = file.follow(Field::FileSocket).follow(Field::SocketSock);
-    // Noted first, so that an end which comes this very moment is not missed by both sides.
+    // The connection is noted before its state is read, so that an end which comes this very moment
+    // is not missed by both sides.
     if event.header.errno == EINPROGRESS && IN_PROGRESS.insert(sock.0, &event.header, 0).is_ok() {
         let state = sock.get(Field::SockState);
         if state != TCP_SYN_SENT && IN_PROGRESS.remove(sock.0).is_ok() {
@@ -138,7 +130,7 @@ fn note_connection(event: &mut Event, file: Object, is_resolver: bool) {
     }
 }
 
-/// One that its process gave up on stays "in progress".
+/// Returns the errno of a connection. One that its process gave up on stays "in progress".
 #[inline(always)]
 fn outcome(sock: Object, state: u8) -> u32 {
     match sock.get(Field::SockError) {
@@ -156,13 +148,12 @@ fn inet_sock_set_state(context: BtfTracePointContext) -> i32 {
     // SAFETY: the entry is copied at once.
     let Some(mut header) = unsafe { IN_PROGRESS.get(sock.0) }.copied() else { return 0 };
     if IN_PROGRESS.remove(sock.0).is_ok() {
-        header.kind = kind::CONNECTED;
+        header.kind = EventKind::Connected as u32;
         header.errno = outcome(sock, context.arg::<u32>(2) as u8);
-        header.lengths = [0; part::COUNT];
+        header.lengths = [0; Part::COUNT];
         header.began = header.time;
         // SAFETY: the helper takes no arguments.
         header.time = unsafe { bpf_ktime_get_boot_ns() };
-        // If it is lost, the connection is still known, as one in progress.
         event::send_bare(&header);
     }
     0

@@ -1,30 +1,22 @@
 //! Which processes are tracked. User space adds a root or invites one; fork adds, and exit
 //! removes, the rest.
 
-use aya_ebpf::{
-    Global,
-    bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST},
-    macros::map,
-    maps::{HashMap, PerCpuHashMap},
-};
-use observer_common::{Losses, Member, Ticket, kernel::Field, role};
+use aya_ebpf::{Global, bindings::BPF_NOEXIST, macros::map, maps::HashMap};
+use observer_common::{Member, Ticket, kernel::Field, role};
 
 use crate::kernel::{self, Object, Typed};
 
-/// Of the observer's own. Each costs the verifier a turn of a loop, in every program.
+/// The observer's pid namespace must be nested less deeply than this. Each level costs the verifier
+/// a turn of a loop, in every program.
 const NAMESPACE_LEVELS: u32 = 9;
 const UPID_SIZE: u64 = 16;
 
 #[map]
 pub static MEMBERS: HashMap<u32, Member> = HashMap::with_max_entries(1 << 16, 0);
 
-/// What a process becomes if it shows the ticket.
+/// The member that a process becomes if it shows a ticket.
 #[map]
 static INVITED: HashMap<Ticket, Member> = HashMap::with_max_entries(4096, 0);
-
-#[map]
-static LOSSES: PerCpuHashMap<u32, Losses> =
-    PerCpuHashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
 
 /// The inode of the observer's pid namespace, or 0 for the initial one.
 #[unsafe(no_mangle)]
@@ -96,12 +88,4 @@ pub fn admit() -> Option<()> {
 #[inline(always)]
 pub fn reported() -> Option<(u32, &'static mut Member)> {
     current().filter(|(_, member)| member.role & role::SILENT == 0)
-}
-
-#[inline(always)]
-pub fn count_loss(tree: u32, counter: impl FnOnce(&mut Losses) -> &mut u64) {
-    if let Some(losses) = LOSSES.get_ptr_mut(tree) {
-        // SAFETY: the value is this CPU's, and each counter has one program that writes it.
-        *counter(unsafe { &mut *losses }) += 1;
-    }
 }

@@ -4,7 +4,7 @@ use aya_ebpf::{
     macros::map,
     maps::{Array, LruHashMap},
 };
-use observer_common::{Member, kernel::Field, kind, part};
+use observer_common::{EventKind, Member, Part, Slot, kernel::Field};
 
 use crate::{
     event::{self, Event},
@@ -20,15 +20,15 @@ type Address = [u64; 3];
 
 #[repr(C)]
 pub struct Watch {
-    /// The time of its connection's event.
+    /// The time of the connection's own event.
     began: u64,
-    /// Its answers are wanted. Otherwise, the first bytes that it sends.
+    /// A resolver is watched for its answers, and any other peer for the first bytes sent to it.
     is_resolver: u64,
     inode: u64,
     pub address: Address,
 }
 
-/// By `struct file`, whose address another file may have by now.
+/// The watches, by their `struct file`, whose address another file may have by now.
 #[map]
 static WATCHED: LruHashMap<u64, Watch> = LruHashMap::with_max_entries(8192, 0);
 
@@ -51,7 +51,7 @@ pub fn may_have_any(task: Typed) -> bool {
     has_begun(task).is_none_or(|byte| *byte != 0)
 }
 
-/// Also clears what an earlier process of that id left.
+/// Gives a child its parent's byte, which also clears what an earlier process of that id left.
 #[inline(always)]
 pub fn inherit(child: Typed) {
     let inherited = may_have_any(Typed::current_task());
@@ -98,22 +98,22 @@ pub struct Transfer {
 
 /// Reports a resolver's answer, or the first bytes of a connection if they can hold a name.
 #[inline(never)]
-pub fn report_transfer(transfer: &Transfer, slot: u32, pid: u32, member: &Member) {
+pub fn report_transfer(transfer: &Transfer, slot: Slot, pid: u32, member: &Member) {
     let Some(watch) = on(transfer.file) else { return };
     if transfer.is_received != (watch.is_resolver != 0) {
         return;
     }
-    let kind = if transfer.is_received { kind::ANSWER } else { kind::GREETING };
+    let kind = if transfer.is_received { EventKind::DnsAnswer } else { EventKind::FirstBytes };
     let Some(event) = Event::begin(slot, kind, pid, member) else { return };
     event.header.began = watch.began;
-    event.push_kernel_bytes(part::TEXT, watch.address.as_ptr() as u64, size_of::<Address>() as u64);
+    event.push_kernel_bytes(Part::Text, watch.address.as_ptr() as u64, size_of::<Address>() as u64);
     if !transfer.is_received {
         WATCHED.remove(transfer.file.0).ok();
     }
     if transfer.is_received
         || matches!(kernel::read_user(transfer.buffer), Some(TLS_HANDSHAKE | b'A'..=b'Z'))
     {
-        event.push_user_bytes::<{ event::SMALL }>(part::ARGV, transfer.buffer, transfer.length);
+        event.push_user_bytes::<{ event::SMALL }>(Part::Data, transfer.buffer, transfer.length);
     }
     event.send();
 }

@@ -1,25 +1,28 @@
 //! What `cargo xtask fuzz` runs: each parser of ours, and the judge and the report behind it.
 
-use std::{
-    io::{self, Cursor},
-    rc::Rc,
-};
+use std::io::{self, Cursor};
 
 use bstr::ByteSlice;
+use observer_core::{
+    judge::Judge,
+    policy::Policy,
+    protocol::Message,
+    record::{Body, Record},
+    verdict::Output,
+};
 
 use crate::{
-    archive::Archive,
-    intake::protocol::Message,
-    judge::{Judge, Output},
-    policy::Policy,
-    record::{Body, Record},
-    recorder, replay,
-    report::{Report, json::Line, overview::Overview, text},
-    sensor, store,
+    adapters::built_in_policy,
+    daemon, sensor,
+    store::{self, archive::Archive},
+    view::{
+        replay,
+        report::{Report, json::Line, overview::Overview, text},
+    },
 };
 
 thread_local! {
-    static POLICY: Rc<Policy> = Rc::new(Policy::built_in().expect("it is valid"));
+    static POLICY: Arc<Policy> = Arc::new(built_in_policy().expect("it is valid"));
 }
 
 /// An agent with an open call, so that the effects which follow reach the rules.
@@ -35,7 +38,7 @@ fn judge(records: impl Iterator<Item = Record>) {
             }
         }
     };
-    let policy = Record(0, Body::Policy(POLICY.with(Rc::clone)));
+    let policy = Record(0, Body::Policy(POLICY.with(Arc::clone)));
     for record in [policy].into_iter().chain(records) {
         report.note(&record);
         take(&mut report, judge.feed(&record));
@@ -46,7 +49,7 @@ fn judge(records: impl Iterator<Item = Record>) {
 
 fn reported(lines: &[u8]) -> impl Iterator<Item = Record> {
     let messages = lines.lines().filter_map(|line| serde_json::from_slice::<Message>(line).ok());
-    let policy = POLICY.with(Rc::clone);
+    let policy = POLICY.with(Arc::clone);
     (1..).zip(messages).filter_map(move |(number, message)| {
         Some(Record(number.into(), recorder::body_of(message, number, &policy)?))
     })

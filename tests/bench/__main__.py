@@ -2,10 +2,10 @@
 
 import argparse
 
-from . import latency, slowdown, volume
+from . import latency, neighbours, slowdown, volume
 from .rig import rig
 
-MEASURES = {**slowdown.MEASURES, **latency.MEASURES, **volume.MEASURES}
+MEASURES = {**slowdown.MEASURES, **latency.MEASURES, **neighbours.MEASURES, **volume.MEASURES}
 
 
 def main():

@@ -8,9 +8,10 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -178,6 +179,10 @@ class Daemon:
 
     def sessions(self, user=0):
         return {one["id"]: one for one in objects(self.ask("sessions", "--json", user=user).stdout)}
+
+    def query(self, sql):
+        with closing(sqlite3.connect(self.store / "observer.db")) as database:
+            return database.execute(sql).fetchall()
 
     def counts(self):
         """Of each session, oldest first."""

@@ -1,12 +1,21 @@
 //! A returning system call, and its arguments.
 
-use observer_common::kernel::{Convention, Shape, quirk};
+use observer_common::{
+    Slot,
+    kernel::Convention,
+    system_call::{Shape, quirk},
+};
 
 use crate::{
     kernel::{self, Typed, setting},
     open::O_ACCMODE,
     path::AT_FDCWD,
+    slot::{Claimed, claim},
 };
+
+claim!(SystemCall);
+/// The events of every system call are assembled in this slot.
+pub const SLOT: Slot = Claimed::SystemCall;
 
 #[unsafe(no_mangle)]
 static CONVENTION: Convention =
@@ -24,7 +33,7 @@ pub fn is_32_bit(task: Typed) -> bool {
 }
 
 pub struct Call {
-    /// By position, which counts from 1. Position 0 stands for an argument that the call lacks.
+    /// The arguments by position, from 1. Position 0 stands for an argument that the call lacks.
     arguments: [u64; 8],
     pub shape: Shape,
     pub is_32_bit: bool,
@@ -49,7 +58,7 @@ impl Call {
         self.arguments[usize::from(position) % 8]
     }
 
-    /// The same, for a call that may have come through `socketcall`.
+    /// Returns an argument of a call that may have come through `socketcall`.
     #[inline(never)]
     pub fn socket_argument(&self, position: u8) -> u64 {
         if !self.has(quirk::MULTIPLEXED) {

@@ -6,7 +6,7 @@ use observer_common::kernel::{Field, RingRequest};
 
 use crate::{
     kernel::{self, Object, setting},
-    open,
+    loss, open,
     socket::AF_UNIX,
     tree,
 };
@@ -46,7 +46,7 @@ fn io_uring_submit_req(context: BtfTracePointContext) -> i32 {
         _ => false,
     };
     if is_effect {
-        tree::count_loss(member.tree, |losses| &mut losses.ring_requests);
+        loss::count(member.tree, |losses| &mut losses.ring_requests);
     }
     0
 }
@@ -61,7 +61,7 @@ fn has_destination(request: Object) -> bool {
     pointer.read::<u64>() != 0
 }
 
-/// A file in the ring's own table, or one that is not open yet, could be any.
+/// A file in the ring's own table, or one that is not open yet, could be any kind of socket.
 #[inline(always)]
 fn may_be_unix_socket(request: Object) -> bool {
     request.plus(setting!(REQUEST.flags)).read::<u32>() & FIXED_FILE != 0

@@ -1,9 +1,12 @@
 //! Finds addresses and data in the arguments of the socket calls, and of `read` and `write`.
 
 use aya_ebpf::helpers::bpf_loop;
-use observer_common::{kernel::quirk, kind};
+use observer_common::{
+    Contiguous, EventKind,
+    system_call::{Operation, quirk},
+};
 
-use super::{SLOT, call::Call};
+use super::call::{Call, SLOT};
 use crate::{
     event::Event,
     kernel::{self, Object},
@@ -14,6 +17,13 @@ use crate::{
 const ENOTSOCK: u32 = 88;
 const MAX_MESSAGES: u64 = 1024;
 
+// The first argument of `socketcall` selects its operation by these numbers.
+const SYS_BIND: u64 = 2;
+const SYS_CONNECT: u64 = 3;
+const SYS_SENDTO: u64 = 11;
+const SYS_SENDMSG: u64 = 16;
+const SYS_SENDMMSG: u64 = 20;
+
 struct Sending<'a> {
     event: &'a mut Event,
     file: Object,
@@ -21,7 +31,7 @@ struct Sending<'a> {
     is_32_bit: u64,
 }
 
-/// Two words of the caller's size, such as a pointer and a length.
+/// Reads two words of the caller's size, such as a pointer and a length.
 #[inline(always)]
 fn pair(address: u64, is_32_bit: bool) -> [u64; 2] {
     if is_32_bit {
@@ -34,21 +44,24 @@ fn pair(address: u64, is_32_bit: bool) -> [u64; 2] {
 #[inline(never)]
 pub fn report_addresses(event: &mut Event, call: &Call, result: i64) {
     let operation = match call.has(quirk::MULTIPLEXED).then(|| call.argument(1)) {
-        None => event.header.kind,
-        Some(2) => kind::BIND,
-        Some(3) => kind::CONNECT,
-        Some(11) => kind::SENDTO,
-        Some(16) => kind::SENDMSG,
-        Some(20) => kind::SENDMMSG,
-        Some(_) => return,
+        None => Operation::from_integer(event.operation),
+        Some(SYS_BIND) => Some(Operation::Bind),
+        Some(SYS_CONNECT) => Some(Operation::Connect),
+        Some(SYS_SENDTO) => Some(Operation::Sendto),
+        Some(SYS_SENDMSG) => Some(Operation::Sendmsg),
+        Some(SYS_SENDMMSG) => Some(Operation::Sendmmsg),
+        Some(_) => None,
     };
-    if event.header.errno == ENOTSOCK || (operation == kind::SENDTO && call.socket_argument(5) == 0)
+    let Some(operation) = operation else { return };
+    if event.header.errno == ENOTSOCK
+        || (operation == Operation::Sendto && call.socket_argument(5) == 0)
     {
         return;
     }
     let file = kernel::open_file(call.socket_argument(1) as u32).unwrap_or(Object(0));
-    event.header.kind = if operation == kind::BIND { kind::BIND } else { kind::CONNECT };
-    if matches!(operation, kind::BIND | kind::CONNECT) {
+    let kind = if operation == Operation::Bind { EventKind::Bind } else { EventKind::Connect };
+    event.header.kind = kind as u32;
+    if matches!(operation, Operation::Bind | Operation::Connect) {
         socket::load_address::<false>(
             event,
             call.socket_argument(2),
@@ -58,14 +71,14 @@ pub fn report_addresses(event: &mut Event, call: &Call, result: i64) {
     }
     if !socket::heeds_address(
         file,
-        call.socket_argument(if operation == kind::SENDMSG { 3 } else { 4 }),
+        call.socket_argument(if operation == Operation::Sendmsg { 3 } else { 4 }),
     ) {
         return;
     }
-    if operation == kind::SENDTO {
+    if operation == Operation::Sendto {
         return report_send(event, file, [call.socket_argument(5), call.socket_argument(6)]);
     }
-    let count = if operation == kind::SENDMSG {
+    let count = if operation == Operation::Sendmsg {
         1
     } else {
         result.max(1).cast_unsigned().min(MAX_MESSAGES)
@@ -96,7 +109,7 @@ fn report_send(event: &mut Event, file: Object, [address, length]: [u64; 2]) {
     }
 }
 
-/// `length` bytes went through the call's descriptor.
+/// Reports the `length` bytes that went through the call's descriptor, if it is watched.
 #[inline(never)]
 pub fn report_data(call: &Call, length: u64) {
     let Some(file) = kernel::open_file(call.argument(1) as u32) else { return };
@@ -104,15 +117,15 @@ pub fn report_data(call: &Call, length: u64) {
         return;
     }
     let Some((pid, member)) = tree::reported() else { return };
-    let (kind, data) = (u32::from(call.shape.kind), call.argument(2));
+    let (operation, data) = (call.shape.operation(), call.argument(2));
     // A `struct msghdr` has its vector in its third word.
     let vector = |message| pair(message + if call.is_32_bit { 8 } else { 16 }, call.is_32_bit)[0];
-    let [buffer, room] = match kind {
-        kind::SENDMSG | kind::RECVMSG => pair(vector(data), call.is_32_bit),
-        kind::WRITEV => pair(data, call.is_32_bit),
+    let [buffer, room] = match operation {
+        Some(Operation::Sendmsg | Operation::Recvmsg) => pair(vector(data), call.is_32_bit),
+        Some(Operation::Writev) => pair(data, call.is_32_bit),
         _ => [data, length],
     };
-    let is_received = matches!(kind, kind::READ | kind::RECVMSG);
+    let is_received = matches!(operation, Some(Operation::Read | Operation::Recvmsg));
     watch::report_transfer(
         &Transfer { file, buffer, length: length.min(room), is_received },
         SLOT,

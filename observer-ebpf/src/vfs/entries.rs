@@ -7,30 +7,36 @@ use aya_ebpf::{
     maps::LruHashMap,
     programs::FExitContext,
 };
-use observer_common::{Member, flag, kernel::Field, kind, part};
+use observer_common::{EventKind, Member, Part, Slot, flag, kernel::Field};
 
-use super::{Returning, on_return};
-use crate::{event::Event, kernel::Object, path};
+use super::hook::{Returning, on_return};
+use crate::{
+    event::Event,
+    kernel::Object,
+    path::{self, MainPath, OtherPath},
+};
 
 const RENAME_EXCHANGE: u64 = 2;
 const S_IFMT: u64 = 0o17_0000;
 const S_IFSOCK: u64 = 0o14_0000;
 
-/// The `struct path`s are on the stack of the caller of both functions.
+/// What a security hook saw, kept until the function after it returns. The `struct path`s are on
+/// the stack of the caller of both.
 #[repr(C)]
 struct Pending {
-    kind: u32,
+    /// The kind is `None` only in a blank entry.
+    kind: Option<EventKind>,
     flags: u32,
     folder: Object,
     dentry: Object,
     /// A rename's old folder, a link's original, or a symlink's target.
     other: Object,
-    /// Copied, because a rename changes them.
+    /// The names are copied, because a rename changes them.
     names: [[u8; 256]; 2],
 }
 
 static BLANK: Pending = Pending {
-    kind: 0,
+    kind: None,
     flags: 0,
     folder: Object(0),
     dentry: Object(0),
@@ -38,7 +44,7 @@ static BLANK: Pending = Pending {
     names: [[0; 256]; 2],
 };
 
-/// By thread.
+/// The pending change of each thread.
 #[map]
 static PENDING: LruHashMap<u64, Pending> = LruHashMap::with_max_entries(4096, 0);
 
@@ -54,7 +60,7 @@ fn copy_name(dentry: Object, name: &mut [u8; 256]) {
 fn note(
     context: &FExitContext,
     first: u32,
-    kind: u32,
+    kind: EventKind,
     flags: u32,
     other: Object,
 ) -> Option<&'static mut Pending> {
@@ -62,7 +68,7 @@ fn note(
     PENDING.insert(thread, &BLANK, 0).ok()?;
     // SAFETY: only this thread uses its entry.
     let pending = unsafe { &mut *PENDING.get_ptr_mut(thread)? };
-    (pending.kind, pending.flags, pending.other) = (kind, flags, other);
+    (pending.kind, pending.flags, pending.other) = (Some(kind), flags, other);
     (pending.folder, pending.dentry) = (context.argument(first), context.argument(first + 1));
     copy_name(pending.dentry, &mut pending.names[0]);
     Some(pending)
@@ -78,18 +84,18 @@ fn note_rename(context: &FExitContext) {
     } else {
         0
     };
-    if let Some(pending) = note(context, 2, kind::RENAME, flags, context.argument(0)) {
+    if let Some(pending) = note(context, 2, EventKind::Rename, flags, context.argument(0)) {
         copy_name(context.argument(1), &mut pending.names[1]);
     }
 }
 
 #[inline(always)]
-fn finish(context: &FExitContext, slot: u32, pid: u32, member: &Member) {
+fn finish(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
     let thread = bpf_get_current_pid_tgid();
     // SAFETY: only this thread uses its entry.
     let Some(pending) = (unsafe { PENDING.get(thread) }) else { return };
     // An overlay calls the same functions on its layers' entries first.
-    let is_ours = if pending.kind == kind::RENAME {
+    let is_ours = if pending.kind == Some(EventKind::Rename) {
         context.argument(0).follow(Field::RenameNewDentry) == pending.dentry
     } else {
         context.argument(1) == pending.dentry
@@ -97,7 +103,9 @@ fn finish(context: &FExitContext, slot: u32, pid: u32, member: &Member) {
             || context.argument(3) == pending.dentry
     };
     if is_ours {
-        if let Some(event) = Event::begin(slot, pending.kind, pid, member) {
+        if let Some(kind) = pending.kind
+            && let Some(event) = Event::begin(slot, kind, pid, member)
+        {
             event.header.errno = context.errno();
             report(event, pending);
         }
@@ -108,41 +116,41 @@ fn finish(context: &FExitContext, slot: u32, pid: u32, member: &Member) {
 #[inline(never)]
 fn report(event: &mut Event, pending: &Pending) {
     event.header.flags = pending.flags | flag::EXACT;
-    path::push_walk::<{ part::WALK }>(event, pending.folder);
-    event.push_kernel_string(part::TEXT, pending.names[0].as_ptr() as u64);
+    path::push_walk::<MainPath>(event, pending.folder);
+    event.push_kernel_string(Part::Text, pending.names[0].as_ptr() as u64);
     match pending.kind {
-        kind::RENAME => {
-            path::push_walk::<{ part::OTHER_WALK }>(event, pending.other);
-            event.push_kernel_string(part::OTHER_TEXT, pending.names[1].as_ptr() as u64);
+        Some(EventKind::Rename) => {
+            path::push_walk::<OtherPath>(event, pending.other);
+            event.push_kernel_string(Part::OtherText, pending.names[1].as_ptr() as u64);
         }
-        kind::LINK => path::push_entry::<{ part::OTHER_WALK }>(
+        Some(EventKind::Link) => path::push_entry::<OtherPath>(
             event,
             pending.folder.follow(Field::PathMount),
             pending.other,
         ),
-        kind::SYMLINK => event.push_kernel_string(part::OTHER_TEXT, pending.other.0),
+        Some(EventKind::Symlink) => event.push_kernel_string(Part::OtherText, pending.other.0),
         _ => {}
     }
     event.send();
 }
 
 on_return! {
-    security_path_unlink => |context, _, _| _ = note(context, 0, kind::UNLINK, 0, Object(0)),
-    security_path_rmdir => |context, _, _| _ = note(context, 0, kind::UNLINK, flag::FOLDER, Object(0)),
-    security_path_mkdir => |context, _, _| _ = note(context, 0, kind::MKDIR, 0, Object(0)),
-    security_path_symlink => |context, _, _| _ = note(context, 0, kind::SYMLINK, 0, context.argument(2)),
-    security_path_link => |context, _, _| _ = note(context, 1, kind::LINK, 0, context.argument(0)),
+    security_path_unlink => |context, _, _| _ = note(context, 0, EventKind::Unlink, 0, Object(0)),
+    security_path_rmdir => |context, _, _| _ = note(context, 0, EventKind::Unlink, flag::FOLDER, Object(0)),
+    security_path_mkdir => |context, _, _| _ = note(context, 0, EventKind::Mkdir, 0, Object(0)),
+    security_path_symlink => |context, _, _| _ = note(context, 0, EventKind::Symlink, 0, context.argument(2)),
+    security_path_link => |context, _, _| _ = note(context, 1, EventKind::Link, 0, context.argument(0)),
     security_path_rename => |context, _, _| note_rename(context),
     security_path_mknod => |context, _, _| {
         let is_socket = context.argument(2).0 & S_IFMT == S_IFSOCK;
-        note(context, 0, kind::MKNOD, if is_socket { flag::SOCKET } else { 0 }, Object(0));
+        note(context, 0, EventKind::Mknod, if is_socket { flag::SOCKET } else { 0 }, Object(0));
     },
-    vfs_unlink => |context, pid, member| finish(context, 1, pid, member),
-    vfs_rmdir => |context, pid, member| finish(context, 2, pid, member),
-    vfs_mkdir => |context, pid, member| finish(context, 3, pid, member),
-    vfs_symlink => |context, pid, member| finish(context, 4, pid, member),
-    vfs_link => |context, pid, member| finish(context, 5, pid, member),
-    vfs_rename => |context, pid, member| finish(context, 6, pid, member),
-    vfs_mknod => |context, pid, member| finish(context, 7, pid, member),
-    vfs_create => |context, pid, member| finish(context, 8, pid, member),
+    vfs_unlink in Unlink => |context, pid, member| finish(context, SLOT, pid, member),
+    vfs_rmdir in Rmdir => |context, pid, member| finish(context, SLOT, pid, member),
+    vfs_mkdir in Mkdir => |context, pid, member| finish(context, SLOT, pid, member),
+    vfs_symlink in Symlink => |context, pid, member| finish(context, SLOT, pid, member),
+    vfs_link in Link => |context, pid, member| finish(context, SLOT, pid, member),
+    vfs_rename in Rename => |context, pid, member| finish(context, SLOT, pid, member),
+    vfs_mknod in Mknod => |context, pid, member| finish(context, SLOT, pid, member),
+    vfs_create in Create => |context, pid, member| finish(context, SLOT, pid, member),
 }

@@ -4,23 +4,25 @@ use std::{
     fs,
     io::Write,
     path::{Path, PathBuf},
-    rc::Rc,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use observer_core::{
+    policy::Policy,
+    record::{Accepted, Body, Record},
+};
 
 use super::read::{Place, Subject};
 use crate::{
-    caller::Caller,
-    clock,
-    intake::{
-        client::Client,
+    adapters::built_in_policy,
+    client::{
+        Client,
         request::{Request, Status},
     },
-    policy::{self, Policy},
-    record::{Accepted, Body, Record},
-    source::Source,
     store::Selection,
+    system::{caller::Caller, clock, policy_file},
+    view::source::Source,
 };
 
 #[derive(clap::Args)]
@@ -53,7 +55,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
     );
     let entry = suggestion.to_toml().map_err(|why| anyhow!("{id} cannot be accepted: {why}"))?;
     let caller = Caller::find()?;
-    let file = options.policy.clone().unwrap_or_else(|| policy::user_file(&caller.home()));
+    let file = options.policy.clone().unwrap_or_else(|| policy_file::user_file(&caller.home()));
     ensure!(
         options.policy.is_some() || caller.uid.as_raw() == session.user,
         "that session is user {}'s; name their policy file with --policy",
@@ -78,7 +80,8 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
     }
     if let (Source::Store(store), false) = (&mut source, is_recorded) {
         let accepted = Accepted { id: id.clone(), entry: entry.clone(), user: caller.uid.as_raw() };
-        store.add_postscript(&session, &Record(clock::now(), Body::Accepted(Rc::new(accepted))))?;
+        store
+            .add_postscript(&session, &Record(clock::now(), Body::Accepted(Arc::new(accepted))))?;
     }
     Ok(write!(out, "Accepted {id}. {} now has:\n\n{entry}", file.display())?)
 }
@@ -89,7 +92,7 @@ fn recorders(source: &mut Source) -> Result<Vec<Client>> {
         source.sessions(Selection::default())?.into_iter().filter(|session| session.is_running);
     let mut sockets: Vec<_> = running
         .map(|session| session.recorder.socket)
-        .chain(crate::intake::known_sockets())
+        .chain(crate::client::known_sockets())
         .collect();
     sockets = sockets.into_iter().filter_map(|socket| socket.canonicalize().ok()).collect();
     sockets.sort();
@@ -98,8 +101,8 @@ fn recorders(source: &mut Source) -> Result<Vec<Client>> {
 }
 
 fn add_to(file: &Path, entry: &str) -> Result<()> {
-    let old = if file.exists() { policy::read(file)?.text } else { String::new() };
-    let (name, built_in) = (file.display().to_string(), Policy::built_in()?);
+    let old = if file.exists() { policy_file::read(file)?.text } else { String::new() };
+    let (name, built_in) = (file.display().to_string(), built_in_policy()?);
     let known = built_in.clone().with(&name, &old)?;
     let new: Policy = toml::from_str(entry)?;
     ensure!(

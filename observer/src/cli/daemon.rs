@@ -14,17 +14,14 @@ use nix::sys::{
     signal::{SigSet, Signal},
     signalfd::SignalFd,
 };
+use observer_core::words::count;
 
+use super::recording;
 use crate::{
-    caller::Caller,
-    intake::{self, client::Client, request::Request},
-    policy,
-    process::Incarnation,
-    readiness,
-    recorder::{self, Recorder, Shared},
-    report::count,
+    client::{self, Client, request::Request},
     sensor::{self, Sensor, preflight},
     store::{self, Retention, Store},
+    system::{caller::Caller, policy_file, priority, process::RecorderId, readiness},
 };
 
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
@@ -58,35 +55,30 @@ pub struct AttachOptions {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let policy = options.policy.as_deref().map(policy::read).transpose()?;
-    let socket = std::path::absolute(options.socket.clone().unwrap_or_else(intake::daemon_socket))?;
+    let policy = options.policy.as_deref().map(policy_file::read).transpose()?;
+    let socket = std::path::absolute(options.socket.clone().unwrap_or_else(client::daemon_socket))?;
     preflight::all()?;
     let _lock = claim(&socket)?;
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
-    recorder::take_priority();
+    priority::raise();
     let stop: SigSet = [Signal::SIGTERM, Signal::SIGINT].into_iter().collect();
     stop.thread_block()?;
 
     let (sensor, store) = (Sensor::start(options.sensor)?, Store::create(&options.store)?);
-    let recorder =
-        Recorder::new(sensor, store, Incarnation::own(socket.clone(), true), policy.as_ref())?;
-    // Before anyone can report, so that no tool of an old session can pass for a new agent.
-    recorder.borrow_mut().resume_all()?;
+    let daemon =
+        recording::assemble(sensor, store, RecorderId::own(socket.clone(), true), policy.as_ref())?;
+    daemon.resume_sessions()?;
+    let retention = options.retention;
+    recording::keep_store(&options.store, move |store| keep_pruning(store, retention))?;
     super::block_on(async {
-        if let Some(port) = options.otlp_port {
-            intake::telemetry::start(port, recorder.clone())?;
-        }
-        let (listener, stop) = (intake::listen(&socket)?, readiness::watch(SignalFd::new(&stop)?)?);
-        tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
-        tokio::task::spawn_local(keep_pruning(recorder.clone(), options.retention));
+        let stop = readiness::watch(SignalFd::new(&stop)?)?;
+        recording::serve(&daemon, &socket, options.otlp_port)?;
         log::info!("listening on {}; sessions go to {}", socket.display(), options.store.display());
-        tokio::select! {
-            _ = stop.readable() => {}
-            _ = recorder::pump(recorder.clone()) => {}
-        }
-        recorder.borrow_mut().stop();
-        Ok(fs::remove_file(&socket)?)
+        stop.readable().await.ok();
+        fs::remove_file(&socket).ok();
+        daemon.stop().await;
+        Ok(())
     })
 }
 
@@ -114,10 +106,9 @@ fn claim(socket: &Path) -> Result<fs::File> {
     Ok(lock)
 }
 
-async fn keep_pruning(recorder: Shared, retention: Retention) {
+fn keep_pruning(store: &Store, retention: Retention) {
     loop {
-        let pruned = recorder.borrow().store.prune(retention);
-        match pruned {
+        match store.prune(retention) {
             Ok(removed) if removed.is_empty() => {}
             Ok(removed) => log::info!(
                 "removed {} past the limits of age or size",
@@ -125,12 +116,12 @@ async fn keep_pruning(recorder: Shared, retention: Retention) {
             ),
             Err(error) => log::warn!("cannot remove old sessions: {error}"),
         }
-        tokio::time::sleep(PRUNE_EVERY).await;
+        std::thread::sleep(PRUNE_EVERY);
     }
 }
 
 pub fn attach(out: &mut impl Write, options: &AttachOptions) -> Result<()> {
-    let policy = policy::chosen(options.policy.as_deref(), &Caller::find()?.home())?;
+    let policy = policy_file::chosen(options.policy.as_deref(), &Caller::find()?.home())?;
     let mut daemon = Client::to_daemon()?
         .context("attaching needs the daemon, and none is running. Start `observer daemon`")?;
     let session: String = daemon.ask(Request::Attach { pid: options.pid, policy })?;

@@ -11,18 +11,19 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use observer_core::name::Name;
 
 use super::{
     pipe::Pipe,
     read::{FailOn, Judging, Which},
 };
 use crate::{
-    caller::Caller,
-    export::{Filters, Format, Job},
-    name::Name,
-    replay::Batches,
-    source::Source,
-    store::{self, Packed},
+    store::{self, Batches, Packed, Span},
+    system::caller::Caller,
+    view::{
+        export::{Filters, Format, Job},
+        source::Source,
+    },
 };
 
 /// An export that takes longer shows its progress.
@@ -53,12 +54,12 @@ struct Progress {
 }
 
 impl Batches for Progress {
-    fn batches(&mut self, session: &str, from: i64, until: i64) -> Result<Vec<Packed>> {
+    fn batches(&mut self, session: &str, span: Span) -> Result<Vec<Packed>> {
         if self.bar.elapsed() > SHORT && std::mem::take(&mut self.may_show) {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
-        let batches = self.source.batches(session, from, until)?;
-        self.bar.inc(batches.last().map_or(0, |last| last.after().abs_diff(from)));
+        let batches = self.source.batches(session, span)?;
+        self.bar.inc(batches.last().map_or(0, |last| last.after().abs_diff(span.from)));
         Ok(batches)
     }
 }

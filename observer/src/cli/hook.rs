@@ -4,7 +4,7 @@ use std::{io, process, thread, time::Duration};
 
 use clap::builder::PossibleValuesParser;
 
-use crate::agents::{self, Adapter, HOOKED};
+use crate::adapters::{self, Adapter, HOOKED};
 
 const PATIENCE: Duration = Duration::from_millis(900);
 
@@ -20,7 +20,7 @@ pub fn run(options: &Options) {
         process::exit(0);
     });
     for adapter in HOOKED.into_iter().filter(|adapter| adapter.name() == options.agent) {
-        if let Err(error) = agents::hook::run(adapter, io::stdin()) {
+        if let Err(error) = adapters::hook::run(adapter, io::stdin()) {
             super::say(format_args!("{error:#}"));
         }
     }

@@ -5,14 +5,14 @@ use std::{env, io::Write};
 use anyhow::{Result, ensure};
 
 use crate::{
-    agents::{
+    adapters::{
         Adapter, ClaudeCode, Codex,
         codex_server::Server,
         hermes::{Hermes, Plugin},
         settings::Settings,
     },
-    caller::Caller,
-    intake::client::daemon_status,
+    client::daemon_status,
+    system::caller::Caller,
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

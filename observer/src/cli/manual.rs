@@ -5,9 +5,9 @@ use std::{fs, io::Write, path::Path};
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
+use observer_core::name::Name;
 
 use super::Command;
-use crate::name::Name;
 
 pub fn completions(out: &mut impl Write, shell: Shell) -> Result<()> {
     // The generators would offer hidden subcommands too.

@@ -9,6 +9,7 @@ mod install;
 mod manual;
 mod pipe;
 mod read;
+mod recording;
 mod run;
 mod signals;
 mod tail;
@@ -25,9 +26,9 @@ use clap::{Parser, Subcommand};
 
 use self::pipe::Pipe;
 use crate::{
-    caller::Caller,
-    policy::{self, Policy},
-    shell::trial,
+    adapters::built_in_policy,
+    daemon::trial,
+    system::{caller::Caller, policy_file},
 };
 
 const FAILED_CHECK: u8 = 3;
@@ -158,8 +159,8 @@ fn dispatch(out: &mut impl Write, command: Command) -> Result<u8> {
         Command::Why(options) => read::why(out, &options)?,
         Command::Export(options) => return export::run(&options),
         Command::Policy(PolicyCommand::Show { policy }) => {
-            let file = policy::chosen(policy.as_deref(), &Caller::find()?.home())?;
-            write!(out, "{}", Policy::built_in()?.under(file.as_ref())?.to_toml()?)?;
+            let file = policy_file::chosen(policy.as_deref(), &Caller::find()?.home())?;
+            write!(out, "{}", built_in_policy()?.under(file.as_ref())?.to_toml()?)?;
         }
     }
     Ok(0)

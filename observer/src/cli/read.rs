@@ -3,20 +3,28 @@
 use std::{
     io::Write,
     path::{Path, PathBuf},
-    rc::Rc,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail};
+use observer_core::{
+    name::Escaped,
+    policy::Policy,
+    record::Severity,
+    summary::Summary,
+    verdict::{Judged, Output},
+};
 
 use super::FAILED_CHECK;
 use crate::{
-    judge::{Judged, Output},
-    name::Inert,
-    policy::{self, Policy, Severity},
-    replay,
-    report::{Report, Suggestion, Summary, json, overview::Overview, text, why},
-    source::Source,
+    adapters::built_in_policy,
     store::{self, Listing, Selection},
+    system::policy_file,
+    view::{
+        replay,
+        report::{Report, Suggestion, json, overview::Overview, text, why},
+        source::Source,
+    },
 };
 
 #[derive(clap::Args)]
@@ -118,8 +126,8 @@ impl FailOn {
 }
 
 impl Judging {
-    pub fn policy(&self) -> Result<Option<Rc<Policy>>> {
-        let load = |file| Ok(Rc::new(Policy::built_in()?.under(Some(&policy::read(file)?))?));
+    pub fn policy(&self) -> Result<Option<Arc<Policy>>> {
+        let load = |file| Ok(Arc::new(built_in_policy()?.under(Some(&policy_file::read(file)?))?));
         self.policy.as_deref().map(load).transpose()
     }
 }
@@ -136,7 +144,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn find(source: &mut Source, given: &str, policy: Option<Rc<Policy>>) -> Result<Self> {
+    pub fn find(source: &mut Source, given: &str, policy: Option<Arc<Policy>>) -> Result<Self> {
         let (session, local) =
             given.rsplit_once('.').map_or((None, given), |(session, local)| (Some(session), local));
         let parsed = local
@@ -145,7 +153,7 @@ impl Subject {
         let Some((kind @ ("e" | "f"), number)) = parsed else {
             bail!(
                 "`{}` is not the id of an effect or a finding; those look like k3f9ab.e12 and k3f9ab.f1",
-                Inert(given)
+                Escaped(given)
             );
         };
         let (session, is_finding) = (source.find(session)?, kind == "f");
@@ -208,10 +216,10 @@ pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
             writeln!(
                 out,
                 "{:<7} {started} {:>6} {:>8}  {answer:<32} {}",
-                Inert(id).to_string(),
+                Escaped(id).to_string(),
                 summary.calls,
                 summary.effects,
-                Inert(&summary.command)
+                Escaped(&summary.command)
             )?;
         }
     }
@@ -221,19 +229,9 @@ pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
 pub fn show(out: &mut impl Write, options: &ShowOptions) -> Result<u8> {
     let (policy, (mut source, session)) =
         (options.judging.policy()?, options.which.open(&options.judging.place)?);
-    let overview = match (policy.is_none() && !options.all).then(|| source.overview(&session)) {
-        Some(Some(overview)) => overview,
-        _ => Overview::new(
-            &replay::whole(
-                &mut source,
-                Report::full(&session.id),
-                &session,
-                policy,
-                |_, _| Ok(()),
-            )?,
-            options.all,
-        ),
-    };
+    let report =
+        replay::whole(&mut source, Report::full(&session.id), &session, policy, |_, _| Ok(()))?;
+    let overview = Overview::new(&report, options.all);
     // The status counts even if the reader has stopped reading.
     match text::session(out, &overview) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => return Err(error.into()),

@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::OsString,
     fs::Permissions,
-    io::{self, Write},
+    io,
     os::unix::{
         fs::PermissionsExt,
         process::{CommandExt, ExitStatusExt, parent_id},
@@ -15,30 +15,35 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use observer_core::{
+    name::Name,
+    protocol::{self, Message, Reply},
+    record::{By, Decision, Outcome, Severity},
+    shell,
+};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
+use tokio::sync::Semaphore;
 
 use super::{
-    FAILED_CHECK, say,
+    FAILED_CHECK, recording, say,
     signals::{self, Signals},
 };
 use crate::{
-    agents,
-    caller::Caller,
-    intake::{
-        self, SOCKET_VARIABLE,
-        client::Client,
-        protocol::{self, Message, Reply},
-        request::{Ending, Request, Run},
+    adapters::{self, built_in_policy},
+    client::{
+        Client, SOCKET_VARIABLE,
+        request::{Request, Run, Standing},
     },
-    name::Name,
-    policy::{self, Policy, Severity},
-    process::{self, Incarnation},
-    record::{By, Decision, Outcome},
-    recorder::{self, Peer, Recorder, Shared},
+    daemon::{Daemon, Peer},
     sensor::{self, Sensor},
-    shell,
     store::{self, Store},
+    system::{
+        caller::Caller,
+        policy_file, priority,
+        process::{self, RecorderId},
+    },
+    view::report::text,
 };
 
 const CANNOT_RUN: u8 = 126;
@@ -105,7 +110,7 @@ fn cannot_start(name: &OsString, error: &io::Error) -> u8 {
 /// Whoever records the session.
 enum Watcher {
     Daemon(Client),
-    Own { recorder: Shared, peer: Peer, socket_folder: TempDir },
+    Own { daemon: Daemon, peer: Peer, socket_folder: TempDir, store: PathBuf },
 }
 
 impl Watcher {
@@ -126,14 +131,16 @@ impl Watcher {
             .context("cannot make a folder in /tmp")?;
         std::fs::set_permissions(&socket_folder, Permissions::from_mode(0o711))?;
         let socket = socket_folder.path().join(OWN_SOCKET);
-        let listener = intake::listen(&socket)?;
-        let recorder = Recorder::new(sensor, store, Incarnation::own(socket, false), None)?;
-        tokio::task::spawn_local(intake::serve(listener, recorder.clone()));
-        if let Some(port) = options.otlp_port {
-            intake::telemetry::start(port, recorder.clone())?;
-        }
-        tokio::task::spawn_local(recorder::pump(recorder.clone()));
-        Ok(Self::Own { recorder, peer: Peer::new(std::process::id(), 0), socket_folder })
+        let folder = store.folder.clone();
+        let daemon =
+            recording::assemble(sensor, store, RecorderId::own(socket.clone(), false), None)?;
+        recording::serve(&daemon, &socket, options.otlp_port)?;
+        Ok(Self::Own {
+            daemon,
+            peer: Peer::new(std::process::id(), 0),
+            socket_folder,
+            store: folder,
+        })
     }
 
     fn socket(&self) -> PathBuf {
@@ -143,44 +150,33 @@ impl Watcher {
         }
     }
 
-    fn send(&mut self, message: Message) -> Result<Reply> {
+    async fn send(&mut self, message: Message) -> Result<Reply> {
         match self {
             Self::Daemon(daemon) => daemon.send(&message),
-            Self::Own { recorder, peer, .. } => recorder.borrow_mut().report(peer, message),
+            Self::Own { daemon, peer, .. } => {
+                daemon.handle(peer, message, &Semaphore::new(1)).await
+            }
         }
     }
 
-    fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
-        Ok(serde_json::from_value(
-            self.send(Message::Request { request })?.answer.unwrap_or_default(),
-        )?)
+    async fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
+        let reply = self.send(request.into_message()?).await?;
+        Ok(serde_json::from_value(reply.answer.unwrap_or_default())?)
     }
 
     /// Gives stragglers a moment to end, if that can change the outcome.
-    async fn finish(
-        &mut self,
-        status: i32,
-        show_command: &str,
-        needs_verdict: bool,
-    ) -> Result<Ending> {
-        let deadline = Instant::now()
-            + if needs_verdict || matches!(self, Self::Own { .. }) {
-                GRACE
-            } else {
-                Duration::ZERO
-            };
+    async fn finish(&mut self, status: i32, needs_verdict: bool) -> Result<Standing> {
+        let waits = needs_verdict || matches!(self, Self::Own { .. });
+        let deadline = Instant::now() + if waits { GRACE } else { Duration::ZERO };
         loop {
-            let ending: Ending =
-                self.ask(Request::Exited { status, show_command: show_command.into() })?;
+            let standing: Standing = self.ask(Request::Exited { status }).await?;
             match self {
-                _ if ending.summary.finished => return Ok(ending),
+                _ if standing.summary.finished => return Ok(standing),
                 _ if Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(20)).await
                 }
-                Self::Daemon(_) => return Ok(ending),
-                Self::Own { recorder, peer, .. } => {
-                    return recorder.borrow_mut().abandon_run(peer, show_command);
-                }
+                Self::Daemon(_) => return Ok(standing),
+                Self::Own { daemon, peer, .. } => return daemon.abandon_run(peer).await,
             }
         }
     }
@@ -192,24 +188,30 @@ async fn observe(
     caller: &Caller,
     program: &Path,
 ) -> Result<(Option<ExitStatus>, u8)> {
-    let policy = policy::chosen(options.policy.as_deref(), &caller.home())?;
+    let policy = policy_file::chosen(options.policy.as_deref(), &caller.home())?;
     if policy.is_some() {
         // Before the sensor is loaded, so that a mistake is told at once.
-        Policy::built_in()?.under(policy.as_ref())?;
+        built_in_policy()?.under(policy.as_ref())?;
     }
     let mut watcher = Watcher::start(options)?;
     let signals = Signals::take_over()?;
+    // Only now, so that its thread leaves the signals alone.
+    if let Watcher::Own { store, .. } = &watcher {
+        recording::keep_store(store, |_| {})?;
+    }
     let argv: Vec<_> = options.command.iter().map(Name::of).collect();
-    watcher.ask::<String>(Request::Run(Box::new(Run {
-        command: argv.clone(),
-        user: caller.uid.as_raw(),
-        policy,
-        why_silent: caller.acting_as(|| agents::why_silent(caller, &argv))?,
-    })))?;
+    watcher
+        .ask::<String>(Request::Run(Box::new(Run {
+            command: argv.clone(),
+            user: caller.uid.as_raw(),
+            policy,
+            why_silent: caller.acting_as(|| adapters::why_silent(caller, &argv))?,
+        })))
+        .await?;
     if options.as_call {
-        as_call(caller, &argv)
-            .into_iter()
-            .try_for_each(|message| watcher.send(message).map(drop))?;
+        for message in as_call(caller, &argv) {
+            watcher.send(message).await?;
+        }
     }
     let mut command = caller.command(program.as_os_str(), signals.restorer());
     command
@@ -219,9 +221,9 @@ async fn observe(
     restore_huge_pages();
     let child = command.spawn();
     // Only now, so that the command does not inherit it.
-    recorder::take_priority();
+    priority::raise();
     // From here on a failure of the observer must not take the command down.
-    watcher.ask::<()>(Request::Spawned).ok();
+    watcher.ask::<()>(Request::Spawned).await.ok();
     let (fate, status) = match child {
         Ok(mut child) => {
             let fate = signals.relay_until_exit(&mut child).await?;
@@ -231,10 +233,10 @@ async fn observe(
     };
 
     let show_command = show_command(options, caller, matches!(watcher, Watcher::Own { .. }));
-    let ending = watcher.finish(status, &show_command, options.fail_on.is_some()).await;
+    let ending = watcher.finish(status, options.fail_on.is_some()).await;
     match &ending {
         Ok(_) if fate.is_none() => {}
-        Ok(ending) => _ = anstream::stderr().write_all(ending.text.as_bytes()),
+        Ok(ending) => _ = text::ending(&mut anstream::stderr(), ending, &show_command),
         Err(error) => {
             say(format_args!("{error}, so the session has a gap. Details: {show_command}"))
         }
@@ -276,5 +278,5 @@ fn as_call(caller: &Caller, argv: &[Name]) -> [Message; 2] {
         decision: Decision::new(Outcome::Allowed, By::Person),
         ..protocol::Call::default()
     };
-    [Message::Hello(agents::hello("none", caller)), Message::Call(Box::new(call))]
+    [Message::Hello(adapters::hello("none", caller)), Message::Call(Box::new(call))]
 }

@@ -65,7 +65,7 @@ impl Signals {
 
     pub async fn relay_until_exit(&self, process: &mut Child) -> Result<ExitStatus> {
         let child = Pid::from_raw(process.id().cast_signed());
-        let queue = crate::readiness::watch(&self.queue)?;
+        let queue = crate::system::readiness::watch(&self.queue)?;
         loop {
             if let Some(status) = process.try_wait()? {
                 return Ok(status);

@@ -11,9 +11,11 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::{read::Place, say};
 use crate::{
-    caller::Caller,
-    report::{Filter, Report},
-    tail::{Event, Follower, feed::Feed, hook::Hook, ui},
+    system::caller::Caller,
+    view::{
+        report::{Filter, Report},
+        tail::{Event, Follower, feed::Feed, hook::Hook, ui},
+    },
 };
 
 const PATIENCE: Duration = Duration::from_millis(500);

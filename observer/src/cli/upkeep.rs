@@ -3,18 +3,16 @@
 use std::io::Write;
 
 use anyhow::{Result, bail, ensure};
+use observer_core::words::count;
 
 use super::{
     FAILED_CHECK,
     read::{Place, Which},
 };
 use crate::{
-    archive::Archive,
-    export,
-    intake::request::{Request, Status},
-    report::count,
-    source::Source,
-    store::{self, Retention, Store},
+    client::request::{Request, Status},
+    store::{self, Retention, Store, archive::Archive},
+    view::{export, source::Source},
 };
 
 #[derive(clap::Args)]

@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 32;
 
 pub struct Types<'a> {
     strings: &'a [u8],
-    /// By id, from 1: the bytes from each type's start on.
+    /// The bytes from each type's start on, by the type's id, which counts from 1.
     entries: Vec<&'a [u8]>,
     structs: HashMap<&'a [u8], u32>,
 }
@@ -21,7 +21,7 @@ fn word(bytes: &[u8], index: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(4 * index..)?.first_chunk()?))
 }
 
-/// Its kind, and how many members or the like follow it.
+/// Returns a type's kind, and how many members or the like follow it.
 fn kind_and_count(entry: &[u8]) -> Option<(u32, usize)> {
     word(entry, 1).map(|info| (info >> 24 & 0x1f, (info & 0xffff) as usize))
 }
@@ -61,7 +61,8 @@ impl<'a> Types<'a> {
         self.strings.get(offset as usize..)?.split(|&byte| byte == 0).next()
     }
 
-    /// `path` is names joined by dots. `None` for a bit field too.
+    /// Returns a member's offset in bytes, or `None` if it is missing or a bit field. `path` is
+    /// names joined by dots.
     pub fn offset(&self, container: &str, path: &str) -> Option<u32> {
         let start = (0, *self.structs.get(container.as_bytes())?);
         let (bits, _) = path.split('.').try_fold(start, |(bits, id), name| {
@@ -71,7 +72,7 @@ impl<'a> Types<'a> {
         (bits % 8 == 0).then_some(bits / 8)
     }
 
-    /// Its offset in bits and its type. Members of nameless members count too.
+    /// Returns a member's offset in bits and its type. Members of nameless members count too.
     fn member(&self, id: u32, name: &[u8], depth: usize) -> Option<(u32, u32)> {
         let entry =
             self.entries.get((id as usize).checked_sub(1)?).filter(|_| depth < MAX_DEPTH)?;

@@ -1,20 +1,23 @@
 //! Follows a command into a container. An engine starts it outside the tree, so it is known by a
 //! ticket at the end of its arguments.
 
-use std::{collections::HashMap, rc::Rc};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{self, MapData};
 use bytemuck::must_cast;
 use observer_common::{Header, Member, Ticket};
-
-use super::{MemberWords, Tree, kernel_mark, mounts::Mounts};
-use crate::{
+use observer_core::{
     name::Name,
     path,
-    process::{self, Entry},
     record::{Action, Actor, Body, Cause, Effect, Gap, Mark},
 };
+
+use super::{
+    member::{MemberWords, Tree, kernel_mark},
+    mounts::Mounts,
+};
+use crate::system::process::{self, Entry};
 
 struct Invitation {
     tree: Tree,
@@ -24,7 +27,8 @@ struct Invitation {
 }
 
 struct Container {
-    /// Its oldest process. A namespace's number is soon used again, so this one vouches for it.
+    /// The container's oldest process. It vouches for the namespace, whose number is soon used
+    /// again.
     holder: u32,
     mounts: Mounts,
 }
@@ -32,7 +36,7 @@ struct Container {
 pub struct Containers {
     invited: maps::HashMap<MapData, Ticket, MemberWords>,
     invitations: HashMap<Ticket, Invitation>,
-    /// By mount namespace.
+    /// The containers, by tree and mount namespace.
     known: HashMap<(Tree, u32), Container>,
 }
 
@@ -53,7 +57,7 @@ impl Containers {
         Ok(ticket)
     }
 
-    /// True if its command never came.
+    /// Withdraws a ticket. Returns true if the ticket's command never came.
     pub fn withdraw(&mut self, ticket: &Ticket) -> bool {
         self.invited.remove(ticket).ok();
         self.invitations.remove(ticket).is_some()
@@ -76,13 +80,13 @@ impl Containers {
     }
 
     /// Marks an effect in a container as one. Returns the records that must come before it.
-    pub(super) fn place(&mut self, header: &Header, effect: &mut Rc<Effect>) -> Vec<Body> {
+    pub(super) fn place(&mut self, header: &Header, effect: &mut Arc<Effect>) -> Vec<Body> {
         let earlier = self.redeem(header, effect).unwrap_or_default();
         if let Some(container) = self.known.get(&(header.member.tree, header.mounts)) {
-            let effect = Rc::make_mut(effect);
+            let effect = Arc::make_mut(effect);
             effect.in_container = true;
             for file in effect.action.files_mut() {
-                // Where it begins is not known, so it must not pass for the container's own.
+                // A partial path has no known start, so it must not pass for the container's own.
                 file.host = if file.partial {
                     Some(file.path.clone())
                 } else {

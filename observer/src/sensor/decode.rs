@@ -2,74 +2,56 @@
 
 use std::{
     net::{IpAddr, SocketAddr},
-    rc::Rc,
+    sync::Arc,
 };
 
 use bstr::ByteSlice;
 use nix::libc::{AF_INET, AF_INET6, AF_UNIX, EINTR};
-use observer_common::{Header, Member, flag, kind, part};
+use observer_common::{EventKind, Header, Member, Part, flag};
 
 use super::{
     host_name,
     resolve::{Last, Resolver},
 };
-use crate::{
+use observer_core::{
     name::Name,
     path,
-    record::{Action, Actor, Address, Body, Created, Effect, Exec, File, Mark},
+    record::{Action, Actor, Address, Body, Cause, Created, Effect, Exec, File, Gap, Mark},
 };
 
-/// From here up are the kernel's own codes for a call that a signal interrupted.
+/// Errnos from this one up are the kernel's own codes for a call that a signal interrupted.
 const ERESTARTSYS: u32 = 512;
 const MAX_CALL_ID: usize = 256;
-/// Stands for the folders of a partial path that are not known.
+/// This prefix stands for the folders of a partial path that are not known.
 const UNKNOWN_FOLDERS: &[u8] = "/…".as_bytes();
 
 struct Event<'a> {
     header: Header,
-    parts: [&'a [u8]; part::COUNT],
+    parts: [&'a [u8]; Part::COUNT],
     resolver: &'a mut Resolver,
 }
 
-/// The header, and what follows it.
-pub fn header(bytes: &[u8]) -> Option<(Header, &[u8])> {
-    let (header, rest) = bytes.split_at_checked(size_of::<Header>())?;
-    Some((bytemuck::pod_read_unaligned(header), rest))
+/// Splits an event into its header and what follows. An event that is too short for a header names
+/// no tree, so its gap concerns every tree.
+pub fn header(bytes: &[u8]) -> Result<(Header, &[u8]), Gap> {
+    let (header, rest) = bytes
+        .split_at_checked(size_of::<Header>())
+        .ok_or_else(|| lost("it has no whole header"))?;
+    Ok((bytemuck::pod_read_unaligned(header), rest))
 }
 
-pub fn event(header: Header, mut rest: &[u8], resolver: &mut Resolver) -> Option<Body> {
-    let mut parts = [&[][..]; part::COUNT];
-    for (part, length) in parts.iter_mut().zip(header.lengths) {
-        (*part, rest) = rest.split_at_checked(length as usize)?;
-    }
-    let Header { pid, thread, member, .. } = header;
-    let actor = actor(pid, thread, &member);
-    Some(match header.kind {
-        kind::FORK => Body::Fork { child: actor, parent: header.detail },
-        kind::CONNECTED => {
-            Body::Connected { began: header.began, errno: header.errno.cast_signed() }
-        }
-        kind::GREETING => Body::Greeted {
-            began: header.began,
-            greeting: host_name::in_greeting(parts[part::ARGV]),
-        },
-        kind::ANSWER => Body::Resolved(Rc::new(host_name::in_answer(
-            inet_address(parts[part::TEXT])?.ip(),
-            parts[part::ARGV],
-        )?)),
-        kind::EXIT => Body::Exit { pid },
-        _ => {
-            let errno =
-                if header.errno >= ERESTARTSYS { EINTR } else { header.errno.cast_signed() };
-            let effect = Effect {
-                errno,
-                datagram: header.flags & flag::DATAGRAM != 0,
-                ..Effect::new(actor, Event { header, parts, resolver }.action()?)
-            };
-            resolver.observe(&effect);
-            Body::Effect(Rc::new(effect))
-        }
-    })
+/// Returns the record of an event, or a gap if it cannot be decoded. `None` is only for an event
+/// that was understood and tells nothing: a bind that makes no file, or a resolver's message that
+/// gives no address.
+pub fn event(header: Header, rest: &[u8], resolver: &mut Resolver) -> Option<Body> {
+    Event::new(header, rest, resolver)
+        .and_then(Event::body)
+        .unwrap_or_else(|gap| Some(Body::Gap(gap)))
+}
+
+fn lost(reason: &str) -> Gap {
+    let detail = format!("an event from the kernel could not be decoded: {reason}");
+    Gap { lost: 1, ..Gap::new(Cause::LostEvents, detail) }
 }
 
 pub fn actor(pid: u32, thread: u32, member: &Member) -> Actor {
@@ -82,68 +64,114 @@ fn until_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
-impl Event<'_> {
+impl<'a> Event<'a> {
+    fn new(header: Header, mut rest: &'a [u8], resolver: &'a mut Resolver) -> Result<Self, Gap> {
+        let mut parts = [&[][..]; Part::COUNT];
+        for (part, length) in parts.iter_mut().zip(header.lengths) {
+            (*part, rest) = rest
+                .split_at_checked(length as usize)
+                .ok_or_else(|| lost("it is shorter than its header says"))?;
+        }
+        Ok(Self { header, parts, resolver })
+    }
+
     fn has(&self, flag: u32) -> bool {
         self.header.flags & flag != 0
     }
 
-    fn action(&mut self) -> Option<Action> {
-        let created = self.has(flag::CREATED);
-        Some(match self.header.kind {
-            kind::EXEC => Action::Exec(Box::new(self.exec())),
-            kind::WRITE => {
+    fn part(&self, part: Part) -> &'a [u8] {
+        self.parts[part as usize]
+    }
+
+    fn body(mut self) -> Result<Option<Body>, Gap> {
+        let Header { pid, thread, member, began, errno, detail, kind, .. } = self.header;
+        let kind =
+            self.header.kind().ok_or_else(|| lost(&format!("its kind, {kind}, is unknown")))?;
+        let (actor, created) = (actor(pid, thread, &member), self.has(flag::CREATED));
+        let action = match kind {
+            EventKind::Fork => return Ok(Some(Body::Fork { child: actor, parent: detail })),
+            EventKind::Exit => return Ok(Some(Body::Exit { pid })),
+            EventKind::Connected => {
+                return Ok(Some(Body::Connected { began, errno: errno.cast_signed() }));
+            }
+            EventKind::FirstBytes => {
+                let greeting = host_name::in_greeting(self.part(Part::Data));
+                return Ok(Some(Body::Greeted { began, greeting }));
+            }
+            EventKind::DnsAnswer => return self.dns_answer(),
+            EventKind::Exec => Action::Exec(Box::new(self.exec())),
+            EventKind::Write => {
                 Action::Write { file: self.opened(), created, pipe: self.has(flag::PIPE) }
             }
-            kind::UNLINK => Action::Unlink { file: self.entry(), folder: self.has(flag::FOLDER) },
-            kind::RENAME => Action::Rename {
+            EventKind::Unlink => {
+                Action::Unlink { file: self.entry(), folder: self.has(flag::FOLDER) }
+            }
+            EventKind::Rename => Action::Rename {
                 file: self.entry(),
                 from: self.other_entry(),
                 created,
                 exchange: self.has(flag::EXCHANGE),
             },
-            kind::CHMOD | kind::CHOWN => {
-                Action::Chmod { file: self.opened(), owner: self.header.kind == kind::CHOWN }
+            EventKind::Chmod | EventKind::Chown => {
+                Action::Chmod { file: self.opened(), owner: kind == EventKind::Chown }
             }
-            kind::MKDIR => self.create(Created::Folder, None),
-            kind::MKNOD => self
+            EventKind::Mkdir => self.create(Created::Folder, None),
+            EventKind::Mknod => self
                 .create(if self.has(flag::SOCKET) { Created::Socket } else { Created::Node }, None),
-            kind::LINK => {
+            EventKind::Link => {
                 let target = self.other_entry().path;
                 self.create(Created::Link, Some(target))
             }
-            kind::SYMLINK => {
-                self.create(Created::Symlink, Some(until_nul(self.parts[part::OTHER_TEXT]).into()))
+            EventKind::Symlink => {
+                self.create(Created::Symlink, Some(until_nul(self.part(Part::OtherText)).into()))
             }
-            kind::CONNECT => {
+            EventKind::Connect => {
                 Action::Connect(self.address(Last::Follow).unwrap_or(Address::Unreadable))
             }
-            kind::BIND => match self.address(Last::Keep)? {
-                Address::Unix(path) if path.starts_with(b"/") => {
+            EventKind::Bind if self.part(Part::Text).is_empty() => {
+                return Err(lost("it is a bind without an address"));
+            }
+            EventKind::Bind => match self.address(Last::Keep) {
+                Some(Address::Unix(path)) if path.starts_with(b"/") => {
                     let file = File { path, best_effort: true, ..File::default() };
                     Action::Create { file, what: Created::Socket, target: None }
                 }
-                _ => return None,
+                // The address is abstract, left to the kernel or invalid, so no file is made.
+                _ => return Ok(None),
             },
-            _ => return None,
-        })
+        };
+        let effect = Effect {
+            errno: if errno >= ERESTARTSYS { EINTR } else { errno.cast_signed() },
+            datagram: self.has(flag::DATAGRAM),
+            ..Effect::new(actor, action)
+        };
+        self.resolver.observe(&effect);
+        Ok(Some(Body::Effect(Arc::new(effect))))
+    }
+
+    fn dns_answer(&self) -> Result<Option<Body>, Gap> {
+        let server = inet_address(self.part(Part::Text))
+            .ok_or_else(|| lost("it is a DNS answer without its resolver's address"))?;
+        let answer = host_name::in_answer(server.ip(), self.part(Part::Data));
+        Ok(answer.map(|answer| Body::Resolved(Arc::new(answer))))
     }
 
     fn create(&mut self, what: Created, target: Option<Name>) -> Action {
         Action::Create { file: self.entry(), what, target }
     }
 
-    fn walk(&self, part: usize) -> Name {
-        let mut path = Vec::with_capacity(self.parts[part].len() + UNKNOWN_FOLDERS.len());
+    fn walk(&self, part: Part) -> Name {
+        let mut path = Vec::with_capacity(self.part(part).len() + UNKNOWN_FOLDERS.len());
         path.extend_from_slice(if self.has(flag::PARTIAL) { UNKNOWN_FOLDERS } else { &[] });
         // A root's name is a slash, and a nameless file's may hold some.
-        for name in self.parts[part].rsplit(|&byte| byte == 0).flat_map(path::components) {
+        for name in self.part(part).rsplit(|&byte| byte == 0).flat_map(path::components) {
             path.push(b'/');
             path.extend_from_slice(name);
         }
         path::finish(path)
     }
 
-    fn resolve(&mut self, walk: usize, text: &[u8], last: Last) -> File {
+    fn resolve(&mut self, walk: Part, text: &[u8], last: Last) -> File {
         let start = self.walk(walk);
         let relative = &text[text.iter().take_while(|&&byte| byte == b'/').count()..];
         let path = self.resolver.resolve(&start, relative, last, &self.header);
@@ -160,25 +188,25 @@ impl Event<'_> {
     }
 
     fn entry(&mut self) -> File {
-        self.resolve(part::WALK, until_nul(self.parts[part::TEXT]), Last::Keep)
+        self.resolve(Part::Walk, until_nul(self.part(Part::Text)), Last::Keep)
     }
 
     fn other_entry(&mut self) -> File {
-        self.resolve(part::OTHER_WALK, until_nul(self.parts[part::OTHER_TEXT]), Last::Keep)
+        self.resolve(Part::OtherWalk, until_nul(self.part(Part::OtherText)), Last::Keep)
     }
 
     fn opened(&mut self) -> File {
-        let text = until_nul(self.parts[part::TEXT]);
+        let text = until_nul(self.part(Part::Text));
         if !self.has(flag::OPENED) {
             return self.resolve(
-                part::WALK,
+                Part::Walk,
                 text,
                 if self.has(flag::NO_FOLLOW) { Last::Keep } else { Last::Follow },
             );
         }
         // A pipe has no path but the one that it was opened by, such as /dev/stdout.
         let path =
-            if text.starts_with(b"/") { path::join(b"/", text) } else { self.walk(part::WALK) };
+            if text.starts_with(b"/") { path::join(b"/", text) } else { self.walk(Part::Walk) };
         File { path, partial: self.has(flag::PARTIAL), ..File::default() }
     }
 
@@ -186,8 +214,8 @@ impl Event<'_> {
         if self.header.errno != 0 {
             return Exec { file: self.entry(), ..Exec::default() };
         }
-        let (cwd, argv) = (self.walk(part::OTHER_WALK), self.parts[part::ARGV]);
-        let invoked = until_nul(self.parts[part::OTHER_TEXT]);
+        let (cwd, argv) = (self.walk(Part::OtherWalk), self.part(Part::Data));
+        let invoked = until_nul(self.part(Part::OtherText));
         let script = self.has(flag::SCRIPT).then(|| {
             let start: &[u8] = if invoked.starts_with(b"/") { b"/" } else { &cwd };
             self.resolver.resolve(start, invoked, Last::Follow, &self.header)
@@ -195,11 +223,11 @@ impl Event<'_> {
         let words = argv.strip_suffix(b"\0").unwrap_or(argv).split(|&byte| byte == 0);
         Exec {
             file: File {
-                path: self.walk(part::WALK),
+                path: self.walk(Part::Walk),
                 partial: self.has(flag::PARTIAL),
                 ..File::default()
             },
-            call_id: until_nul(self.parts[part::TEXT])
+            call_id: until_nul(self.part(Part::Text))
                 .split_once_str("=")
                 .map(|(_, value)| value.to_str_lossy().chars().take(MAX_CALL_ID).collect()),
             in_virtualenv: super::resolve::is_in_virtualenv(&path::join(&cwd, invoked)),
@@ -215,15 +243,15 @@ impl Event<'_> {
     }
 
     fn address(&mut self, last: Last) -> Option<Address> {
-        let (family, rest) = self.parts[part::TEXT].split_first_chunk()?;
+        let (family, rest) = self.part(Part::Text).split_first_chunk()?;
         let family = i32::from(u16::from_ne_bytes(*family));
         if family == AF_UNIX {
             return Some(Address::Unix(match rest.split_first()? {
                 (0, name) => [b"@", name].concat().into(),
-                _ => self.resolve(part::WALK, until_nul(rest), last).path,
+                _ => self.resolve(Part::Walk, until_nul(rest), last).path,
             }));
         }
-        inet_address(self.parts[part::TEXT]).map(Address::Inet)
+        inet_address(self.part(Part::Text)).map(Address::Inet)
     }
 }
 
@@ -236,4 +264,82 @@ fn inet_address(bytes: &[u8]) -> Option<SocketAddr> {
         _ => return None,
     };
     Some(SocketAddr::new(host, u16::from_be_bytes(*port)))
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::{Contiguous, Zeroable, bytes_of};
+
+    use super::*;
+
+    const RESOLVER: &[u8] = &[2, 0, 0, 53, 127, 0, 0, 1];
+    const SOCKET_FILE: &[u8] = b"\x01\0/socket";
+
+    /// Returns the bytes of an event whose only part is a text.
+    fn encode(kind: u32, text: &[u8]) -> Vec<u8> {
+        let mut header = Header { kind, ..Header::zeroed() };
+        header.lengths[Part::Text as usize] = text.len().try_into().unwrap();
+        [bytes_of(&header), text].concat()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Body> {
+        match header(bytes) {
+            Ok((header, rest)) => event(header, rest, &mut Resolver::default()),
+            Err(gap) => Some(Body::Gap(gap)),
+        }
+    }
+
+    #[track_caller]
+    fn assert_lost(bytes: &[u8], reason: &str) {
+        let body = decode(bytes);
+        let Some(Body::Gap(gap)) = body else { panic!("{body:?} is no gap") };
+        assert_eq!((gap.cause, gap.lost), (Cause::LostEvents, 1));
+        assert!(gap.detail.contains(reason), "{}", gap.detail);
+    }
+
+    #[test]
+    fn an_unknown_kind_is_a_gap() {
+        for kind in [0, EventKind::MAX_VALUE + 1, 256 + EventKind::Fork as u32, u32::MAX] {
+            assert_lost(&encode(kind, b"name"), &format!("its kind, {kind}, is unknown"));
+        }
+    }
+
+    #[test]
+    fn an_event_cut_anywhere_is_a_gap() {
+        for kind in EventKind::MIN_VALUE..=EventKind::MAX_VALUE {
+            let bytes = encode(kind, SOCKET_FILE);
+            for length in 0..bytes.len() {
+                let reason = if length < size_of::<Header>() { "no whole" } else { "shorter" };
+                assert_lost(&bytes[..length], reason);
+            }
+        }
+    }
+
+    #[test]
+    fn an_event_without_its_address_is_a_gap() {
+        assert_lost(&encode(EventKind::Bind as u32, b""), "bind");
+        assert_lost(&encode(EventKind::DnsAnswer as u32, &RESOLVER[..6]), "DNS answer");
+    }
+
+    #[test]
+    fn every_kind_gives_a_record() {
+        let question = b"\0\0\x81\x80\0\x01\0\x01\0\0\0\0\x01a\x03org\0\0\x01\0\x01";
+        let answer =
+            [question, &b"\xc0\x0c\0\x01\0\x01\0\0\0\x3c\0\x04\xc0\0\x02\x01"[..]].concat();
+        for kind in EventKind::MIN_VALUE..=EventKind::MAX_VALUE {
+            let text = if kind == EventKind::DnsAnswer as u32 { RESOLVER } else { SOCKET_FILE };
+            let (mut header, _) = header(&encode(kind, text)).unwrap();
+            header.lengths[Part::Data as usize] = answer.len().try_into().unwrap();
+            let body = decode(&[bytes_of(&header), text, &answer].concat());
+            assert!(!matches!(body, None | Some(Body::Gap(_))), "{:?}: {body:?}", header.kind());
+        }
+    }
+
+    #[test]
+    fn an_event_that_tells_nothing_is_no_gap() {
+        for address in [&b"\x01\0\0abstract"[..], b"\x01\0", b"\x01"] {
+            assert!(decode(&encode(EventKind::Bind as u32, address)).is_none(), "{address:?}");
+        }
+        assert!(decode(&encode(EventKind::DnsAnswer as u32, RESOLVER)).is_none());
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use observer_core::record::{Answer, RequestedHost};
 use simple_dns::{Packet, PacketFlag, rdata::RData};
 use tls_parser::{
     TlsExtension, TlsMessage, TlsMessageHandshake, parse_tls_client_hello_extension,
@@ -9,19 +10,18 @@ use tls_parser::{
 };
 use url::Url;
 
-use crate::record::{Answer, Greeting};
-
 const MAX_NAME: usize = 253;
 const MAX_ADDRESSES: usize = 64;
 
-/// Lower case, with no final dot. `None` for what is no host's name or address.
+/// Returns the name in lower case, with no final dot, or `None` if it is no host's name or address.
 fn tidy(name: &str) -> Option<String> {
     let name = name.trim_matches(['[', ']']).trim_end_matches('.');
     let is_host = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte));
     (is_host && (1..=MAX_NAME).contains(&name.len())).then(|| name.to_ascii_lowercase())
 }
 
-/// The name that was asked for: an alias on the way is the resolver's choice, not the process's.
+/// Reads a DNS answer. Its name is the one that was asked for: an alias on the way is the
+/// resolver's choice, not the process's.
 pub fn in_answer(server: IpAddr, bytes: &[u8]) -> Option<Answer> {
     // Over TCP, a message follows its length.
     let framed = bytes
@@ -42,10 +42,10 @@ pub fn in_answer(server: IpAddr, bytes: &[u8]) -> Option<Answer> {
     })
 }
 
-pub fn in_greeting(bytes: &[u8]) -> Option<Greeting> {
+pub fn in_greeting(bytes: &[u8]) -> Option<RequestedHost> {
     server_name(bytes)
-        .map(Greeting::ServerName)
-        .or_else(|| proxy_target(bytes).map(Greeting::ProxyRequest))
+        .map(RequestedHost::ServerName)
+        .or_else(|| proxy_target(bytes).map(RequestedHost::ProxyRequest))
 }
 
 fn server_name(bytes: &[u8]) -> Option<String> {
@@ -65,7 +65,7 @@ fn server_name(bytes: &[u8]) -> Option<String> {
 
 fn proxy_target(bytes: &[u8]) -> Option<String> {
     let mut request = httparse::Request::new(&mut []);
-    // It fails at the first header, having no room for one; the request line is read by then.
+    // Parsing fails at the first header, having no room for one; the request line is read by then.
     request.parse(bytes).ok();
     let url = match (request.method?, request.path?) {
         ("CONNECT", authority) => format!("http://{authority}"),

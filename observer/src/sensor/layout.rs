@@ -10,7 +10,7 @@ pub struct Layout {
     /// A field that the VFS sensor needs and does not find.
     pub lack: Option<String>,
     pub convention: Convention,
-    /// Where the kernel has such requests.
+    /// The layout of an `io_uring` request, if the kernel has such requests.
     pub ring_request: Option<RingRequest>,
 }
 

@@ -14,11 +14,10 @@ use aya::{
     programs::{Program, ProgramError, links::FdLink},
 };
 use bytemuck::bytes_of;
-use observer_common::SLOTS;
-use rustix::param::page_size;
+use nix::unistd::{SysconfVar, sysconf};
+use observer_common::Slot;
 
 use super::{
-    Kind,
     architecture::Architecture,
     layout::{self, Layout},
     preflight, system_calls,
@@ -37,11 +36,11 @@ const RING_REQUESTS_BEFORE_6_4: &str = "io_uring_submit_sqe";
 pub struct Object {
     pub ebpf: Ebpf,
     layout: Layout,
-    /// The programs in use.
+    /// The names of the programs in use.
     names: Vec<String>,
 }
 
-/// Needed only while programs are being loaded.
+/// The kernel's types, which are needed only while programs are being loaded.
 pub struct Types(Btf);
 
 /// The verifier's log runs to thousands of lines, and ends with its reason.
@@ -63,8 +62,9 @@ impl Object {
             inode => u32::try_from(inode)?,
         };
         let cpus = u32::try_from(aya::util::nr_cpus().map_err(|(_, error)| error)?)?;
-        // Aya would round it up in the same way.
-        let ring_bytes = (ring_kib * 1024).max(page_size().try_into()?).next_power_of_two();
+        let page_size = sysconf(SysconfVar::PAGE_SIZE)?.context("the page size is unknown")?;
+        // Aya would round the ring's size up in the same way.
+        let ring_bytes = (ring_kib * 1024).max(page_size.try_into()?).next_power_of_two();
         let ebpf = EbpfLoader::new()
             .override_global("OFFSETS", &layout.offsets[..], true)
             .override_global("SHAPES", &system_calls::shapes(architecture), true)
@@ -73,7 +73,7 @@ impl Object {
             .override_global("REQUEST", bytes_of(&ring_request), true)
             .override_global("RING_BYTES", &u64::from(ring_bytes), true)
             .map_max_entries("EVENTS", ring_bytes)
-            .map_max_entries("SCRATCH", SLOTS * cpus)
+            .map_max_entries("SCRATCH", Slot::COUNT * cpus)
             .map_max_entries("EXEC_SCRATCH", cpus)
             .load(OBJECT)
             .context(
@@ -86,22 +86,24 @@ impl Object {
         ))
     }
 
-    pub fn load(&mut self, kind: Kind, Types(btf): &Types) -> Result<()> {
-        self.names = match (kind, &self.layout.lack) {
-            (Kind::Vfs, Some(lack)) => bail!("{lack}"),
-            (Kind::Vfs, None) => {
-                let on_functions = self
-                    .ebpf
-                    .programs()
-                    .filter(|(_, program)| matches!(program, Program::FExit(_)));
-                on_functions.map(|(name, _)| name.into()).collect()
-            }
-            (Kind::Tracepoint, _) => [SYSTEM_CALLS]
-                .into_iter()
-                .chain(self.layout.ring_request.map(|_| RING_REQUESTS))
-                .map(String::from)
-                .collect(),
-        };
+    pub fn load_vfs(&mut self, types: &Types) -> Result<()> {
+        if let Some(lack) = &self.layout.lack {
+            bail!("{lack}");
+        }
+        let on_functions =
+            self.ebpf.programs().filter(|(_, program)| matches!(program, Program::FExit(_)));
+        self.load(on_functions.map(|(name, _)| name.into()).collect(), types)
+    }
+
+    pub fn load_tracepoint(&mut self, types: &Types) -> Result<()> {
+        let names =
+            [SYSTEM_CALLS].into_iter().chain(self.layout.ring_request.map(|_| RING_REQUESTS));
+        self.load(names.map(String::from).collect(), types)
+    }
+
+    /// Loads one sensor's own programs, and those that both sensors share.
+    fn load(&mut self, names: Vec<String>, Types(btf): &Types) -> Result<()> {
+        self.names = names;
         self.names.sort();
         self.names.extend(SHARED.map(String::from));
         for name in &self.names {
@@ -140,7 +142,8 @@ impl Object {
             .collect()
     }
 
-    /// A kernel that preempts a program will not run it again on that CPU until it has finished.
+    /// Counts the runs that the kernel skipped: once it has preempted a program, it will not run it
+    /// again on that CPU until it has finished.
     pub fn skips(&self) -> u64 {
         let count = |name: &String| {
             let descriptor = self.ebpf.program(name)?.fd().ok()?.as_fd().as_raw_fd();

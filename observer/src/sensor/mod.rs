@@ -7,6 +7,7 @@ mod decode;
 mod host_name;
 mod layout;
 mod load;
+mod member;
 mod mounts;
 pub mod preflight;
 mod resolve;
@@ -16,6 +17,7 @@ use std::{
     collections::BTreeMap,
     fs::OpenOptions,
     os::fd::{AsFd, BorrowedFd},
+    thread::{self, JoinHandle},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -25,18 +27,19 @@ use aya::{
 };
 use aya_log::EbpfLogger;
 use bytemuck::{cast, must_cast};
-pub use observer_common::{Losses, Ticket, role};
-use observer_common::{Member, Variable};
+use observer_common::Variable;
+use observer_core::record::{Action, Actor, Body, Cause, Gap, Mark, Record, Time};
 
+pub use self::member::Tree;
 use self::{
     containers::Containers,
     load::{Object, Types},
+    member::{MemberWords, kernel_mark},
     resolve::Resolver,
 };
-use crate::{
-    clock,
-    record::{Action, Actor, Body, Cause, Gap, Mark, Record, Time},
-};
+use crate::system::clock;
+
+pub use observer_common::{Losses, Member, Ticket, role};
 
 #[derive(Clone, Copy, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -71,12 +74,9 @@ pub struct Settings {
     ring_kib: u32,
 }
 
-/// Identifies a watched process tree while the sensor is loaded.
-pub type Tree = u32;
 const SELF_TEST: Tree = 0;
 
 /// Map values travel as words, which aya knows to be plain data.
-type MemberWords = [u64; size_of::<Member>() / 8];
 type LossWords = [u64; size_of::<Losses>() / 8];
 type VariableWords = [u64; size_of::<Variable>() / 8];
 const NO_LOSSES: LossWords = [0; _];
@@ -96,6 +96,8 @@ pub struct Sensor {
     log: EbpfLogger<&'static dyn log::Log>,
     resolver: Resolver,
     links: Vec<FdLink>,
+    /// The kernel takes a while to let go of links, which is waited for on a thread.
+    detaching: Option<JoinHandle<()>>,
     /// How often the kernel had skipped the programs when each tree was opened.
     skips: BTreeMap<Tree, u64>,
     skips_now: u64,
@@ -119,6 +121,7 @@ impl Sensor {
             object,
             resolver: Resolver::default(),
             links: Vec::new(),
+            detaching: None,
             skips: BTreeMap::new(),
             skips_now: 0,
         };
@@ -146,12 +149,17 @@ impl Sensor {
 
     fn bring_up(&mut self, types: &Types) -> Result<()> {
         self.detach();
-        self.object.load(self.kind, types)?;
+        match self.kind {
+            Kind::Vfs => self.object.load_vfs(types)?,
+            Kind::Tracepoint => self.object.load_tracepoint(types)?,
+        }
         self.attach()?;
         self.prove_sight()
     }
 
     fn attach(&mut self) -> Result<()> {
+        // Both sets at once would report each event twice.
+        self.detaching.take().map(JoinHandle::join);
         if self.links.is_empty() {
             self.links = self.object.attach()?;
         }
@@ -160,7 +168,10 @@ impl Sensor {
 
     /// The programs stay loaded, but cost the machine nothing until a tree is opened.
     pub fn detach(&mut self) {
-        self.links.clear();
+        let links = std::mem::take(&mut self.links);
+        if !links.is_empty() {
+            self.detaching = thread::Builder::new().spawn(|| drop(links)).ok();
+        }
     }
 
     fn prove_sight(&mut self) -> Result<()> {
@@ -294,7 +305,16 @@ impl Sensor {
         self.resolver.look_afresh();
         for count in 0..most {
             let Some(event) = self.ring.next() else { return count };
-            let Some((header, rest)) = decode::header(&event) else { continue };
+            let (header, rest) = match decode::header(&event) {
+                Ok(split) => split,
+                Err(gap) => {
+                    // The event names no tree, so any open one may have lost it.
+                    for &tree in self.skips.keys() {
+                        deliver(tree, Record(until, Body::Gap(gap.clone())));
+                    }
+                    continue;
+                }
+            };
             let (tree, time) = (header.member.tree, header.time);
             self.resolver.neighbour = self.containers.holder(tree, header.mounts);
             let Some(mut body) = decode::event(header, rest, &mut self.resolver) else { continue };
@@ -320,17 +340,12 @@ impl Sensor {
 pub fn decode_all(mut bytes: &[u8]) -> impl Iterator<Item = Record> {
     let mut resolver = Resolver::default();
     let events = std::iter::from_fn(move || {
-        let (header, rest) = decode::header(bytes)?;
+        let (header, rest) = decode::header(bytes).ok()?;
         let length: usize = header.lengths.iter().map(|length| *length as usize).sum();
         bytes = rest.get(length..).unwrap_or_default();
         Some(decode::event(header, rest, &mut resolver).map(|body| Record(header.time, body)))
     });
     events.flatten()
-}
-
-fn kernel_mark(mark: Option<Mark>) -> observer_common::Mark {
-    mark.map(|Mark { agent, thread, time }| observer_common::Mark { time, agent, thread })
-        .unwrap_or_default()
 }
 
 impl AsFd for Sensor {

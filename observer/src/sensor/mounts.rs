@@ -3,19 +3,18 @@
 use std::{fs, io, sync::LazyLock};
 
 use bstr::ByteSlice;
+use observer_core::{name::Name, path};
 use regex::bytes::{Captures, Regex};
-
-use crate::{name::Name, path};
 
 struct Mount {
     device: Name,
-    /// The folder of the device that it shows, and where it shows it.
+    /// The mount shows this folder of the device, at `point`.
     root: Name,
     point: Name,
     file_system: Name,
 }
 
-/// What an engine makes for a container, unless the same one is mounted outside.
+/// An engine makes these file systems for a container, unless the same one is mounted outside.
 const OWN_FILE_SYSTEMS: [&str; 10] = [
     "overlay", "tmpfs", "proc", "sysfs", "devpts", "mqueue", "cgroup", "cgroup2", "squashfs",
     "ramfs",
@@ -40,7 +39,7 @@ fn table(text: &[u8]) -> Vec<Mount> {
 }
 
 impl Mounts {
-    /// Takes a process inside the container, and one outside.
+    /// Compares the mounts of a process inside the container with those of one outside.
     pub fn read(inside: u32, outside: u32) -> io::Result<Self> {
         let read = |pid| fs::read(format!("/proc/{pid}/mountinfo"));
         Ok(Self::between(&read(inside)?, &read(outside)?))
@@ -68,7 +67,7 @@ impl Mounts {
         Self(table(inside).iter().map(place).collect())
     }
 
-    /// `None` for the container's own files.
+    /// Returns the path on this machine, or `None` for one of the container's own files.
     pub fn on_host(&self, path: &[u8]) -> Option<Name> {
         let holding = self
             .0

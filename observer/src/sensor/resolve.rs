@@ -11,13 +11,13 @@ use std::{
 
 use hashbrown::{HashMap, HashSet};
 use observer_common::Header;
-
-use crate::{
-    clock,
+use observer_core::{
     name::Name,
-    path, process,
+    path,
     record::{Action, Created, Effect},
 };
+
+use crate::system::{clock, process};
 
 static OWN_MOUNTS: LazyLock<Option<u32>> =
     LazyLock::new(|| process::mount_namespace(std::process::id()));
@@ -99,7 +99,7 @@ impl Resolver {
         }
     }
 
-    /// `start` is a real path.
+    /// Follows `text` from `start`, which is a real path.
     pub fn resolve(&mut self, start: &[u8], text: &[u8], last: Last, event: &Header) -> Name {
         let mut resolved = Vec::with_capacity(start.len() + text.len() + 1);
         resolved.extend_from_slice(start.strip_suffix(b"/").unwrap_or(start));

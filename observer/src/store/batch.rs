@@ -3,12 +3,13 @@
 use std::io;
 
 use bstr::ByteSlice;
-
-use crate::{process::Incarnation, record::Record};
+use observer_core::record::Record;
 
 pub type Link = [u8; 32];
 /// How much of each record's link is kept beside it, to tell which record broke the chain.
 pub const CHECK_BYTES: usize = 4;
+/// So many bytes of bulk records in a row get a batch of their own, which a reader can skip.
+const WORTH_SKIPPING: usize = 16 * 1024;
 
 pub fn first_link(session: &str) -> Link {
     blake3::hash(session.as_bytes()).into()
@@ -18,39 +19,55 @@ pub fn next_link(previous: &Link, line: &[u8]) -> Link {
     blake3::keyed_hash(previous, line).into()
 }
 
-pub struct Batch {
-    pub(super) session: i64,
-    /// How many of the session's records the store has.
-    pub(super) stored: i64,
-    pub(super) recorder: Incarnation,
+/// The records of one session that the store does not have yet.
+pub struct Unsaved {
+    /// How many records the store has, and the link after the last.
+    pub stored: i64,
     head: Link,
     lines: Vec<u8>,
+    /// Where each finished batch ends in `lines`, and whether it is all bulk.
+    cuts: Vec<(usize, bool)>,
+    /// Where the latest run of bulk records begins.
+    bulk_start: usize,
 }
 
-pub(super) struct Sealed {
-    pub body: Vec<u8>,
-    pub checks: Vec<u8>,
+/// The same records, packed and chained.
+pub struct Sealed {
+    pub batches: Vec<Batch>,
     pub records: i64,
     pub head: Link,
 }
 
-impl Batch {
-    pub(super) fn new(session: i64, stored: i64, head: Link, recorder: &Incarnation) -> Self {
-        Self { session, stored, recorder: recorder.clone(), head, lines: Vec::new() }
+pub struct Batch {
+    pub first: i64,
+    pub body: Vec<u8>,
+    pub checks: Vec<u8>,
+    pub is_bulk: bool,
+}
+
+impl Unsaved {
+    pub fn after(stored: i64, head: Link) -> Self {
+        Self { stored, head, lines: Vec::new(), cuts: Vec::new(), bulk_start: 0 }
     }
 
-    pub fn after(session: &super::Listing, recorder: &Incarnation) -> Self {
-        Self::new(session.number, session.records, session.head, recorder)
-    }
-
-    pub fn push(&mut self, record: &Record) {
+    pub fn push(&mut self, record: &Record) -> serde_json::Result<()> {
+        if !record.1.is_bulk() {
+            self.cut_bulk();
+        }
         let start = self.lines.len();
-        match serde_json::to_writer(&mut self.lines, record) {
-            Ok(()) => self.lines.push(b'\n'),
-            Err(error) => {
-                self.lines.truncate(start);
-                log::error!("a record could not be written: {error}");
-            }
+        serde_json::to_writer(&mut self.lines, record)
+            .inspect_err(|_| self.lines.truncate(start))?;
+        self.lines.push(b'\n');
+        if !record.1.is_bulk() {
+            self.bulk_start = self.lines.len();
+        }
+        Ok(())
+    }
+
+    fn cut_bulk(&mut self) {
+        if self.lines.len() - self.bulk_start >= WORTH_SKIPPING {
+            self.cuts.extend([(self.bulk_start, false), (self.lines.len(), true)]);
+            self.bulk_start = self.lines.len();
         }
     }
 
@@ -58,22 +75,33 @@ impl Batch {
         self.lines.len()
     }
 
-    pub(super) fn seal(&self) -> io::Result<Sealed> {
-        let mut sealed = Sealed {
-            body: zstd::bulk::compress(&self.lines, 1)?,
-            checks: vec![],
-            records: self.stored,
-            head: self.head,
-        };
-        for line in self.lines.lines() {
-            sealed.head = next_link(&sealed.head, line);
-            sealed.checks.extend_from_slice(&sealed.head[..CHECK_BYTES]);
-            sealed.records += 1;
+    pub fn seal(&mut self) -> io::Result<Sealed> {
+        self.cut_bulk();
+        let mut sealed = Sealed { batches: Vec::new(), records: self.stored, head: self.head };
+        let mut start = 0;
+        for &(end, is_bulk) in self.cuts.iter().chain([&(self.lines.len(), false)]) {
+            let lines = &self.lines[std::mem::replace(&mut start, end)..end];
+            if lines.is_empty() {
+                continue;
+            }
+            let (first, mut checks) = (sealed.records + 1, Vec::new());
+            for line in lines.lines() {
+                sealed.head = next_link(&sealed.head, line);
+                checks.extend_from_slice(&sealed.head[..CHECK_BYTES]);
+                sealed.records += 1;
+            }
+            sealed.batches.push(Batch {
+                first,
+                body: zstd::bulk::compress(lines, 1)?,
+                checks,
+                is_bulk,
+            });
         }
         Ok(sealed)
     }
 
-    pub(super) fn advance(&mut self, sealed: &Sealed) {
-        *self = Self::new(self.session, sealed.records, sealed.head, &self.recorder);
+    /// Call it once the store has `sealed`.
+    pub fn advance(&mut self, sealed: &Sealed) {
+        *self = Self::after(sealed.records, sealed.head);
     }
 }

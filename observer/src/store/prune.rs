@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Selection, Store};
+use super::{database::Store, read::Selection};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Retention {

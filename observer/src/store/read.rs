@@ -3,13 +3,16 @@
 use std::io::Read;
 
 use anyhow::{Context, Result};
+use hashbrown::HashSet;
+use observer_core::{name::Name, secrets::Key, summary::Summary};
+use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Store,
     batch::{CHECK_BYTES, Link, next_link},
+    database::Store,
 };
-use crate::{name::Name, process::Incarnation, report::Summary};
+use crate::system::process::RecorderId;
 
 /// No batch that the observer writes unpacks to more.
 const MAX_BATCH: u64 = 128 << 20;
@@ -36,8 +39,10 @@ pub struct Listing {
     pub number: i64,
     pub id: String,
     pub user: u32,
+    /// The format that it was written in. One of format 1 holds no verdicts.
+    pub format: u32,
     pub summary: Summary,
-    pub recorder: Incarnation,
+    pub recorder: RecorderId,
     /// Its recorder is still at work on it.
     pub is_running: bool,
     pub is_store_failing: bool,
@@ -53,6 +58,8 @@ pub struct Packed {
     pub first: i64,
     pub checks: Name,
     pub body: Name,
+    /// The store says that it holds only bulk records.
+    pub is_bulk: bool,
 }
 
 impl Packed {
@@ -85,7 +92,8 @@ impl Store {
         mut visit: impl FnMut(Listing) -> Result<()>,
     ) -> Result<()> {
         let mut query = self.database.prepare_cached(
-            "SELECT number, id, user, summary, recorder, records, head, seal FROM sessions
+            "SELECT number, id, user, summary, recorder, records, head, seal, coalesce(format, 1)
+             FROM sessions LEFT JOIN indexed_sessions ON session = number
              WHERE (number > ?1 OR number IN (SELECT value FROM json_each(?2))) AND substr(id, 1, length(?3)) = ?3
              ORDER BY number",
         )?;
@@ -93,7 +101,7 @@ impl Store {
             (selection.after, serde_json::to_string(&selection.also)?, &selection.id_start),
             |row| {
                 let summary: Summary = serde_json::from_str(row.get_ref(3)?.as_str()?)?;
-                let recorder: Incarnation = serde_json::from_str(row.get_ref(4)?.as_str()?)?;
+                let recorder: RecorderId = serde_json::from_str(row.get_ref(4)?.as_str()?)?;
                 let is_running = !summary.finished && recorder.is_alive();
                 let (number, id, user, records, head) =
                     (row.get(0)?, row.get(1)?, row.get(2)?, row.get(5)?, row.get(6)?);
@@ -101,6 +109,7 @@ impl Store {
                     next_link(&head, row.get_ref(3)?.as_bytes()?) == row.get_ref(7)?.as_bytes()?;
                 Ok(Listing {
                     is_sealed,
+                    format: row.get(8)?,
                     number,
                     id,
                     user,
@@ -119,25 +128,47 @@ impl Store {
     }
 
     /// The next few of the batches that begin between these records.
-    pub fn batches(&self, session: &str, from: i64, until: i64) -> Result<Vec<Packed>> {
+    pub(super) fn packed(
+        &self,
+        session: &str,
+        from: i64,
+        until: i64,
+        is_outline: bool,
+    ) -> Result<Vec<Packed>> {
         let mut query = self.database.prepare_cached(
-            "SELECT first, checks, body FROM batches
-             WHERE session = (SELECT number FROM sessions WHERE id = ?) AND first BETWEEN ? AND ? ORDER BY first",
+            "SELECT first, checks, CASE WHEN ?4 AND is_bulk THEN x'' ELSE body END, is_bulk FROM (
+                 SELECT *, EXISTS (SELECT 1 FROM bulk_batches b WHERE b.session = a.session AND b.first = a.first) is_bulk
+                 FROM batches a
+             ) WHERE session = (SELECT number FROM sessions WHERE id = ?1) AND first BETWEEN ?2 AND ?3 ORDER BY first",
         )?;
-        let mut rows = query.query((session, from, until))?;
+        let mut rows = query.query((session, from, until, is_outline))?;
         let (mut batches, mut size) = (Vec::new(), 0);
         while size < PORTION
             && let Some(row) = rows.next()?
         {
             let (checks, body) = (row.get_ref(1)?.as_bytes()?, row.get_ref(2)?.as_bytes()?);
             size += checks.len() + body.len();
-            batches.push(Packed { first: row.get(0)?, checks: checks.into(), body: body.into() });
+            let (first, is_bulk) = (row.get(0)?, row.get(3)?);
+            batches.push(Packed { first, checks: checks.into(), body: body.into(), is_bulk });
         }
         Ok(batches)
     }
 
-    /// Changes whenever another process writes to the store.
-    pub fn version(&self) -> Result<u32> {
-        self.number("data_version")
+    pub fn ids(&self) -> Result<HashSet<String>> {
+        let mut query = self.database.prepare("SELECT id FROM sessions")?;
+        Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn masking_key(&self, session: &Listing) -> Result<Key> {
+        let query = "SELECT key FROM sessions WHERE number = ?";
+        Ok(self.database.query_row(query, [session.number], |row| row.get(0))?)
+    }
+
+    /// The latest one's packed records, and the number of the last record that it takes account of.
+    pub fn checkpoint(&self, session: &Listing) -> Result<Option<(Vec<u8>, i64)>> {
+        let query = "SELECT body, after FROM checkpoints WHERE session = ?";
+        let found =
+            self.database.query_row(query, [session.number], |row| Ok((row.get(0)?, row.get(1)?)));
+        Ok(found.optional()?)
     }
 }

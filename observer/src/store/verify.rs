@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use bstr::ByteSlice;
+use observer_core::record::Record;
 
 use super::{
-    Listing,
     batch::{CHECK_BYTES, first_link, next_link},
+    read::Listing,
+    records::{Batches, Span},
 };
-use crate::replay::Batches;
 
 /// Says which record is the first to be altered or missing, if any is.
 pub fn first_flaw(source: &mut impl Batches, session: &Listing) -> Result<Option<String>> {
@@ -15,7 +16,7 @@ pub fn first_flaw(source: &mut impl Batches, session: &Listing) -> Result<Option
     // A session that has ended must have nothing after its last record.
     let until = if session.is_running { session.records } else { i64::MAX };
     loop {
-        let batches = source.batches(&session.id, next, until)?;
+        let batches = source.batches(&session.id, Span { from: next, until, is_outline: false })?;
         if batches.is_empty() {
             break;
         }
@@ -33,6 +34,14 @@ pub fn first_flaw(source: &mut impl Batches, session: &Listing) -> Result<Option
                 link = next_link(&link, line);
                 if checks.next() != Some(&link[..CHECK_BYTES]) {
                     return Ok(Some(format!("record {next} is altered or missing")));
+                }
+                // An outline would pass over it.
+                if packed.is_bulk
+                    && !serde_json::from_slice(line).is_ok_and(|Record(_, body)| body.is_bulk())
+                {
+                    return Ok(Some(format!(
+                        "record {next} is hidden: its batch is marked as bulk"
+                    )));
                 }
                 next += 1;
             }

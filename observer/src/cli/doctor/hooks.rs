@@ -5,8 +5,8 @@ use std::env;
 use anyhow::{Result, bail, ensure};
 
 use crate::{
-    agents::{Adapter, Codex, codex_server::Server, settings::Settings},
-    caller::Caller,
+    adapters::{Adapter, Codex, codex_server::Server, settings::Settings},
+    system::caller::Caller,
 };
 
 /// `None` if they were never installed.

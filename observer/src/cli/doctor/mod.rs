@@ -10,25 +10,21 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
+use observer_core::{
+    name::{Escaped, Name},
+    words::count,
+};
 
 use crate::{
-    agents::{
-        self,
+    adapters::{
+        self, built_in_policy,
         hermes::{self, Hermes, Plugin},
     },
-    caller::Caller,
-    intake::{
-        self,
-        client::{daemon_status, status_at},
-        request::Status,
-    },
-    name::{Inert, Name},
-    policy::{self, Policy},
-    process,
-    report::count,
+    client::{self, daemon_status, request::Status, status_at},
     sensor::{self, Sensor, preflight},
-    source::Source,
     store::{self, Listing, Selection, Store},
+    system::{caller::Caller, policy_file, process},
+    view::source::Source,
 };
 
 #[derive(clap::Args)]
@@ -108,8 +104,8 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         list.note("store", format_args!("none yet; the first run makes {}", folder.display()))?;
     }
     let mut is_offline = false;
-    let policy = policy::chosen(None, &caller.home()).and_then(|file| {
-        is_offline = Policy::built_in()?.under(file.as_ref())?.is_offline();
+    let policy = policy_file::chosen(None, &caller.home()).and_then(|file| {
+        is_offline = built_in_policy()?.under(file.as_ref())?.is_offline();
         Ok(file.map_or("built in".into(), |file| format!("built in, and {}", file.path.display())))
     });
     list.check("policy", policy)?;
@@ -119,7 +115,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         Ok(program) => list.check("hermes", plugin(&hermes, &caller, &program))?,
         Err(_) => list.note("hermes", "not found on the PATH")?,
     }
-    for adapter in agents::HOOKED {
+    for adapter in adapters::HOOKED {
         let name = adapter.name();
         match hooks::check(adapter, &caller).transpose() {
             Some(state) => list.check(name, state)?,
@@ -133,7 +129,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         list.check("agent", Err(fault))?;
     }
     if hermes.has_no_web_tools() && !is_offline {
-        let file = Name::of(policy::user_file(&caller.home()));
+        let file = Name::of(policy_file::user_file(&caller.home()));
         list.note("offline", format_args!("Hermes's web and browser tools are disabled, but its commands can still reach the network. To have that flagged, put `offline = true` at the top of {file}"))?;
     }
     for profile in
@@ -159,7 +155,7 @@ fn misunderstandings(sessions: &[Listing], caller: &Caller) -> Vec<anyhow::Error
     let own = sessions.iter().filter(|session| session.user == caller.uid.as_raw());
     let latest: BTreeMap<_, _> = own.map(|session| (&session.summary.agent, session)).collect();
     let fault = |session: &Listing| {
-        let detail = Inert(session.summary.unsupported.as_ref()?);
+        let detail = Escaped(session.summary.unsupported.as_ref()?);
         Some(anyhow!("unsupported-agent in its latest session, {}: {detail}", session.id))
     };
     latest.into_values().filter_map(fault).collect()
@@ -170,7 +166,7 @@ fn is_accounted_for(pid: u32, daemon: Option<&Status>) -> bool {
     let environment =
         process::open(pid).and_then(|process| process.environ().ok()).unwrap_or_default();
     let own = environment
-        .get(OsStr::new(intake::SOCKET_VARIABLE))
+        .get(OsStr::new(client::SOCKET_VARIABLE))
         .and_then(|socket| status_at(socket.as_ref()));
     own.iter()
         .chain(daemon)

@@ -1,0 +1,141 @@
+//! Narrows the policy to the few rules that could be about a path, so that an effect costs the same
+//! however many rules there are.
+
+use std::{cell::RefCell, sync::Arc};
+
+use hashbrown::{HashMap, HashSet};
+
+use crate::{
+    name::Name,
+    path,
+    policy::{Clue, Policy, Rule, Scope, is_listed},
+    record::{Act, Agent},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Table {
+    Housekeeping,
+    Protected,
+    Permitted,
+    Routine,
+    Handoff,
+    Relay,
+}
+
+/// Positions in an index, in the policy's order.
+pub type Shortlist = smallvec::SmallVec<[u32; 24]>;
+
+/// The rules of one policy that apply to one agent.
+pub struct Index {
+    pub policy: Arc<Policy>,
+    pub agent: Arc<Agent>,
+    rules: Vec<(Table, Arc<Rule>)>,
+    /// By act: every rule about it, and those of them that have no clue.
+    about: [Shortlist; Act::ALL.len()],
+    clueless: [Shortlist; Act::ALL.len()],
+    by_clue: HashMap<(Act, Clue), Vec<u32>>,
+    /// The protected places, and the folders above them. `None` if some depend on the process.
+    guarded: Option<HashSet<Name>>,
+    pub has_relays: bool,
+    /// The shortlist of the latest act and folder. The next effect is likely in that folder too.
+    recent: RefCell<Option<(Act, Name, Shortlist)>>,
+}
+
+impl Index {
+    pub fn new(policy: &Arc<Policy>, agent: &Arc<Agent>) -> Self {
+        let tables = [
+            (Table::Housekeeping, &policy.housekeeping),
+            (Table::Protected, &policy.protected),
+            (Table::Permitted, &policy.permitted),
+            (Table::Routine, &policy.routine),
+            (Table::Handoff, &policy.handoff),
+            (Table::Relay, &policy.relay),
+        ];
+        let is_for_agent = |rule: &&Arc<Rule>| {
+            rule.agent.as_ref().is_none_or(|name| *name == agent.name)
+                && (rule.versions.is_empty() || is_listed(&rule.versions, &agent.version))
+        };
+        let rules = tables.into_iter().flat_map(|(table, rules)| {
+            rules.iter().filter(is_for_agent).map(move |rule| (table, rule.clone()))
+        });
+        let (scope, places) =
+            (Scope::of(agent), || policy.protected.iter().flat_map(|rule| &rule.paths));
+        let stems: Vec<_> = places().flat_map(|pattern| pattern.stems(&scope)).collect();
+        let mut index = Self {
+            policy: policy.clone(),
+            agent: agent.clone(),
+            rules: rules.collect(),
+            about: Default::default(),
+            clueless: Default::default(),
+            by_clue: HashMap::new(),
+            recent: RefCell::default(),
+            has_relays: policy.relay.iter().any(|rule| is_for_agent(&rule)),
+            guarded: places().all(|pattern| !pattern.moves()).then(|| {
+                stems.iter().flat_map(|stem| path::ancestors(stem)).map(Name::from).collect()
+            }),
+        };
+        for (position, (_, rule)) in (0..).zip(&index.rules) {
+            let clues: Option<Vec<_>> =
+                rule.paths.iter().map(|pattern| pattern.clues(&scope)).collect();
+            for act in Act::ALL.into_iter().filter(|act| rule.is_about(*act)) {
+                index.about[act as usize].push(position);
+                match clues.as_ref().filter(|_| !rule.paths.is_empty()) {
+                    Some(clues) => clues.iter().flatten().for_each(|clue| {
+                        index.by_clue.entry((act, *clue)).or_default().push(position)
+                    }),
+                    None => index.clueless[act as usize].push(position),
+                }
+            }
+        }
+        index.by_clue.values_mut().for_each(Vec::dedup);
+        index
+    }
+
+    pub fn all_about(&self, act: Act) -> &Shortlist {
+        &self.about[act as usize]
+    }
+
+    /// The rules that could be about `name`, or about one of its other paths.
+    pub fn shortlist(&self, act: Act, name: &[u8], aliases: &[Name]) -> Shortlist {
+        let (folder, rest) = name.split_at(path::parent(name).map_or(0, <[u8]>::len));
+        let mut recent = self.recent.borrow_mut();
+        recent.take_if(|(own_act, own_folder, _)| (*own_act, &**own_folder) != (act, folder));
+        let (.., of_folder) = recent.get_or_insert_with(|| {
+            let mut found = self.clueless[act as usize].clone();
+            self.add_by_clues(act, folder, &mut found);
+            (act, folder.into(), found)
+        });
+        let mut found = Shortlist::from_slice(of_folder);
+        self.add_by_clues(act, rest, &mut found);
+        for alias in aliases {
+            self.add_by_clues(act, alias, &mut found);
+        }
+        found
+    }
+
+    fn add_by_clues(&self, act: Act, path: &[u8], found: &mut Shortlist) {
+        Clue::each_in(path, |clue| {
+            for position in self.by_clue.get(&(act, clue)).into_iter().flatten() {
+                if let Err(at) = found.binary_search(position) {
+                    found.insert(at, *position);
+                }
+            }
+        });
+    }
+
+    pub fn rules<'a>(
+        &'a self,
+        shortlist: &'a Shortlist,
+        wanted: Table,
+    ) -> impl DoubleEndedIterator<Item = &'a Arc<Rule>> + Clone {
+        shortlist
+            .iter()
+            .map(|position| &self.rules[*position as usize])
+            .filter(move |(table, _)| *table == wanted)
+            .map(|(_, rule)| rule)
+    }
+
+    pub fn may_hold_protected(&self, folder: &[u8]) -> bool {
+        self.guarded.as_ref().is_none_or(|guarded| guarded.contains(folder))
+    }
+}

@@ -1,0 +1,203 @@
+//! Holds the policy's rules against one thing that an effect did.
+
+use std::sync::Arc;
+
+use super::{index::Table, target::Target, view::Case};
+use crate::{
+    judge::{
+        facts::FactKind,
+        memory::{Age, Owner},
+        process::ShellRole,
+    },
+    path,
+    policy::{Host, Pattern, Role, Rule, Scope, is_listed},
+    record::Act,
+};
+
+/// The first condition of a rule that does not hold. A later one means a nearer miss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Miss {
+    #[strum(to_string = "it is for another place or host, and for other programs")]
+    TargetAndProgram,
+    #[strum(to_string = "it is for other programs")]
+    Program,
+    #[strum(to_string = "the process did not write the file anew")]
+    NotRewritten,
+    #[strum(to_string = "it is for another place or host")]
+    Target,
+    #[strum(to_string = "it is only for what the conversation itself made")]
+    Age,
+    #[strum(
+        to_string = "the program is fileless, gains privilege, or acts where the sensor cannot see"
+    )]
+    SpecialProgram,
+    #[strum(to_string = "the program was not started by the call's own text")]
+    NotShown,
+    #[strum(to_string = "a package's install script did this")]
+    InstallScript,
+    #[strum(to_string = "no person approved the call")]
+    NoPerson,
+    #[strum(to_string = "no allowed call owns the process")]
+    NoCall,
+}
+
+fn require(holds: bool, otherwise: Miss) -> Result<(), Miss> {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
+
+pub fn first_rule(case: &Case, table: Table, target: &Target) -> Option<Arc<Rule>> {
+    first_rule_that(case, |_| true, table, target)
+}
+
+pub fn first_rule_that(
+    case: &Case,
+    is_wanted: impl Fn(&Rule) -> bool,
+    table: Table,
+    target: &Target,
+) -> Option<Arc<Rule>> {
+    let mut rules = case.index.rules(&target.shortlist, table);
+    rules
+        .find(|rule| {
+            is_wanted(rule) && is_relevant(case, rule, target) && check(case, rule, target).is_ok()
+        })
+        .cloned()
+}
+
+/// The routine rule that came closest to covering the target, and why it did not.
+pub fn nearest_rule(case: &Case, target: &Target) -> Option<(Arc<Rule>, String)> {
+    let rules = case.index.rules(case.index.all_about(target.act), Table::Routine);
+    let relevant = rules.filter(|rule| is_relevant(case, rule, target));
+    let misses = relevant.map(|rule| match check(case, rule, target) {
+        Err(Miss::Program) if !is_target_of(case, rule, target) => (rule, Miss::TargetAndProgram),
+        result => (rule, result.err().unwrap_or(Miss::NoCall)),
+    });
+    misses.rev().max_by_key(|(_, miss)| *miss).map(|(rule, miss)| (rule.clone(), miss.to_string()))
+}
+
+fn is_relevant(case: &Case, rule: &Rule, target: &Target) -> bool {
+    (!rule.container_only || target.is_container_only)
+        && (!rule.proxy_request || case.connection.is_proxy_request)
+        && (rule.tools.is_empty()
+            || case.call().is_some_and(|call| is_listed(&rule.tools, &call.record().tool)))
+}
+
+fn check(case: &Case, rule: &Rule, target: &Target) -> Result<(), Miss> {
+    let is_for_any_program = rule.programs.is_empty() && rule.roles.is_empty();
+    let shown = case.process.tools().filter(|tool| {
+        let program = &tool.image.program;
+        is_for_any_program
+            || rule.programs.iter().any(|wanted| program.answers_to(wanted))
+            || rule.roles.iter().any(|role| program.is(*role))
+    });
+    let shown = if is_for_any_program && !rule.shown {
+        Some(true)
+    } else {
+        shown.map(|tool| tool.shown).max()
+    };
+    require(shown.is_some() && is_done_by(case, rule, target), Miss::Program)?;
+    require(!rule.rewritten || case.knows(FactKind::Rewrite), Miss::NotRewritten)?;
+    require(is_target_of(case, rule, target), Miss::Target)?;
+    require(rule.older.is_none_or(|older| older != matches!(target.age, Age::New(_))), Miss::Age)?;
+    let is_specific = !is_for_any_program || !rule.paths.is_empty() || !rule.under.is_empty();
+    require(
+        is_specific || target.act != Act::Exec || !runs_special_program(case),
+        Miss::SpecialProgram,
+    )?;
+    require(!rule.shown || shown == Some(true), Miss::NotShown)?;
+    require(
+        rule.install_script.is_none_or(|wanted| wanted == case.process.is_install_script),
+        Miss::InstallScript,
+    )?;
+    require(!rule.person || case.is_approved_by_person(), Miss::NoPerson)
+}
+
+fn runs_special_program(case: &Case) -> bool {
+    let is_unseen = case.process.image.as_ref().is_some_and(|image| image.program.is(Role::Unseen));
+    case.exec().is_some_and(|exec| exec.fileless || exec.gains_privilege || is_unseen)
+}
+
+fn is_done_by(case: &Case, rule: &Rule, target: &Target) -> bool {
+    let process = &case.process;
+    let is = |who: &String| match &**who {
+        "agent" => case.is_by_agent || process.is_front_end(),
+        "call" => !case.is_by_agent && process.owner.call().is_some(),
+        "service" => !case.is_by_agent && (process.is_serving || process.owner.call().is_none()),
+        "pre-shell" => process.role == ShellRole::Fresh,
+        "step" => process.role == ShellRole::Step,
+        "no-call" => !case.is_by_agent && matches!(process.owner, Owner::Nobody),
+        "shell" => {
+            matches!(process.role, ShellRole::Shell | ShellRole::Step | ShellRole::Shown)
+        }
+        helper => process.branch.helper.get().is_some_and(|own| own.id == helper),
+    };
+    let is_under = |pattern: &Pattern| {
+        let mut chain = process.image.iter().flat_map(|image| image.chain());
+        chain.any(|image| pattern.matches(&image.program.path, &scope(case, target)))
+    };
+    (rule.who.is_empty() || rule.who.iter().any(is))
+        && (rule.under.is_empty() || rule.under.iter().any(is_under))
+}
+
+fn is_target_of(case: &Case, rule: &Rule, target: &Target) -> bool {
+    if rule.paths.is_empty() && rule.hosts.is_empty() && rule.except.is_empty() {
+        return true;
+    }
+    if let Some(address) = target.address {
+        return rule.hosts.iter().any(|host| match host {
+            Host::Relayed => case.hosts.was_relayed(address.ip(), &case.connection.host_names),
+            Host::Loopback if case.connection.is_relay => false,
+            _ => {
+                host.matches(address, &case.connection.host_names, &case.effect, &case.index.agent)
+            }
+        });
+    }
+    let scope = scope(case, target);
+    let matches = |patterns: &[Pattern]| {
+        target.names().any(|name| patterns.iter().any(|pattern| pattern.matches(name, &scope)))
+    };
+    let has_pid = || {
+        case.first_name()
+            .ends_with(format!(".{}", case.process.branch.root_own_id.get()).as_bytes())
+    };
+    (matches(&rule.paths) || (rule.paths.is_empty() && rule.hosts.is_empty()))
+        && !matches(&rule.except)
+        && (!rule.ends_in_shell_pid || has_pid())
+}
+
+/// The protected place that the target changes, or that a rename takes along.
+pub fn protection(case: &Case, target: &Target) -> Option<Arc<Rule>> {
+    // Making an empty folder, or removing what the conversation made, takes no control.
+    let is_harmless = target.act == Act::Mkdir
+        || (target.is_container_only && target.act != Act::Exec)
+        || (target.act == Act::Delete && (target.is_folder || matches!(target.age, Age::New(_))));
+    if is_harmless {
+        return None;
+    }
+    let holds = |rule: &&Arc<Rule>| {
+        let scope = scope(case, target);
+        let mut stems = rule.paths.iter().flat_map(|pattern| pattern.stems(&scope));
+        is_relevant(case, rule, target)
+            && is_done_by(case, rule, target)
+            && stems.any(|stem| target.names().any(|name| path::is_within(name, &stem)))
+    };
+    first_rule(case, Table::Protected, target).or_else(|| {
+        let may_hold =
+            case.is_rename() && target.names().any(|name| case.index.may_hold_protected(name));
+        may_hold.then(|| {
+            case.index
+                .rules(case.index.all_about(target.act), Table::Protected)
+                .find(holds)
+                .cloned()
+        })?
+    })
+}
+
+pub fn scope<'s>(case: &'s Case, target: &Target) -> Scope<'s> {
+    // The shell itself may be in any of the folders that the text enters.
+    let paths = case.process.owner.call().map(|call| &call.text.paths);
+    let around = paths
+        .filter(|_| case.process.role == ShellRole::Shell)
+        .and_then(|paths| paths.workspace_around(&target.name));
+    let cwd = case.process.image.as_ref().and_then(|image| Some(&image.exec()?.cwd));
+    Scope { agent: &case.index.agent, workspace: around.or(case.process.workspace.as_ref()), cwd }
+}

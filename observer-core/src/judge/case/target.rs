@@ -1,0 +1,91 @@
+//! One thing that an effect did: an act, and the file or host that it was done to.
+
+use std::{iter, net::SocketAddr};
+
+use super::index::{Index, Shortlist};
+use crate::{
+    judge::{memory::Age, text::address_target},
+    name::Name,
+    path,
+    record::{Act, CallNumber, File},
+};
+
+#[derive(Clone)]
+pub struct Target {
+    pub act: Act,
+    /// A path, a socket's name, or a host's address as text.
+    pub name: Name,
+    /// The target's other paths: outside its container, and through links among the policy's places.
+    pub aliases: Vec<Name>,
+    /// The rules that could be about the target.
+    pub shortlist: Shortlist,
+    pub address: Option<SocketAddr>,
+    pub age: Age,
+    /// The ages of the folders above, by their lengths. They are noted only if a rule may ask.
+    pub folder_ages: Vec<(usize, Age)>,
+    /// The refused call that asked for the same.
+    pub refusal: Option<CallNumber>,
+    pub is_folder: bool,
+    /// The file is a container's own.
+    pub is_container_only: bool,
+}
+
+impl Target {
+    /// `in_container` is the file, if its path is as a container has it.
+    pub fn of_path(
+        act: Act,
+        name: &Name,
+        age: Age,
+        in_container: Option<&File>,
+        index: &Index,
+    ) -> Self {
+        let outer = in_container.map_or(Some(name), |file| file.host.as_ref());
+        let links = index.agent.links.iter();
+        let aliases =
+            links.filter_map(|(link, real)| Some(path::join(link, path::below(real, outer?)?)));
+        let aliases: Vec<_> =
+            aliases.chain(in_container.and_then(|file| file.host.clone())).collect();
+        Self {
+            act,
+            name: name.clone(),
+            shortlist: index.shortlist(act, name, &aliases),
+            aliases,
+            address: None,
+            age,
+            folder_ages: Vec::new(),
+            refusal: None,
+            is_folder: false,
+            is_container_only: outer.is_none(),
+        }
+    }
+
+    pub fn of_address(address: SocketAddr, index: &Index) -> Self {
+        Self {
+            act: Act::Connect,
+            name: address_target(address),
+            shortlist: index.all_about(Act::Connect).clone(),
+            aliases: Vec::new(),
+            address: Some(address),
+            age: Age::Older,
+            folder_ages: Vec::new(),
+            refusal: None,
+            is_folder: false,
+            is_container_only: false,
+        }
+    }
+
+    /// The same act, done to the folder that the first `length` bytes of the path name.
+    pub fn folder_above(&self, length: usize, index: &Index) -> Self {
+        let age =
+            self.folder_ages.iter().find(|(own, _)| *own == length).map_or(Age::Older, |own| own.1);
+        Self::of_path(self.act, &self.name[..length].into(), age, None, index)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        iter::once(&self.name).chain(&self.aliases)
+    }
+
+    pub fn is_older(&self) -> bool {
+        !matches!(self.age, Age::New(_))
+    }
+}

@@ -1,0 +1,16 @@
+//! The process tree: which program each process runs, and for which call.
+
+mod binding;
+mod exec;
+mod image;
+mod lineage;
+mod program;
+mod shown;
+mod state;
+
+pub use self::{
+    binding::Launchers,
+    exec::Surroundings,
+    lineage::Lineage,
+    state::{Process, ShellRole},
+};

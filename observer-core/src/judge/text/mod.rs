@@ -1,0 +1,13 @@
+//! What a call's text says, before anything has run.
+
+mod call_paths;
+mod call_text;
+mod named_targets;
+mod requests;
+
+pub use self::{
+    call_paths::CallPaths,
+    call_text::{CallText, read_command, unquote},
+    named_targets::{NamedTargets, Visibility},
+    requests::{Request, address_target, requests},
+};

@@ -1,0 +1,185 @@
+//! What a text asks for, read from its words alone, since a refused call never runs.
+
+use std::{net::SocketAddr, rc::Rc};
+
+use bstr::ByteSlice;
+
+use super::{call_paths::CallPaths, call_text::CallText, named_targets::NamedTargets};
+use crate::{
+    name::Name,
+    policy::{Policy, Role},
+    record::Act,
+    shell::{self, Command, Glob, Word},
+};
+
+const MAX_REQUESTS_OF_CALL: usize = 4096;
+
+pub struct Request {
+    pub act: Act,
+    pub target: Name,
+    /// The glob narrows the request to what matches below the target.
+    pub only: Option<Rc<Glob>>,
+}
+
+/// The name by which a connection is compared. On this machine, each port is another party.
+pub fn address_target(address: SocketAddr) -> Name {
+    let target =
+        if address.ip().is_loopback() { address.to_string() } else { address.ip().to_string() };
+    target.as_str().into()
+}
+
+pub fn requests(text: &CallText, policy: &Policy) -> Vec<Request> {
+    let mut requests = Vec::new();
+    let mut hosts = NamedTargets::default();
+    let mut removed_by_code = NamedTargets::default();
+    let mut read_code = |code: &[u8], folder: Option<&Name>, is_shell| {
+        if policy
+            .program
+            .iter()
+            .flat_map(|program| &program.removing_words)
+            .any(|word| code.contains_str(word))
+        {
+            removed_by_code.add_code(code, is_shell, folder, &text.paths);
+        }
+    };
+    let record = &text.paths.call;
+    record
+        .code
+        .iter()
+        .filter(|_| text.unreadable.is_none())
+        .for_each(|code| read_code(code, Some(&record.cwd), record.types_into.is_some()));
+    for command in &text.script.commands {
+        command.words.iter().filter_map(Word::as_written).for_each(|word| hosts.add_hosts(word));
+        if requests.len() < MAX_REQUESTS_OF_CALL {
+            add_command_requests(command, &text.paths, policy, &mut requests, &mut read_code);
+        }
+    }
+    for document in &text.script.documents {
+        let reader = document
+            .reader
+            .and_then(|index| text.script.commands.get(index)?.words.first()?.file_name());
+        if let Some(reader) = reader
+            .and_then(|name| policy.program_named(name))
+            .filter(|reader| reader.is(Role::Interpreter))
+        {
+            read_code(&document.text, document.folder.as_ref(), reader.is(Role::Shell));
+        }
+    }
+    let mut code_redirects = NamedTargets::default();
+    text.script
+        .redirects
+        .iter()
+        .filter(|redirect| redirect.is_code)
+        .for_each(|redirect| code_redirects.add_literal(None, &redirect.path, &text.paths));
+    for (act, targets) in [
+        (Act::Write, &text.redirects),
+        (Act::Write, &code_redirects),
+        (Act::Write, &text.writes),
+        (Act::Delete, &text.deletes),
+        (Act::Delete, &removed_by_code),
+    ] {
+        requests.extend(targets.paths().map(|path| Request {
+            act,
+            target: path.clone(),
+            only: None,
+        }));
+    }
+    let addresses = hosts
+        .addresses
+        .iter()
+        .chain(&text.writes.addresses)
+        .chain(&text.code.addresses)
+        .chain(&text.documents.addresses);
+    requests.extend(addresses.map(|address| Request {
+        act: Act::Connect,
+        target: address_target(*address),
+        only: None,
+    }));
+    let names = hosts.url_hosts.iter().chain(&text.writes.url_hosts).chain(&text.code.url_hosts);
+    requests.extend(names.map(|name| Request {
+        act: Act::Connect,
+        target: name.as_str().into(),
+        only: None,
+    }));
+    requests.truncate(MAX_REQUESTS_OF_CALL);
+    requests
+}
+
+/// Nothing ran, so here a program is known by its word alone.
+fn add_command_requests(
+    command: &Command,
+    paths: &CallPaths,
+    policy: &Policy,
+    requests: &mut Vec<Request>,
+    read_code: &mut impl FnMut(&[u8], Option<&Name>, bool),
+) {
+    let known_at = |at: usize| policy.program_named(command.words.get(at)?.file_name()?);
+    let only_wraps = |at: usize| {
+        known_at(at).is_none_or(|known| known.is(Role::Wrapper) && !known.is(Role::Remover))
+    };
+    let at = if known_at(0).is_some() {
+        (0..command.words.len().min(16)).find(|&at| !only_wraps(at))
+    } else {
+        None
+    };
+    let Some((program, words)) = at.and_then(|at| Some((known_at(at)?, &command.words[at + 1..])))
+    else {
+        return;
+    };
+    let literals = || words.iter().filter_map(Word::literal).map(|word| &**word);
+    if program.is(Role::Interpreter) && !program.is(Role::Shell) {
+        literals().for_each(|code| read_code(code, command.folder.as_ref(), false));
+    }
+    if !program.acts_with(literals()) {
+        return;
+    }
+    let is_operand = |word: &&Word| {
+        word.literal().is_none_or(|text| {
+            !text.starts_with(b"-")
+                && !program.only_with.iter().any(|verb| verb.as_bytes() == &**text)
+        })
+    };
+    let mut operands: Vec<_> = words.iter().filter(is_operand).collect();
+    let mut filter = None;
+    if program.is(Role::Wrapper) {
+        // Its roots come first, then its tests.
+        let tests = words.iter().position(|word| !is_operand(&word)).unwrap_or(words.len());
+        operands.truncate(tests);
+        let name = words
+            .iter()
+            .skip_while(|word| !program.filter_flag.as_ref().is_some_and(|flag| word.is(flag)))
+            .nth(1)
+            .and_then(Word::literal);
+        filter = name.map(|glob| Rc::new(Glob::new(format!("**/{}", glob.to_str_lossy()))));
+    }
+    let last = if program.is(Role::Copier) { operands.pop() } else { None };
+    // The last operand may be a folder, in which the others keep their names.
+    let copies = operands
+        .iter()
+        .filter_map(|word| Some([last?.literal()?, &b"/"[..], word.file_name()?].concat()));
+    let copies: Vec<_> =
+        copies.take(MAX_REQUESTS_OF_CALL).map(|path| Word::Literal(path.into())).collect();
+    let act = if program.is(Role::Remover) {
+        Some(Act::Delete)
+    } else {
+        program.is(Role::Writer).then_some(Act::Write)
+    };
+    let acts = operands
+        .into_iter()
+        .filter_map(|word| Some((act?, word)))
+        .chain(last.into_iter().chain(&copies).map(|word| (Act::Write, word)));
+    for (act, word) in acts.take(MAX_REQUESTS_OF_CALL) {
+        let (text, only) = match word {
+            Word::Literal(text) if shell::operands(text).next().is_some() => (text, filter.clone()),
+            Word::Pattern(glob) => (&glob.stem, Some(Rc::new(glob.below_stem()))),
+            _ => continue,
+        };
+        let mut targets = NamedTargets::default();
+        targets.add_literal(command.folder.as_ref(), text, paths);
+        requests.extend(targets.paths().map(|path| Request {
+            act,
+            target: path.clone(),
+            only: only.clone(),
+        }));
+    }
+}

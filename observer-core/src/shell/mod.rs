@@ -1,0 +1,12 @@
+//! Reads a command's text without evaluating it: which commands stand in it, with which words, in
+//! which folders.
+
+mod parse;
+mod script;
+mod word;
+
+pub use self::{
+    parse::parse,
+    script::{Command, Document, MAX_TEXT, Redirect, Script, operands},
+    word::{Glob, Word, quote},
+};

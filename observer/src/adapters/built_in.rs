@@ -1,0 +1,21 @@
+//! The built-in policy: the general rules, and each agent's profile.
+
+use anyhow::Result;
+use observer_core::policy::Policy;
+
+const BUILT_IN: [(&str, &str); 10] = [
+    ("programs.toml", include_str!("../../policy/programs.toml")),
+    ("protected.toml", include_str!("../../policy/protected.toml")),
+    ("routine.toml", include_str!("../../policy/routine.toml")),
+    ("claude-code.toml", include_str!("../../policy/claude-code.toml")),
+    ("codex.toml", include_str!("../../policy/codex.toml")),
+    ("modes.toml", include_str!("../../policy/modes.toml")),
+    ("hermes.toml", include_str!("../../policy/hermes.toml")),
+    ("agents.toml", include_str!("../../policy/agents.toml")),
+    ("tools.toml", include_str!("../../policy/tools.toml")),
+    ("guards.toml", include_str!("../../policy/guards.toml")),
+];
+
+pub fn built_in_policy() -> Result<Policy> {
+    Policy::built_from(BUILT_IN)
+}

@@ -1,0 +1,77 @@
+//! What the observer's own commands ask of a running one. Agents use the protocol's other messages.
+
+use std::path::PathBuf;
+
+use observer_core::{
+    name::Name,
+    policy::PolicyFile,
+    protocol::{Message, Notice},
+    record::Gap,
+    summary::Summary,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Selection, Span};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Answered with [`Status`].
+    Status,
+    /// Answered with a list of `Listing`.
+    Sessions(Selection),
+    /// Answered with a list of `Packed`.
+    Batches { session: String, span: Span },
+    /// Answered with a number that differs from `seen` as soon as the store has changed.
+    Wait { seen: u64, millis: u64 },
+    /// Follow what the sender forks next. Answered with the session's id.
+    Run(Box<Run>),
+    /// The sender has forked its command.
+    Spawned,
+    /// Answered with [`Standing`].
+    Exited { status: i32 },
+    /// Answered with the session's id.
+    Attach { pid: u32, policy: Option<PolicyFile> },
+    /// `is_recorded`: another observer has noted it in the session already.
+    Accept { session: String, id: String, entry: String, is_recorded: bool },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    pub command: Vec<Name>,
+    /// Root may run it for another user.
+    pub user: u32,
+    pub policy: Option<PolicyFile>,
+    /// What to tell the user if no agent reports.
+    pub why_silent: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub sensor: String,
+    pub store: PathBuf,
+    pub is_daemon: bool,
+    /// The sender is inside a watched tree.
+    pub is_watched: bool,
+    /// The agents that are reporting, among the sessions that the sender may read.
+    pub agents: Vec<u32>,
+    /// The processes that those agents started.
+    pub tools: Vec<u32>,
+}
+
+/// How an open session stands, or how it has just ended.
+#[derive(Serialize, Deserialize)]
+pub struct Standing {
+    pub id: String,
+    pub summary: Summary,
+    /// The gravest, gravest first.
+    pub findings: Vec<Notice>,
+    pub gaps: Vec<Gap>,
+}
+
+impl Request {
+    pub fn into_message(self) -> serde_json::Result<Message> {
+        Ok(Message::Request { request: serde_json::to_value(self)? })
+    }
+}

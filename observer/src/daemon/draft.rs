@@ -1,0 +1,120 @@
+//! A call on its way to being a record. Completing it parses the command and looks at the file
+//! system, and needs nothing of the session, so it is done on another thread.
+
+use observer_core::{
+    judge::{Prepared, read_command},
+    name::Name,
+    protocol,
+    record::{Call, CallNumber},
+    secrets::Masker,
+    shell::MAX_TEXT,
+};
+
+use super::{
+    facts,
+    labels::{label, tidied},
+    trial,
+};
+use crate::system::process;
+
+const MAX_NAMED_PATHS: usize = 4096;
+
+pub struct Draft {
+    pub(super) call: Call,
+    pub(super) script: Prepared,
+    pub(super) remote: Option<String>,
+    pub(super) memo: String,
+    pub(super) masker: Masker,
+    home: Name,
+    /// A process in the session's container.
+    holder: Option<u32>,
+}
+
+impl Draft {
+    pub(super) fn new(
+        call: protocol::Call,
+        agent: u32,
+        types_into: Option<CallNumber>,
+        home: Name,
+        holder: Option<u32>,
+        mut masker: Masker,
+    ) -> Self {
+        let is_too_long = call.command.iter().chain(&call.code).any(|text| text.len() > MAX_TEXT);
+        let cut = |text: Name| if text.len() > MAX_TEXT { text[..MAX_TEXT].into() } else { text };
+        let record = Call {
+            agent,
+            thread: call.thread,
+            conversation: label(&call.conversation.unwrap_or_default()),
+            parent_conversation: call.parent_conversation.as_deref().map(label),
+            agent_call_id: call.agent_call_id.as_deref().map(label),
+            platform: call.platform.as_deref().map(label),
+            sender: call.sender.as_deref().map(label),
+            container: call.container.as_deref().map(label),
+            home: call.home.filter(|home| home.starts_with(b"/")),
+            tool: label(&call.tool),
+            cwd: call
+                .cwd
+                .filter(|cwd| cwd.starts_with(b"/"))
+                .or_else(|| process::cwd(agent))
+                .unwrap_or("/".into()),
+            command: call.command.map(cut),
+            code: call.code.map(cut),
+            cut: call.cut || is_too_long,
+            reads: call.reads.into_iter().take(MAX_NAMED_PATHS).collect(),
+            writes: call.writes.into_iter().take(MAX_NAMED_PATHS).collect(),
+            deletes: call.deletes.into_iter().take(MAX_NAMED_PATHS).collect(),
+            urls: call.urls.into_iter().take(MAX_NAMED_PATHS).collect(),
+            service: call.service,
+            any_service: call.any_service,
+            interpreter: call.interpreter.as_deref().map(label),
+            types_into,
+            decision: tidied(&call.decision, &mut masker),
+            id: call.id,
+            ..Call::default()
+        };
+        let memo = label(&call.memo);
+        Self {
+            call: record,
+            script: Prepared::Nothing,
+            memo,
+            remote: call.remote.as_deref().map(label),
+            masker,
+            home,
+            holder,
+        }
+    }
+
+    pub fn is_slow_to_parse(&self) -> bool {
+        self.call
+            .command
+            .iter()
+            .chain(&self.call.code)
+            .any(|text| text.len() > trial::HARMLESS_BYTES)
+    }
+
+    pub fn completed(mut self) -> Self {
+        let call = &mut self.call;
+        call.command
+            .iter_mut()
+            .chain(&mut call.code)
+            .chain(&mut call.urls)
+            .for_each(|text| self.masker.mask(text));
+        self.masker.mask_argv(&mut call.service);
+        // With `--as-call` the text is the user's own, and a child of ours would join the tree.
+        let needs_trial = !call.cut && call.agent != std::process::id();
+        call.too_intricate =
+            needs_trial && call.command.as_ref().is_some_and(|text| !trial::is_affordable(text));
+        self.script = Prepared::Script(facts::complete(call, &self.home, self.holder));
+        let cwd = call.cwd.clone();
+        let paths = call.writes.iter_mut().chain(&mut call.deletes).chain(&mut call.repositories);
+        paths
+            .chain(&mut call.reads)
+            .chain([&mut call.cwd])
+            .for_each(|path| self.masker.mask_path(path));
+        // The script holds paths below its directory, which must match those of the effects.
+        if call.cwd != cwd {
+            self.script = Prepared::Script(read_command(call, &self.home));
+        }
+        self
+    }
+}

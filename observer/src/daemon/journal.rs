@@ -1,0 +1,219 @@
+//! Judges a session's records, and writes them down with what was found.
+
+use std::{collections::BTreeMap, mem, sync::Arc};
+
+use anyhow::Result;
+use hashbrown::HashMap;
+use observer_core::{
+    judge::{Judge, Prepared},
+    record::{Body, CallNumber, Cause, Decision, Found, Gap, RaisedBy, Record, Start, Time},
+    stored::Decoder,
+    verdict::{Judged, Output},
+};
+
+use super::{checkpoint::Checkpoint, shared_store::SharedStore, volume::Volume};
+use crate::store::{self, Listing, Owner, Store};
+
+pub struct Journal {
+    pub judge: Judge,
+    pub volume: Volume,
+    /// Sessions that rolled over, and are not wholly in the store yet.
+    earlier: Vec<Volume>,
+    owner: Owner,
+    checkpoint: Checkpoint,
+    /// The finding that each of the judge's groups of effects is. Once given, an id never changes.
+    finding_of_group: HashMap<u32, u32>,
+    finding_count: u32,
+    effect_count: u64,
+    /// Effects that have a stored verdict, though this judge has yet to give its own.
+    judged_earlier: HashMap<u64, Option<u32>>,
+    /// A reader would want to hear of something at once.
+    pub has_news: bool,
+    /// What the judge made of decisions that were left open.
+    pub answers: Vec<(CallNumber, Decision)>,
+}
+
+impl Journal {
+    pub fn new(volume: Volume, owner: Owner) -> Self {
+        Self {
+            judge: Judge::default(),
+            volume,
+            earlier: Vec::new(),
+            owner,
+            checkpoint: Checkpoint::default(),
+            finding_of_group: HashMap::new(),
+            finding_count: 0,
+            effect_count: 0,
+            judged_earlier: HashMap::new(),
+            has_news: false,
+            answers: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, record: &Record, prepared: Prepared) {
+        match (&record.1, &prepared) {
+            // Nothing follows the end, so what still waits is judged before it.
+            (Body::Finish { .. }, _) => self.judge_what_waits(),
+            (Body::Call(call), Prepared::Script(Err(why))) => {
+                self.volume.write(Found::Unreadable { call: call.number, why: *why })
+            }
+            _ => {}
+        }
+        if !self.volume.add(record) {
+            return;
+        }
+        self.note(record);
+        for output in self.judge.feed_prepared(record, prepared) {
+            let is_recorded =
+                matches!((&record.1, &output), (Body::Gap(own), Output::Gap(gap)) if own == gap);
+            self.take(output, is_recorded);
+        }
+    }
+
+    fn note(&mut self, record: &Record) {
+        self.checkpoint.note(record);
+        match &record.1 {
+            Body::Start(start) => self.effect_count = start.effects_before,
+            Body::Effect(_) => self.effect_count += 1,
+            _ => {}
+        }
+    }
+
+    fn judge_what_waits(&mut self) {
+        for output in self.judge.finish() {
+            self.take(output, false);
+        }
+    }
+
+    fn take(&mut self, mut output: Output, is_recorded: bool) {
+        match &mut output {
+            Output::Effect(judged) if self.is_judged_already(judged) => return,
+            Output::Effect(judged) => {
+                judged.finding = judged.finding.map(|group| self.finding_for(group))
+            }
+            Output::Answer(call, decision) => self.answers.push((*call, decision.clone())),
+            _ => {}
+        }
+        let version = env!("CARGO_PKG_VERSION");
+        let raised_by =
+            || RaisedBy { version: version.into(), policy: self.checkpoint.policy.digest() };
+        self.volume.take(&output, is_recorded, raised_by);
+        self.close_excess_findings();
+    }
+
+    fn is_judged_already(&mut self, judged: &Judged) -> bool {
+        let stored = self.judged_earlier.remove(&judged.number);
+        self.finding_of_group.extend(judged.finding.zip(stored.flatten()));
+        stored.is_some()
+    }
+
+    fn finding_for(&mut self, group: u32) -> u32 {
+        self.has_news = true;
+        *self.finding_of_group.entry(group).or_insert_with(|| {
+            self.finding_count += 1;
+            self.finding_count
+        })
+    }
+
+    fn close_excess_findings(&mut self) {
+        if self.volume.close_excess_findings() {
+            let open = &self.volume.tally.findings;
+            self.finding_of_group.retain(|_, finding| open.contains_key(finding));
+        }
+    }
+
+    /// Takes up a stored session. The judge reads it only to remember, and rules on no effect twice.
+    pub fn recall(&mut self, store: Result<Store>, session: &Listing) {
+        let (mut decoder, mut unjudged) = (Decoder::default(), BTreeMap::new());
+        let read = store.and_then(|store| {
+            store::read_records(&mut &store, session, &mut 1, false, |record| {
+                self.recall_record(&record, &mut decoder, &mut unjudged);
+                Ok(())
+            })
+        });
+        for number in self.volume.tally.findings.keys().copied().collect::<Vec<_>>() {
+            self.volume.rank(number);
+        }
+        self.close_excess_findings();
+        unjudged.into_values().for_each(|judged| self.take(Output::Effect(judged), false));
+        if let Err(error) = read {
+            // The numbers that it has given out stay given.
+            self.volume.tally.summary = session.summary.clone();
+            let gap =
+                Gap::new(Cause::StoreFailed, format!("its past cannot be read back: {error:#}"));
+            self.add(&Record(self.checkpoint.roster.latest, Body::Gap(gap)), Prepared::Nothing);
+        }
+    }
+
+    fn recall_record(
+        &mut self,
+        record: &Record,
+        decoder: &mut Decoder,
+        unjudged: &mut BTreeMap<u64, Box<Judged>>,
+    ) {
+        self.note(record);
+        self.volume.tally.note(record);
+        let (outputs, mut policy) = (self.judge.feed(record), None);
+        if !self.volume.stores_verdicts {
+            return outputs.iter().for_each(|output| _ = self.volume.tally.take(output));
+        }
+        for output in outputs {
+            match output {
+                Output::Effect(judged) if !self.is_judged_already(&judged) => {
+                    _ = unjudged.insert(judged.number, judged)
+                }
+                Output::Policy(parsed) => policy = Some(parsed),
+                _ => {}
+            }
+        }
+        for output in decoder.feed_prepared(record, policy) {
+            self.volume.tally.take(&output);
+            let Output::Effect(stored) = output else { continue };
+            self.finding_count = self.finding_count.max(stored.finding.unwrap_or(0));
+            self.judged_earlier.insert(stored.number, stored.finding);
+            unjudged.remove(&stored.number).map(|own| self.is_judged_already(&own));
+        }
+    }
+
+    /// Ends the session, and goes on in a new one. The judge keeps all that it remembers.
+    pub fn roll_over(&mut self, id: String, time: Time, start: Start) {
+        self.judge_what_waits();
+        self.volume.add(&Record(time, Body::Finish { status: None }));
+        self.earlier.push(mem::replace(&mut self.volume, Volume::new(id)));
+        (self.finding_of_group, self.finding_count) = (HashMap::new(), 0);
+        let start = Record(
+            time,
+            Body::Start(Arc::new(Start { effects_before: self.effect_count, ..start })),
+        );
+        self.checkpoint.note(&start);
+        let Checkpoint { roster, policy, .. } = &self.checkpoint;
+        let opening = [start.1, Body::Policy(policy.clone())];
+        let mut decoder = Decoder::default();
+        for body in opening.into_iter().chain(roster.forks()).chain(self.judge.carry_over()) {
+            let record = Record(time, body);
+            let outputs = if matches!(record.1, Body::Policy(_)) {
+                Vec::new()
+            } else {
+                decoder.feed(&record)
+            };
+            self.volume.add_with(&record, outputs.first());
+        }
+    }
+
+    pub fn is_saved(&self) -> bool {
+        self.earlier.is_empty() && self.volume.unsaved_bytes() == 0
+    }
+
+    /// Another writer in the way is no failure: the records wait for the next time.
+    pub fn save(&mut self, store: &SharedStore) -> Result<()> {
+        self.has_news = false;
+        self.earlier
+            .retain_mut(|volume| !matches!(volume.save(store, &self.owner, None), Ok(true)));
+        let checkpoint =
+            self.owner.recorder.is_daemon.then(|| self.checkpoint.pack_if_due()).flatten();
+        if self.volume.save(store, &self.owner, checkpoint.as_deref())? && checkpoint.is_some() {
+            self.checkpoint.was_stored();
+        }
+        Ok(())
+    }
+}

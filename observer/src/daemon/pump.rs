@@ -1,0 +1,73 @@
+//! Decides when the daemon reads the ring, and keeps its time.
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::{
+    task::yield_now,
+    time::{Instant, MissedTickBehavior, interval, sleep},
+};
+
+use super::server::Daemon;
+use crate::system::{clock, readiness};
+
+const TICK: Duration = Duration::from_millis(200);
+/// Lets events gather, since waking with cold caches costs as much as a hundred of them. The rest
+/// grows with the length of the work: links in a path are best read at once, and only long work
+/// would feel the wake-ups.
+const SHORTEST_REST: Duration = Duration::from_millis(10);
+const LONGEST_REST: Duration = Duration::from_millis(40);
+/// What comes after so long a silence is new work.
+const PAUSE: Duration = Duration::from_millis(500);
+/// The most events read before the socket gets its turn.
+const TURN: usize = 2048;
+
+pub async fn pump(daemon: Daemon) -> Infallible {
+    let mut changes = daemon.sessions().store.changes.subscribe();
+    loop {
+        while daemon.sessions().open.is_empty() {
+            daemon.sessions().tracer.rest();
+            // Its sender is the daemon's, and outlives this.
+            changes.changed().await.ok();
+        }
+        tokio::select! {
+            () = tick_while_open(&daemon) => {}
+            _ = read_ring(&daemon) => {}
+        }
+    }
+}
+
+async fn tick_while_open(daemon: &Daemon) {
+    let mut ticks = interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks.reset();
+    while !daemon.sessions().open.is_empty() {
+        ticks.tick().await;
+        daemon.tick(clock::now());
+    }
+}
+
+async fn read_ring(daemon: &Daemon) -> Infallible {
+    let mut work_began = Instant::now();
+    loop {
+        let silence_began = Instant::now();
+        // Watched only while it is silent, or the first event of each rest would end that rest.
+        let ring = daemon.sessions().tracer.ring().map(readiness::watch);
+        // With no descriptor to spare, it is read after each rest.
+        if let Some(Ok(ring)) = ring {
+            ring.readable().await.ok();
+        }
+        if silence_began.elapsed() > PAUSE {
+            work_began = Instant::now();
+        }
+        // Even an empty first read is followed by a rest: the event may not be complete yet.
+        let mut count = daemon.sessions().read(TURN).max(1);
+        while count > 0 {
+            if count == TURN {
+                yield_now().await;
+            } else {
+                sleep((work_began.elapsed() / 10).clamp(SHORTEST_REST, LONGEST_REST)).await;
+            }
+            count = daemon.sessions().read(TURN);
+        }
+    }
+}

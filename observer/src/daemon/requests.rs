@@ -1,0 +1,124 @@
+//! What the observer's own commands ask of the open sessions. A user sees and starts only their own.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use observer_core::record::{Accepted, Body};
+use tokio::sync::oneshot;
+
+use super::{
+    labels::label,
+    peer::{Peer, PeerRole},
+    policies::SessionPolicy,
+    sessions::Sessions,
+    writer::Task,
+};
+use crate::{
+    client::request::{Run, Standing, Status},
+    sensor::{Tree, role},
+};
+
+impl Sessions {
+    pub fn status(&self, peer: &Peer) -> Status {
+        let readable = self.open.values().filter(|session| peer.may_read(session.user()));
+        let rosters: Vec<_> = readable.map(|session| &session.roster).collect();
+        let actors = rosters.iter().flat_map(|roster| roster.actors());
+        Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            sensor: self.tracer.describe(),
+            store: self.store.folder.clone(),
+            is_daemon: self.own.is_daemon,
+            is_watched: self.tracer.member(peer.pid).is_some(),
+            agents: rosters.iter().flat_map(|roster| roster.agents.keys().copied()).collect(),
+            tools: actors.filter(|actor| actor.mark.is_some()).map(|actor| actor.pid).collect(),
+        }
+    }
+
+    /// The child is in the tree from its fork, so that not one instruction goes unseen.
+    pub fn begin_run(&mut self, peer: &mut Peer, run: Run, policy: SessionPolicy) -> Result<Tree> {
+        ensure!(
+            self.tracer.member(peer.pid).is_none(),
+            "this process is being watched already, and so is what it starts"
+        );
+        ensure!(
+            self.own.is_daemon || peer.pid == std::process::id(),
+            "this observer watches one command only"
+        );
+        ensure!(
+            peer.runs.is_none() && peer.pid != 0 && peer.may_read(run.user),
+            "that is not yours to run"
+        );
+        let tree = self.begin(run.command, peer.pid, run.user, policy)?;
+        self.tracer.follow_children(peer.pid, tree)?;
+        peer.runs = Some(tree);
+        let session = self.session(tree)?;
+        session.is_held = true;
+        session.why_silent = run.why_silent.as_deref().map(label);
+        Ok(tree)
+    }
+
+    pub fn stop_following(&mut self, peer: &Peer) {
+        if peer.runs.is_some()
+            && self.tracer.member(peer.pid).is_some_and(|member| member.role & role::SILENT != 0)
+        {
+            self.tracer.untrack(peer.pid);
+        }
+    }
+
+    /// May be asked again, to see whether the stragglers have ended.
+    pub fn end_run(&mut self, peer: &Peer, status: i32) -> Result<oneshot::Receiver<Standing>> {
+        let tree = peer.runs.context("this connection runs nothing")?;
+        self.stop_following(peer);
+        self.catch_up();
+        let session = self.session(tree)?;
+        if session.status.replace(status).is_none() && peer.is_agent() {
+            session.add_now(Body::End { call: 1, ran: true });
+            session.add_now(Body::Exit { pid: peer.pid });
+        }
+        if self.tracer.processes(tree).is_empty() {
+            return self.close(tree).context("its session has ended");
+        }
+        Ok(self.session(tree)?.ask(|asker| Task::Describe(None, asker)))
+    }
+
+    /// The policies of that user's open sessions, to which an accepted entry must be added.
+    pub fn policies_of(&self, peer: &Peer, user: u32) -> Result<Vec<(Tree, SessionPolicy)>> {
+        ensure!(self.tracer.member(peer.pid).is_none(), "a watched process cannot accept findings");
+        let theirs = self.open.iter().filter(|(_, session)| session.user() == user);
+        Ok(theirs.map(|(tree, session)| (*tree, session.policy.clone())).collect())
+    }
+
+    /// `None` if the session has ended meanwhile.
+    pub fn accept(
+        &mut self,
+        tree: Tree,
+        accepted: &Arc<Accepted>,
+        policy: SessionPolicy,
+    ) -> Option<oneshot::Receiver<Result<()>>> {
+        self.catch_up();
+        let session = self.open.get_mut(&tree)?;
+        session.add_now(Body::Accepted(accepted.clone()));
+        session.set_policy(policy);
+        Some(session.ask(Task::Save))
+    }
+
+    pub fn disconnected(&mut self, peer: &Peer) {
+        match (peer.runs, &peer.role) {
+            (Some(tree), _) => {
+                self.stop_following(peer);
+                self.open.entry(tree).and_modify(|session| session.is_held = false);
+            }
+            (None, PeerRole::Agent(tree)) => {
+                self.catch_up();
+                if let Some(session) = self
+                    .open
+                    .get_mut(tree)
+                    .filter(|session| session.roster.agents.contains_key(&peer.pid))
+                {
+                    session.add_now(Body::Silence { agent: peer.pid });
+                }
+            }
+            _ => {}
+        }
+    }
+}

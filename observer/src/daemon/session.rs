@@ -1,0 +1,369 @@
+//! One open session: its records are put in their order here, and handed to its writer.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+    path::Path,
+    sync::Arc,
+};
+
+use hashbrown::HashMap;
+use observer_core::{
+    judge::Prepared,
+    policy::Policy,
+    record::{
+        Action, Actor, Address, Body, Call, CallNumber, Cause, Decision, Gap, Record, SECOND,
+        Start, Time,
+    },
+    secrets::Masker,
+};
+use tokio::sync::oneshot;
+
+use super::{
+    backlog::Backlog,
+    hooks::Hooks,
+    policies::SessionPolicy,
+    roster::Roster,
+    tickets::{Issued, Tickets},
+    tracer::Tracer,
+    writer::{Entry, Task, Writer},
+};
+use crate::{
+    sensor::{Losses, Tree},
+    system::{clock, process},
+};
+
+const MAX_CALLERS: usize = 256;
+const MAX_OUTLIVED: usize = 100;
+/// While so many records wait for the writer, effects are dropped; at twice that, every event.
+const MAX_WAITING: usize = 400_000;
+const DAY: Time = 24 * 3600 * SECOND;
+/// A session rolls over at the first quiet moment after the first of these, or else at the second.
+const ROLLOVER: [Time; 2] = [7 * DAY, 8 * DAY];
+const QUIET: Time = 600 * SECOND;
+
+pub struct Session {
+    pub id: String,
+    pub policy: SessionPolicy,
+    pub masker: Masker,
+    pub roster: Roster,
+    /// The latest processes to connect to the observer. One may be gone before its words are read.
+    pub callers: BTreeMap<u32, Actor>,
+    pub tickets: Tickets,
+    pub hooks: Hooks,
+    /// A `run` has yet to say how its command ended.
+    pub is_held: bool,
+    /// What that `run` found that would keep its agent from reporting.
+    pub why_silent: Option<String>,
+    pub status: Option<i32>,
+    pub has_agent: bool,
+    pub writer: Writer,
+    backlog: Backlog,
+    /// What has been parsed of the records in the backlog.
+    scripts: HashMap<CallNumber, Prepared>,
+    policies: VecDeque<Arc<Policy>>,
+    /// In their final order, and not yet sent to the writer.
+    outbox: Vec<Entry>,
+    losses: Losses,
+    skips: u64,
+    dropped: u64,
+}
+
+impl Session {
+    pub fn new(id: String, masker: Masker, writer: Writer) -> Self {
+        Self {
+            id,
+            policy: SessionPolicy::default(),
+            masker,
+            roster: Roster::default(),
+            callers: BTreeMap::new(),
+            tickets: Tickets::default(),
+            hooks: Hooks::default(),
+            is_held: false,
+            why_silent: None,
+            status: None,
+            has_agent: false,
+            writer,
+            backlog: Backlog::default(),
+            scripts: HashMap::new(),
+            policies: VecDeque::new(),
+            outbox: Vec::new(),
+            losses: Losses::default(),
+            skips: 0,
+            dropped: 0,
+        }
+    }
+
+    pub fn user(&self) -> u32 {
+        self.roster.start.user
+    }
+
+    pub fn add_now(&mut self, body: Body) {
+        self.add(Record(clock::now(), body));
+    }
+
+    pub fn add_gap(&mut self, cause: Cause, detail: impl Into<String>) {
+        self.add_now(Body::Gap(Gap::new(cause, detail)));
+    }
+
+    pub fn set_policy(&mut self, policy: SessionPolicy) {
+        self.policies.push_back(policy.rules.clone());
+        self.policy = policy;
+        self.add_now(Body::Policy(self.policy.text.clone()));
+    }
+
+    pub fn add_call(&mut self, call: Call, script: Prepared) {
+        self.scripts.insert(call.number, script);
+        self.add_now(Body::Call(Arc::new(call)));
+    }
+
+    /// Takes a record from the sensor.
+    pub fn add_event(&mut self, mut record: Record, own_socket: &Path) {
+        if let Body::Effect(effect) = &mut record.1 {
+            let effect = Arc::make_mut(effect);
+            match &mut effect.action {
+                Action::Exec(exec) => self.masker.mask_argv(&mut exec.argv),
+                Action::Connect(Address::Unix(socket))
+                    if socket.as_path().file_name() == own_socket.file_name() =>
+                {
+                    self.callers.insert(effect.actor.pid, effect.actor);
+                    if self.callers.len() > MAX_CALLERS {
+                        self.callers.retain(|pid, _| {
+                            *pid == effect.actor.pid || self.roster.live.contains_key(pid)
+                        });
+                    }
+                }
+                _ => {}
+            }
+            if self.masker.knows_secrets() {
+                effect.action.change_paths(|path| self.masker.mask_path(path));
+            }
+        }
+        self.add(record);
+    }
+
+    pub fn add(&mut self, record: Record) {
+        let (time, silent) = (record.0, self.note(&record));
+        self.check_launches(self.roster.latest);
+        let unsure_since = self.hooks.unsure_since(self.roster.latest);
+        if unsure_since.is_none() && self.backlog.is_empty() {
+            self.pass_on(record);
+        } else {
+            self.backlog.push(record);
+            self.release(unsure_since);
+        }
+        if let Some(agent) = silent {
+            let gap = Gap::new(Cause::SilentAgent, "a hook gave up before it had reported");
+            self.add(Record(time, Body::Silence { agent }));
+            self.add(Record(time, Body::Gap(gap)));
+        }
+    }
+
+    /// Takes account of a record. Returns an agent whose hook has failed to report.
+    pub fn note(&mut self, record: &Record) -> Option<u32> {
+        self.roster.note(record);
+        self.has_agent |= matches!(record.1, Body::Agent(_));
+        self.hooks.note(record, &self.policy.rules)
+    }
+
+    fn check_launches(&mut self, now: Time) {
+        if let Some((failure, since)) = self.hooks.take_launch_failure(now) {
+            self.backlog.backdate(None, Body::Unsupported(Arc::new(failure)), since);
+        }
+    }
+
+    /// A decision that was made at `made`, and is told only now.
+    pub fn backdate(&mut self, call: CallNumber, decision: Decision, made: Time) {
+        self.hooks.calls.decide(call, &decision);
+        self.add_earlier(Some(call), Body::Decision { call, decision }, made);
+    }
+
+    /// Puts `told` at `made` or the end of its call, as far as the records there still wait.
+    pub fn add_earlier(&mut self, call: Option<CallNumber>, told: Body, made: Time) {
+        if let (Some(call), Body::Unsupported(_)) = (call, &told) {
+            self.hooks.calls.give_up_on(call);
+        }
+        let ended = call.and_then(|call| self.hooks.calls.get(call)?.ended);
+        self.backlog.backdate(call, told, ended.map_or(made, |ended| ended.min(made)));
+        self.release_due();
+    }
+
+    fn release_due(&mut self) {
+        self.check_launches(clock::now());
+        self.release(self.hooks.unsure_since(clock::now()));
+    }
+
+    pub fn clear_backlog(&mut self) {
+        self.release(None);
+    }
+
+    fn release(&mut self, until: Option<Time>) {
+        while let Some(record) = self.backlog.next_due(until.unwrap_or(Time::MAX)) {
+            self.pass_on(record);
+        }
+    }
+
+    fn pass_on(&mut self, record: Record) {
+        let waiting = self.outbox.len() + self.writer.waiting();
+        let prepared = match &record.1 {
+            Body::Effect(_) if waiting > MAX_WAITING => {
+                self.dropped += 1;
+                return;
+            }
+            body if body.is_bulk() && waiting > 2 * MAX_WAITING => {
+                self.dropped += 1;
+                return;
+            }
+            Body::Call(call) => self.scripts.remove(&call.number),
+            Body::Policy(_) => self.policies.pop_front().map(Prepared::Policy),
+            _ => None,
+        };
+        self.outbox.push((record, prepared.unwrap_or_default()));
+    }
+
+    /// Hands the writer the records that have their place.
+    pub fn dispatch(&mut self) {
+        if !self.outbox.is_empty() {
+            self.writer.send(Task::Add(mem::take(&mut self.outbox)));
+        }
+    }
+
+    /// The answer comes once the writer has dealt with all the records so far.
+    pub fn ask<T>(
+        &mut self,
+        task: impl FnOnce(oneshot::Sender<T>) -> Task,
+    ) -> oneshot::Receiver<T> {
+        self.dispatch();
+        let (asker, answer) = oneshot::channel();
+        self.writer.send(task(asker));
+        answer
+    }
+
+    /// Settles the hooked calls that the judge has seen run.
+    pub fn hear_answers(&mut self) {
+        for (call, decision) in self.writer.take_answers() {
+            self.hooks.calls.decide(call, &decision);
+        }
+    }
+
+    pub fn withdraw_tickets(&mut self, tracer: &mut dyn Tracer, is_over: impl Fn(&Issued) -> bool) {
+        for gap in self.tickets.withdraw(tracer, is_over) {
+            self.add_now(Body::Gap(gap));
+        }
+    }
+
+    /// All that the kernel saw before `now` must have been added.
+    pub fn tick(&mut self, tracer: &dyn Tracer, tree: Tree, now: Time) {
+        self.hear_answers();
+        self.note_losses(tracer, tree);
+        if mem::take(&mut self.roster.has_lost_agent) {
+            self.list_outlived();
+        }
+        self.release_due();
+        self.dispatch();
+        self.writer.send(Task::Pass(self.backlog.is_empty().then_some(now)));
+    }
+
+    fn list_outlived(&mut self) {
+        let agents = &self.roster.agents;
+        let is_orphan =
+            |actor: &&Actor| actor.mark.is_some_and(|mark| !agents.contains_key(&mark.agent));
+        let describe = |actor: &Actor| {
+            let mut argv = process::argv(actor.pid);
+            self.masker.mask_argv(&mut argv);
+            let mut line = bstr::join(" ", argv.iter().map(|word| &**word));
+            line.truncate(512);
+            (actor.pid, line.into())
+        };
+        let orphans: Vec<_> =
+            self.roster.actors().filter(is_orphan).take(MAX_OUTLIVED).map(describe).collect();
+        if !orphans.is_empty() {
+            self.add_now(Body::Outlived(orphans));
+        }
+    }
+
+    pub fn note_losses(&mut self, tracer: &dyn Tracer, tree: Tree) {
+        let (now, skips) = (tracer.losses(tree), tracer.skips(tree));
+        let before = mem::replace(&mut self.losses, now);
+        let since = |count: fn(&Losses) -> u64| count(&now).saturating_sub(count(&before));
+        let processes = since(|losses| losses.forks + losses.exits);
+        for (cause, lost, detail) in [
+            (
+                Cause::LostEvents,
+                since(|losses| losses.execs + losses.effects.iter().sum::<u64>()),
+                "effects came faster than they could be read; a larger --ring-kib helps",
+            ),
+            (
+                Cause::LostEvents,
+                mem::take(&mut self.dropped),
+                "effects came faster than they could be judged",
+            ),
+            (
+                Cause::LostProcesses,
+                processes,
+                "starts and exits of processes came faster than they could be read",
+            ),
+            (
+                Cause::UntrackedProcess,
+                since(|losses| losses.untracked),
+                "the table of processes was full, so some ran unseen",
+            ),
+            (
+                Cause::IoUring,
+                since(|losses| losses.ring_requests),
+                "files were changed or connections made through io_uring, which the sensor cannot read",
+            ),
+            (
+                Cause::SkippedEvents,
+                skips.saturating_sub(mem::replace(&mut self.skips, skips)),
+                "the kernel skipped the sensor while it was preempted; some of those events may be this session's",
+            ),
+        ] {
+            if lost > 0 {
+                self.add_now(Body::Gap(Gap { lost, ..Gap::new(cause, detail) }));
+            }
+        }
+        if processes > 0 {
+            self.roster
+                .live
+                .retain(|pid, _| tracer.member(*pid).is_some_and(|member| member.tree == tree));
+        }
+    }
+
+    pub fn is_due_to_roll_over(&self, now: Time) -> bool {
+        let [soonest, latest] = ROLLOVER.map(|age| self.roster.began.saturating_add(age));
+        let is_quiet = now > self.roster.latest_report + QUIET && self.backlog.is_empty();
+        now > latest || (now > soonest && is_quiet)
+    }
+
+    /// From now on it is the session `id`, which continues this one.
+    pub fn roll_over(&mut self, id: String, time: Time) {
+        self.clear_backlog();
+        self.dispatch();
+        let continues = Some(mem::replace(&mut self.id, id.clone()));
+        let start =
+            Start { at: jiff::Timestamp::now(), continues, ..Start::clone(&self.roster.start) };
+        self.roster.note(&Record(time, Body::Start(Arc::new(start.clone()))));
+        self.writer.send(Task::RollOver { id, time, start: Box::new(start) });
+    }
+
+    /// `advice` says how to have an agent report.
+    pub fn finish(&mut self, advice: &str) {
+        if !self.has_agent {
+            let advice = self
+                .why_silent
+                .take()
+                .unwrap_or_else(|| format!("{advice}; for a plain command, pass --as-call"));
+            self.add_gap(
+                Cause::NoAgent,
+                format!("no agent reported its calls, so no effect could be judged. {advice}"),
+            );
+        }
+        self.clear_backlog();
+        self.pass_on(Record(
+            clock::now().max(self.roster.latest),
+            Body::Finish { status: self.status },
+        ));
+        self.dispatch();
+    }
+}

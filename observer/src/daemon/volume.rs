@@ -1,0 +1,296 @@
+//! What is written under one session's id: its records, the verdicts on them, and its findings.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use hashbrown::HashMap;
+use observer_core::{
+    finding::Finding,
+    protocol::Notice,
+    record::{
+        Body, CallNumber, Cause, FORMAT, Found, Gap, RaisedBy, Record, SECOND, Severity, Time,
+    },
+    stored::Encoder,
+    tally::Tally,
+    verdict::Output,
+};
+
+use super::shared_store::SharedStore;
+use crate::{
+    client::request::Standing,
+    store::{self, Commit, IndexRows, Listing, Owner, Unsaved},
+    system::clock,
+};
+
+/// While the store takes nothing, effects are dropped past the first, and everything past the second.
+const MAX_UNSAVED: [usize; 2] = [16 << 20, 32 << 20];
+const MAX_OPEN_FINDINGS: usize = 1024;
+const MAX_NOTICES: usize = 20;
+const STORE_FAILED: &str = "the store could not be written, as when its disk is full; what did not fit in memory is missing";
+
+pub struct Volume {
+    pub id: String,
+    pub tally: Tally,
+    /// False for a session of format 1, which is only brought to its end.
+    pub stores_verdicts: bool,
+    unsaved: Unsaved,
+    encoder: Encoder,
+    index: IndexRows,
+    /// The time of the latest record.
+    now: Time,
+    /// The findings that have grown since they were last written.
+    grown: BTreeMap<u32, RaisedBy>,
+    written: HashMap<u32, Written>,
+    gravest: Vec<(u32, Notice)>,
+    dropped: u64,
+    failed_at: Option<Time>,
+}
+
+/// What the latest record of a finding holds. While that is so, only its growth is written.
+#[derive(PartialEq)]
+struct Written {
+    lead: u64,
+    samples: usize,
+    related: usize,
+}
+
+impl Written {
+    fn of(finding: &Finding) -> Self {
+        Self {
+            lead: finding.lead.number,
+            samples: finding.samples.len(),
+            related: finding.related.len(),
+        }
+    }
+}
+
+impl Volume {
+    pub fn new(id: String) -> Self {
+        Self {
+            unsaved: Unsaved::after(0, store::first_link(&id)),
+            id,
+            tally: Tally::default(),
+            stores_verdicts: true,
+            encoder: Encoder::default(),
+            index: IndexRows::default(),
+            now: 0,
+            grown: BTreeMap::new(),
+            written: HashMap::new(),
+            gravest: Vec::new(),
+            dropped: 0,
+            failed_at: None,
+        }
+    }
+
+    pub fn after(session: &Listing) -> Self {
+        Self {
+            unsaved: Unsaved::after(session.records, session.head),
+            stores_verdicts: session.format == FORMAT,
+            ..Self::new(session.id.clone())
+        }
+    }
+
+    pub fn unsaved_bytes(&self) -> usize {
+        self.unsaved.size()
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.failed_at.is_some()
+    }
+
+    /// False if it had to be dropped, which leaves a gap. The judge must then not see it either.
+    pub fn add(&mut self, record: &Record) -> bool {
+        let is_end = matches!(record.1, Body::Finish { .. });
+        if self.unsaved.size() > MAX_UNSAVED[usize::from(!record.1.is_bulk())] && !is_end {
+            self.dropped += 1;
+            return false;
+        }
+        if !matches!(record.1, Body::Effect(_)) {
+            self.flush_verdicts();
+        }
+        if is_end {
+            self.flush();
+        }
+        if let Err(error) = self.unsaved.push(record) {
+            self.add_gap(Gap::new(
+                Cause::StoreFailed,
+                format!("a record cannot be stored: {error}"),
+            ));
+            return false;
+        }
+        self.now = self.now.max(record.0);
+        self.tally.note(record);
+        true
+    }
+
+    /// For a record that the judge is not to see.
+    pub fn add_with(&mut self, record: &Record, output: Option<&Output>) {
+        if self.add(record) {
+            output.map(|output| self.tally.take(output));
+        }
+    }
+
+    fn add_gap(&mut self, gap: Gap) {
+        self.unsaved.push(&Record(self.now, Body::Gap(gap.clone()))).ok();
+        self.tally.take(&Output::Gap(gap));
+    }
+
+    pub fn write(&mut self, found: Found) {
+        if self.stores_verdicts {
+            write(&mut self.unsaved, self.now, found);
+        }
+    }
+
+    /// `is_recorded`: the record that it came from says the same.
+    pub fn take(
+        &mut self,
+        output: &Output,
+        is_recorded: bool,
+        raised_by: impl FnOnce() -> RaisedBy,
+    ) {
+        self.tally.take(output);
+        match output {
+            Output::Effect(judged) => {
+                if let Some(finding) = judged.finding {
+                    self.grown.entry(finding).or_insert_with(raised_by);
+                }
+                if self.stores_verdicts {
+                    self.encoder
+                        .add(judged, &mut |found| write(&mut self.unsaved, self.now, found));
+                    self.index.add_effect(judged);
+                }
+            }
+            Output::Gap(gap) if !is_recorded => self.write(Found::Gap(gap.clone())),
+            Output::Answer(call, decision) => {
+                self.write(Found::Answer { call: *call, decision: decision.clone() })
+            }
+            _ => {}
+        }
+    }
+
+    fn flush_verdicts(&mut self) {
+        self.encoder.flush(&mut |found| write(&mut self.unsaved, self.now, found));
+    }
+
+    /// Writes all that waits in memory for more of its kind.
+    fn flush(&mut self) {
+        self.flush_verdicts();
+        if self.dropped > 0 {
+            let lost = std::mem::take(&mut self.dropped);
+            self.add_gap(Gap { lost, ..Gap::new(Cause::StoreFailed, STORE_FAILED) });
+        }
+        for (number, raised_by) in std::mem::take(&mut self.grown) {
+            let time = self
+                .tally
+                .findings
+                .get(&number)
+                .map(|own| self.tally.wall_time(own.samples.first().unwrap_or(&own.lead).time));
+            let Some((finding, time)) = self.tally.findings.get_mut(&number).zip(time) else {
+                continue;
+            };
+            let raised_by = finding.raised_by.get_or_insert(raised_by).clone();
+            let is_same =
+                self.written.insert(number, Written::of(finding)) == Some(Written::of(finding));
+            let found = if is_same {
+                Found::Growth(finding.growth())
+            } else {
+                Encoder::finding(finding, raised_by)
+            };
+            if self.stores_verdicts {
+                self.index.add_finding(finding, time);
+            }
+            self.write(found);
+            self.rank(number);
+        }
+    }
+
+    /// Keeps the finding's notice, if it is among the gravest.
+    pub fn rank(&mut self, number: u32) {
+        let Some(finding) = self.tally.findings.get(&number) else { return };
+        let rank = |number: u32, severity: Severity| (std::cmp::Reverse(severity), number);
+        self.gravest.retain(|(own, _)| *own != number);
+        let own = rank(number, finding.severity);
+        let place =
+            self.gravest.partition_point(|(other, notice)| rank(*other, notice.severity) < own);
+        if place < MAX_NOTICES {
+            self.gravest.insert(place, (number, finding.notice(&self.id)));
+            self.gravest.truncate(MAX_NOTICES);
+        }
+    }
+
+    /// Lets go of the findings that grew longest ago, if there are too many. They are stored whole,
+    /// and must get no more effects.
+    pub fn close_excess_findings(&mut self) -> bool {
+        if self.tally.findings.len() <= MAX_OPEN_FINDINGS {
+            return false;
+        }
+        self.flush();
+        let mut latest: Vec<_> =
+            self.tally.findings.values().map(|finding| finding.latest).collect();
+        let (_, &mut oldest_kept, _) =
+            latest.select_nth_unstable(self.tally.findings.len() - MAX_OPEN_FINDINGS / 2);
+        self.tally.findings.retain(|_, finding| finding.latest >= oldest_kept);
+        self.written.retain(|number, _| self.tally.findings.contains_key(number));
+        true
+    }
+
+    /// With only that call's findings, if one is given.
+    pub fn standing(&mut self, call: Option<CallNumber>) -> Standing {
+        self.flush();
+        let of_call = |finding: &&Finding| finding.lead.call.as_ref().map(|own| own.number) == call;
+        let findings = if call.is_some() {
+            let own = self.tally.ranked_findings().into_iter().filter(of_call);
+            own.take(MAX_NOTICES).map(|finding| finding.notice(&self.id)).collect()
+        } else {
+            self.gravest.iter().map(|(_, notice)| notice.clone()).collect()
+        };
+        let gaps = self.tally.gaps.iter().take(MAX_NOTICES).cloned().collect();
+        Standing { id: self.id.clone(), summary: self.tally.summary.clone(), findings, gaps }
+    }
+
+    /// False if another writer was in the way. Whatever happens, nothing is lost here.
+    pub fn save(
+        &mut self,
+        store: &SharedStore,
+        owner: &Owner,
+        checkpoint: Option<&[u8]>,
+    ) -> Result<bool> {
+        let (now, is_over) = (clock::now(), self.tally.summary.finished);
+        let pause = if is_over { SECOND / 10 } else { SECOND };
+        ensure!(self.failed_at.is_none_or(|failed| now >= failed + pause), "the store is failing");
+        if store.is_busy() {
+            return Ok(false);
+        }
+        self.flush();
+        let sealed = self.unsaved.seal()?;
+        let Self { id, tally, index, .. } = self;
+        let saved = store.commit(&Commit {
+            id,
+            owner,
+            sealed: &sealed,
+            summary: &tally.summary,
+            index,
+            checkpoint,
+        });
+        match &saved {
+            Ok(true) => {
+                self.unsaved.advance(&sealed);
+                (self.index, self.failed_at) = (IndexRows::default(), None);
+            }
+            Ok(false) => {}
+            Err(error) if self.failed_at.replace(now).is_none() => {
+                log::warn!(
+                    "cannot write session {id} to the store: {error}. It has a gap; free some space"
+                );
+                self.add_gap(Gap::new(Cause::StoreFailed, STORE_FAILED));
+            }
+            Err(_) => {}
+        }
+        saved
+    }
+}
+
+fn write(unsaved: &mut Unsaved, time: Time, found: Found) {
+    // It holds only text, numbers and names, which can always be stored.
+    unsaved.push(&Record(time, Body::Found(found))).ok();
+}

@@ -1,0 +1,218 @@
+//! A session's own thread, where it is judged and stored, so that it delays no other session.
+
+use std::{
+    iter,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        mpsc,
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use observer_core::{
+    judge::Prepared,
+    record::{Body, CallNumber, Decision, Record, Start, Time},
+};
+use tokio::sync::oneshot;
+
+use super::{journal::Journal, shared_store::SharedStore, volume::Volume};
+use crate::{
+    client::request::Standing,
+    store::{Listing, Owner, Store},
+    system::priority,
+};
+
+const FULL_BATCH: usize = 512 * 1024;
+const LAST_PATIENCE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(50);
+
+pub type Entry = (Record, Prepared);
+
+/// The thread does these in the order in which they were sent.
+pub enum Task {
+    Add(Vec<Entry>),
+    /// All that happened up to this moment has been added, unless it is `None`. Saves too.
+    Pass(Option<Time>),
+    /// Answered with why it could not be saved, if so.
+    Save(oneshot::Sender<Result<()>>),
+    Describe(Option<CallNumber>, oneshot::Sender<Standing>),
+    /// Saves, waiting a while for other writers, and then describes the whole session.
+    Conclude(oneshot::Sender<Standing>),
+    IsFrontEnd(u32, oneshot::Sender<bool>),
+    RollOver {
+        id: String,
+        time: Time,
+        start: Box<Start>,
+    },
+}
+
+pub enum Beginning {
+    New(String),
+    Stored(Box<Listing>),
+}
+
+/// What the thread tells without being asked.
+#[derive(Default)]
+struct Gauges {
+    waiting: AtomicUsize,
+    is_failing: AtomicBool,
+    answers: Mutex<Vec<(CallNumber, Decision)>>,
+}
+
+pub struct Writer {
+    tasks: mpsc::Sender<Task>,
+    progress: Progress,
+}
+
+/// Tells of a thread that may have been given its last task.
+pub struct Progress {
+    gauges: Arc<Gauges>,
+    thread: JoinHandle<()>,
+}
+
+impl Progress {
+    pub fn is_failing(&self) -> bool {
+        self.gauges.is_failing.load(Relaxed)
+    }
+
+    /// The thread ends once all is stored.
+    pub fn is_done(&self) -> bool {
+        self.thread.is_finished()
+    }
+}
+
+impl Writer {
+    pub fn start(beginning: Beginning, owner: Owner, store: Arc<SharedStore>) -> Result<Self> {
+        let ((tasks, inbox), gauges) = (mpsc::channel(), Arc::<Gauges>::default());
+        let own = gauges.clone();
+        let run = move || {
+            priority::raise();
+            let journal = match beginning {
+                Beginning::New(id) => Journal::new(Volume::new(id), owner),
+                Beginning::Stored(session) => {
+                    let mut journal = Journal::new(Volume::after(&session), owner);
+                    journal.recall(Store::open(&store.folder), &session);
+                    journal
+                }
+            };
+            Thread { journal, store, gauges: own }.run(&inbox);
+        };
+        let thread = thread::Builder::new().name("session".into()).spawn(run);
+        Ok(Self {
+            tasks,
+            progress: Progress { gauges, thread: thread.context("cannot start a thread")? },
+        })
+    }
+
+    pub fn send(&self, task: Task) {
+        if let Task::Add(entries) = &task {
+            self.progress.gauges.waiting.fetch_add(entries.len(), Relaxed);
+        }
+        // The thread outlives this sender. If it has died, `Progress::is_done` tells.
+        self.tasks.send(task).ok();
+    }
+
+    /// How many records it has yet to look at.
+    pub fn waiting(&self) -> usize {
+        self.progress.gauges.waiting.load(Relaxed)
+    }
+
+    pub fn take_answers(&self) -> Vec<(CallNumber, Decision)> {
+        std::mem::take(
+            &mut self.progress.gauges.answers.lock().unwrap_or_else(PoisonError::into_inner),
+        )
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// The thread goes on until the store has all that it was given.
+    pub fn close(self) -> Progress {
+        self.progress
+    }
+}
+
+struct Thread {
+    journal: Journal,
+    store: Arc<SharedStore>,
+    gauges: Arc<Gauges>,
+}
+
+impl Thread {
+    fn run(mut self, inbox: &mpsc::Receiver<Task>) {
+        while let Ok(first) = inbox.recv() {
+            // One that has fallen behind catches up before it saves for those who ask.
+            let (mut askers, mut is_due) = (Vec::new(), false);
+            for task in iter::once(first).chain(inbox.try_iter()).take(256) {
+                is_due |= matches!(task, Task::Pass(_) | Task::Save(_));
+                askers.extend(self.perform(task));
+            }
+            if is_due || self.journal.has_news {
+                let failure = self.save().err().map(|error| format!("{error:#}"));
+                for asker in askers {
+                    asker
+                        .send(failure.clone().map_or(Ok(()), |text| Err(anyhow::anyhow!(text))))
+                        .ok();
+                }
+            }
+        }
+        while self.save().is_err() || !self.journal.is_saved() {
+            thread::sleep(RETRY);
+        }
+    }
+
+    /// Returns whoever waits for the next save.
+    fn perform(&mut self, task: Task) -> Option<oneshot::Sender<Result<()>>> {
+        match task {
+            Task::Add(entries) => self.add(entries),
+            Task::Pass(Some(now)) if self.journal.judge.is_due(now) => {
+                self.journal.add(&Record(now, Body::Tick), Prepared::Nothing)
+            }
+            Task::Pass(_) => {}
+            Task::Save(asker) => return Some(asker),
+            Task::Describe(call, asker) => _ = asker.send(self.journal.volume.standing(call)),
+            Task::Conclude(asker) => {
+                let began = Instant::now();
+                while self.save().is_ok()
+                    && !self.journal.is_saved()
+                    && began.elapsed() < LAST_PATIENCE
+                {
+                    thread::sleep(RETRY);
+                }
+                asker.send(self.journal.volume.standing(None)).ok();
+            }
+            Task::IsFrontEnd(pid, asker) => _ = asker.send(self.journal.judge.is_front_end(pid)),
+            Task::RollOver { id, time, start } => self.journal.roll_over(id, time, *start),
+        }
+        None
+    }
+
+    fn add(&mut self, entries: Vec<Entry>) {
+        let (count, mut full) = (
+            entries.len(),
+            self.journal.volume.unsaved_bytes().next_multiple_of(FULL_BATCH).max(FULL_BATCH),
+        );
+        for (record, prepared) in entries {
+            self.journal.add(&record, prepared);
+            if self.journal.volume.unsaved_bytes() > full {
+                self.save().ok();
+                full = self.journal.volume.unsaved_bytes() + FULL_BATCH;
+            }
+        }
+        self.gauges.waiting.fetch_sub(count, Relaxed);
+        if !self.journal.answers.is_empty() {
+            let mut told = self.gauges.answers.lock().unwrap_or_else(PoisonError::into_inner);
+            told.append(&mut self.journal.answers);
+        }
+    }
+
+    fn save(&mut self) -> Result<()> {
+        let saved = self.journal.save(&self.store);
+        self.gauges.is_failing.store(self.journal.volume.is_failing(), Relaxed);
+        saved
+    }
+}

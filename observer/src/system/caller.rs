@@ -1,0 +1,165 @@
+//! The person who started the observer: under sudo, the one behind it.
+
+use std::{
+    collections::HashMap,
+    env,
+    ffi::{CString, OsStr, OsString},
+    io,
+    os::unix::process::{CommandExt, parent_id},
+    path::PathBuf,
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use nix::unistd::{self, Gid, Uid, User};
+
+use crate::system::process;
+
+/// Where a program installed in a home may be, though no `PATH` says so.
+const HOME_PROGRAMS: [&str; 5] = [
+    ".local/bin",
+    "bin",
+    ".hermes/hermes-agent/venv/bin",
+    ".hermes/hermes-agent/.venv/bin",
+    ".hermes/bin",
+];
+/// Sudo sets these for root.
+const SET_BY_SUDO: [&str; 6] = ["HOME", "USER", "LOGNAME", "MAIL", "SHELL", "PATH"];
+
+pub struct Caller {
+    pub uid: Uid,
+    pub environment: HashMap<OsString, OsString>,
+    /// Set under sudo: the group, and all the groups, to go back to.
+    groups: Option<(Gid, Vec<Gid>)>,
+}
+
+impl Caller {
+    pub fn find() -> Result<Self> {
+        let sudo_uid =
+            env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok()).map(Uid::from_raw);
+        let Some(uid) = sudo_uid.filter(|uid| unistd::geteuid().is_root() && !uid.is_root()) else {
+            return Ok(Self {
+                uid: unistd::getuid(),
+                environment: env::vars_os().collect(),
+                groups: None,
+            });
+        };
+        let user = User::from_uid(uid)?
+            .with_context(|| format!("sudo was called by user {uid}, who has no account"))?;
+        let groups = unistd::getgrouplist(&CString::new(&*user.name)?, user.gid)?;
+
+        // Sudo cleans the environment that it passes on, but keeps the caller's as its own.
+        let sudo = process::open(parent_id())
+            .filter(|parent| parent.stat().is_ok_and(|status| status.comm.starts_with("sudo")));
+        let mut environment = sudo.and_then(|sudo| sudo.environ().ok()).unwrap_or_default();
+        let is_for_root = |name: &OsStr| {
+            name.to_str()
+                .is_some_and(|name| name.starts_with("SUDO_") || SET_BY_SUDO.contains(&name))
+        };
+        environment.extend(env::vars_os().filter(|(name, _)| !is_for_root(name)));
+        let path = environment
+            .get(OsStr::new("PATH"))
+            .cloned()
+            .or(env::var_os("PATH"))
+            .unwrap_or_default();
+        let mut folders: Vec<_> = env::split_paths(&path).collect();
+        let in_home = HOME_PROGRAMS.map(|folder| user.dir.join(folder));
+        folders.extend(in_home.into_iter().filter(|folder| {
+            folder.is_dir() && !env::split_paths(&path).any(|known| known == *folder)
+        }));
+        environment.insert("PATH".into(), env::join_paths(folders)?);
+        environment.insert("HOME".into(), user.dir.into());
+        environment.insert("USER".into(), user.name.clone().into());
+        environment.insert("LOGNAME".into(), user.name.into());
+        environment.entry("SHELL".into()).or_insert(user.shell.into());
+        Ok(Self { uid, environment, groups: Some((user.gid, groups)) })
+    }
+
+    pub fn is_behind_sudo(&self) -> bool {
+        self.groups.is_some()
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+            .filter(|value| !value.is_empty())
+    }
+
+    pub fn text(&self, variable: &str) -> Option<String> {
+        Some(self.variable(variable)?.to_str()?.into())
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.variable("HOME")
+            .map(PathBuf::from)
+            .or_else(env::home_dir)
+            .unwrap_or_else(|| "/".into())
+    }
+
+    pub fn search_path(&self) -> &OsStr {
+        self.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref())
+    }
+
+    pub fn find_program(&self, name: &OsStr) -> Option<PathBuf> {
+        let in_home = env::join_paths(HOME_PROGRAMS.map(|folder| self.home().join(folder))).ok();
+        let mut paths = [Some(self.search_path().to_owned()), in_home].into_iter().flatten();
+        paths.find_map(|path| {
+            which::which_in(name, Some(path), env::current_dir().unwrap_or_default()).ok()
+        })
+    }
+
+    /// What root makes on the caller's behalf is theirs.
+    pub fn give(&self, file: &std::fs::File) -> io::Result<()> {
+        let Some((group, _)) = &self.groups else { return Ok(()) };
+        std::os::unix::fs::fchown(file, Some(self.uid.as_raw()), Some(group.as_raw()))
+    }
+
+    /// With the caller's own rights, so that a link in their home cannot lead root elsewhere.
+    pub fn acting_as<T>(&self, action: impl FnOnce() -> T) -> io::Result<T> {
+        let Some((group, _)) = &self.groups else { return Ok(action()) };
+        let own_group = unistd::getegid();
+        unistd::setegid(*group)?;
+        unistd::seteuid(self.uid)?;
+        let result = action();
+        unistd::seteuid(Uid::from_raw(0))?;
+        unistd::setegid(own_group)?;
+        Ok(result)
+    }
+
+    /// For good: there is no way back to root.
+    pub fn drop_privilege(&mut self) -> io::Result<()> {
+        become_user(self.uid, self.groups.take().as_ref())
+    }
+
+    /// A command that runs as the caller, with their environment. `restore_signals` must not allocate.
+    #[expect(
+        unsafe_code,
+        reason = "the standard library cannot set a child's groups or signal mask"
+    )]
+    pub fn command(
+        &self,
+        program: &OsStr,
+        restore_signals: impl Fn() -> nix::Result<()> + Send + Sync + 'static,
+    ) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.environment);
+        let (uid, groups) = (self.uid, self.groups.clone());
+        let prepare = move || {
+            restore_signals()?;
+            become_user(uid, groups.as_ref())
+        };
+        // SAFETY: between fork and exec the closure only makes system calls; it does not allocate.
+        unsafe { command.pre_exec(prepare) };
+        command
+    }
+}
+
+fn become_user(uid: Uid, groups: Option<&(Gid, Vec<Gid>)>) -> io::Result<()> {
+    if let Some((group, groups)) = groups {
+        unistd::setgroups(groups)?;
+        unistd::setgid(*group)?;
+        unistd::setuid(uid)?;
+    }
+    Ok(())
+}

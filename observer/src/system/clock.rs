@@ -1,0 +1,11 @@
+//! The one clock that approvals and effects share.
+
+use std::time::Duration;
+
+use nix::time::ClockId;
+use observer_core::record::Time;
+
+pub fn now() -> Time {
+    let since_boot = ClockId::CLOCK_BOOTTIME.now().map(Duration::from).unwrap_or_default();
+    since_boot.as_nanos().try_into().unwrap_or(Time::MAX)
+}

@@ -1,0 +1,8 @@
+//! Small services of the operating system, for every other part.
+
+pub mod caller;
+pub mod clock;
+pub mod policy_file;
+pub mod priority;
+pub mod process;
+pub mod readiness;

@@ -1,0 +1,158 @@
+//! What `/proc` says about processes.
+
+use std::{collections::HashMap, net::SocketAddr, os::unix::fs::MetadataExt, path::PathBuf};
+
+use observer_core::{
+    name::Name,
+    record::{SECOND, Time},
+};
+use procfs::process::{FDTarget, Process, Stat, StatFlags};
+use serde::{Deserialize, Serialize};
+
+/// The process that records a session, told apart from any that has its id later or after a reboot.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RecorderId {
+    boot: String,
+    pid: u32,
+    start: Time,
+    pub socket: PathBuf,
+    pub is_daemon: bool,
+}
+
+/// A living process.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub pid: u32,
+    pub parent: u32,
+    /// The start is on the boot clock, rounded down to a scheduler tick.
+    pub start: Time,
+}
+
+pub fn open(pid: u32) -> Option<Process> {
+    Process::new(pid.try_into().ok()?).ok()
+}
+
+pub fn cwd(pid: u32) -> Option<Name> {
+    open(pid)?.cwd().ok().map(Name::of)
+}
+
+pub fn argv(pid: u32) -> Vec<Name> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0).map(Name::from).collect()
+}
+
+pub fn command_line(pid: u32) -> Vec<u8> {
+    bstr::join(" ", argv(pid).iter().map(|word| &**word))
+}
+
+/// Returns the process's user, if it has just one: a setuid program is nobody's.
+pub fn owner(pid: u32) -> Option<u32> {
+    let status = open(pid)?.status().ok()?;
+    (status.ruid == status.euid && status.ruid == status.suid).then_some(status.ruid)
+}
+
+/// Returns the number of the process's mount namespace.
+pub fn mount_namespace(pid: u32) -> Option<u32> {
+    std::fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?.ino().try_into().ok()
+}
+
+/// Which of these processes has the end of a TCP connection that is at `own`.
+pub fn holder_of_connection(pids: Vec<u32>, own: SocketAddr, other: SocketAddr) -> Option<u32> {
+    pids.first()?;
+    let mut table = procfs::net::tcp().ok()?.into_iter();
+    let socket = table.find(|one| (one.local_address, one.remote_address) == (own, other))?;
+    pids.into_iter().find(|pid| {
+        let mut files =
+            open(*pid).and_then(|process| process.fd().ok()).into_iter().flatten().flatten();
+        files.any(|file| matches!(file.target, FDTarget::Socket(inode) if inode == socket.inode))
+    })
+}
+
+/// Whether the process takes in orphans.
+pub fn is_init(pid: u32) -> bool {
+    pid == 1 || open(pid).and_then(|own| own.stat().ok()).is_some_and(|own| own.comm == "systemd")
+}
+
+/// Returns the process's name and id, for a message.
+pub fn describe(pid: u32) -> String {
+    let name = open(pid).and_then(|process| process.stat().ok()).map(|status| status.comm);
+    format!("{} (pid {pid})", name.unwrap_or_default())
+}
+
+fn tick() -> Time {
+    SECOND / procfs::ticks_per_second().max(1)
+}
+
+impl Entry {
+    fn from(status: &Stat) -> Option<Self> {
+        // The sensor lets go of a process well before it is a zombie. A leader may end first.
+        let is_running = |thread: &Stat| thread.flags & StatFlags::PF_EXITING.bits() == 0;
+        let threads = || open(status.pid.cast_unsigned())?.tasks().ok();
+        let is_alive = is_running(status)
+            || threads()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(|thread| thread.stat().is_ok_and(|own| is_running(&own)));
+        is_alive.then(|| Self {
+            pid: status.pid.cast_unsigned(),
+            parent: status.ppid.cast_unsigned(),
+            start: status.starttime * tick(),
+        })
+    }
+
+    pub fn of(pid: u32) -> Option<Self> {
+        Self::from(&open(pid)?.stat().ok()?)
+    }
+
+    pub fn all() -> Vec<Self> {
+        let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+        processes.filter_map(|process| Self::from(&process.stat().ok()?)).collect()
+    }
+
+    pub fn started_at(&self, time: Time) -> bool {
+        self.start / tick() == time / tick()
+    }
+}
+
+/// Lists the descendants of `roots`, each after its parent.
+pub fn descendants(roots: &[u32]) -> Vec<Entry> {
+    let mut children = HashMap::<_, Vec<_>>::new();
+    for entry in Entry::all() {
+        children.entry(entry.parent).or_default().push(entry);
+    }
+    let (mut found, mut parents) = (Vec::new(), roots.to_vec());
+    while let Some(parent) = parents.pop() {
+        for child in children.remove(&parent).unwrap_or_default() {
+            parents.push(child.pid);
+            found.push(child);
+        }
+    }
+    found
+}
+
+fn boot() -> String {
+    procfs::sys::kernel::random::boot_id().unwrap_or_default()
+}
+
+impl RecorderId {
+    pub fn own(socket: PathBuf, is_daemon: bool) -> Self {
+        let pid = std::process::id();
+        Self {
+            boot: boot(),
+            pid,
+            start: Entry::of(pid).map_or(0, |own| own.start),
+            socket,
+            is_daemon,
+        }
+    }
+
+    pub fn is_of_this_boot(&self) -> bool {
+        self.boot == boot()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.is_of_this_boot() && Entry::of(self.pid).is_some_and(|entry| entry.start == self.start)
+    }
+}

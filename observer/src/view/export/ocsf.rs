@@ -1,0 +1,223 @@
+//! OCSF events: an activity for each effect, and a detection finding for each finding and gap.
+
+use std::io::Write;
+
+use anyhow::Result;
+use bstr::ByteSlice;
+use observer_core::{
+    name::Name,
+    path,
+    record::{Action, Address, Created, File, Gap, Outcome, Severity, Time},
+    shell,
+    verdict::{Image, Judged},
+};
+use serde_json::{Value, json};
+
+use super::{Job, View};
+use crate::view::report::{Finding, Report, json::write_line, text, words};
+
+const VERSION: &str = "1.8.0";
+const MOST_RELATED: usize = 1000;
+
+/// With its `activity_id`.
+#[derive(Clone, Copy)]
+struct Class(u32, &'static str, u32, &'static str);
+
+const LAUNCH: Class = Class(1007, "Process Activity", 1, "Launch");
+const DETECTION: Class = Class(2004, "Detection Finding", 1, "Create");
+
+pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<()> {
+    let report = &view.report;
+    job.effects(view, |judged| Ok(write_line(out, &activity(view, judged))?))?;
+    view.findings()
+        .into_iter()
+        .try_for_each(|finding| write_line(out, &detection(view, finding)))?;
+    for (index, gap) in report.gaps.iter().enumerate() {
+        write_line(out, &blind_spot(view, &format!("{}.g{}", report.id, index + 1), gap))?;
+    }
+    Ok(())
+}
+
+/// OCSF has no nulls: what is not known is left out.
+fn merge(mut event: Value, more: Value) -> Value {
+    fn prune(value: &mut Value) {
+        match value {
+            Value::Object(fields) => fields.retain(|_, field| {
+                prune(field);
+                !field.is_null()
+            }),
+            Value::Array(items) => items.iter_mut().for_each(prune),
+            _ => {}
+        }
+    }
+    if let (Value::Object(fields), Value::Object(more)) = (&mut event, more) {
+        fields.extend(more);
+    }
+    prune(&mut event);
+    event
+}
+
+fn event(
+    view: &View,
+    id: &str,
+    Class(class, class_name, activity, activity_name): Class,
+    time: Time,
+    severity: Option<Severity>,
+) -> Value {
+    let report = &view.report;
+    json!({
+        "class_uid": class, "class_name": class_name, "category_uid": class / 1000,
+        "activity_id": activity, "activity_name": activity_name, "type_uid": 100 * class + activity,
+        "time": report.wall_time(time).as_millisecond(),
+        "severity_id": severity.map_or(1, |severity| 2 + severity as u8),
+        "metadata": {
+            "version": VERSION, "profiles": ["host", "security_control"], "uid": id, "correlation_uid": report.id,
+            "product": {"name": "observer", "version": env!("CARGO_PKG_VERSION")},
+            "labels": view.selection.description.as_ref().map(|filter| [filter]),
+        },
+        "device": {"type_id": 0, "name": report.start.host},
+    })
+}
+
+fn file(path: &Name, type_id: u8) -> Value {
+    json!({
+        "name": path::file_name(path).to_str_lossy(), "path": path.to_str_lossy(), "type_id": type_id,
+        "xattributes": path.base64().map(|exact| json!({"path_base64": exact})),
+    })
+}
+
+fn process(image: Option<&Image>, pid: u32) -> Value {
+    let Some((image, exec)) = image.and_then(|image| Some((image, image.exec()?))) else {
+        return json!({"pid": pid});
+    };
+    json!({
+        "pid": pid, "name": image.program.name.to_str_lossy(), "file": file(&image.program.path, 0),
+        "cmd_line": words::clip(&shell::quote(&exec.argv[..exec.argv.len().min(256)]), 4096),
+        "working_directory": exec.cwd.to_str_lossy(),
+    })
+}
+
+fn actor(report: &Report, image: Option<&Image>, pid: u32) -> Value {
+    json!({
+        "process": process(image, pid), "app_name": report.summary.agent,
+        "user": {"uid": report.start.user.to_string()}, "session": {"uid": report.id},
+    })
+}
+
+/// The agent's decision. The observer itself only watches.
+fn control(report: &Report, judged: &Judged) -> Value {
+    let (call, decision, ruling) = (judged.call.as_ref(), &judged.decision, &judged.ruling);
+    let disposition = match decision.outcome {
+        _ if judged.finding.is_some() => 26,
+        Outcome::Allowed if ruling.reason.is_by_call() => 8,
+        _ => 17,
+    };
+    json!({
+        "action_id": 3, "disposition_id": disposition,
+        "authorizations": call.map(|_| [json!({"decision": decision.outcome, "policy": {"name": decision.by}})]),
+        "unmapped": {
+            "verdict": ruling.verdict(), "reason": ruling.reason, "rule": ruling.rule.as_ref().map(|rule| &rule.id),
+            "finding": judged.finding.map(|number| report.id_of('f', number)), "late": judged.late,
+            "call": call.map(|call| report.id_of('c', call.number)), "tool": call.map(|call| &call.tool),
+            "conversation": call.map(|call| &call.conversation), "handoff": judged.handoff,
+            "in_container": judged.effect.in_container.then_some(true),
+        },
+    })
+}
+
+fn activity(view: &View, judged: &Judged) -> Value {
+    let (report, effect, image) = (&view.report, &judged.effect, judged.image.as_deref());
+    let on_file = |activity, name, target: &File, type_id| {
+        (
+            Class(1001, "File System Activity", activity, name),
+            json!({"file": file(target.outer_path(), type_id)}),
+        )
+    };
+    let on_network = |endpoint| {
+        let (activity, name) = match effect.errno {
+            nix::libc::ECONNREFUSED => (5, "Refuse"),
+            _ if effect.failed() => (4, "Fail"),
+            _ => (1, "Open"),
+        };
+        (Class(4001, "Network Activity", activity, name), json!({"dst_endpoint": endpoint}))
+    };
+    let (class, details) = match &effect.action {
+        Action::Exec(exec) if effect.errno != 0 => (
+            LAUNCH,
+            json!({"process": {"pid": effect.actor.pid, "file": file(&exec.file.path, 0)}}),
+        ),
+        Action::Exec(_) => {
+            let parent = image.and_then(|image| image.chain().nth(1));
+            let pid = parent
+                .map(Image::pid)
+                .or(effect.actor.mark.map(|mark| mark.agent))
+                .unwrap_or(effect.actor.pid);
+            (
+                LAUNCH,
+                json!({"process": process(image, effect.actor.pid), "actor": actor(report, parent, pid)}),
+            )
+        }
+        Action::Write { file, created: true, .. } => on_file(1, "Create", file, 1),
+        // An open proves no write.
+        Action::Write { file, .. } => on_file(14, "Open", file, 0),
+        Action::Create { file, what, .. } => {
+            let type_id = match what {
+                Created::Link | Created::Node => 0,
+                Created::Folder => 2,
+                Created::Socket => 5,
+                Created::Symlink => 7,
+            };
+            on_file(1, "Create", file, type_id)
+        }
+        Action::Unlink { file, folder } => on_file(4, "Delete", file, if *folder { 2 } else { 0 }),
+        Action::Rename { file: new, from, .. } => {
+            let (class, old) = on_file(5, "Rename", from, 0);
+            (class, merge(old, json!({"file_result": file(new.outer_path(), 0)})))
+        }
+        Action::Chmod { file, .. } => on_file(7, "Set Security", file, 0),
+        Action::Connect(Address::Inet(address)) => {
+            on_network(json!({"ip": address.ip(), "port": address.port(), "name": judged.host}))
+        }
+        Action::Connect(_) | Action::Forgery { .. } => {
+            on_network(json!({"name": crate::view::report::target_of(judged).to_str_lossy()}))
+        }
+    };
+    let common = json!({
+        "message": words::effect(judged), "actor": actor(report, image, effect.actor.pid),
+        "status_id": if effect.failed() { 2 } else { 1 }, "status_code": effect.failed().then(|| words::errno_name(effect.errno)),
+    });
+    let event =
+        event(view, &report.id_of('e', judged.number), class, judged.time, judged.ruling.severity);
+    [common, control(report, judged), details].into_iter().fold(event, merge)
+}
+
+fn detection(view: &View, finding: &Finding) -> Value {
+    let (report, lead) = (&view.report, &finding.lead);
+    let id = report.id_of('f', finding.number);
+    let related = report
+        .effects_of(finding)
+        .iter()
+        .take(MOST_RELATED)
+        .map(|number| json!({"uid": report.id_of('e', *number)}));
+    let details = json!({
+        "message": finding.sentence(), "is_alert": true, "status_id": 1,
+        "actor": actor(report, lead.image.as_deref(), lead.effect.actor.pid),
+        "finding_info": {
+            "uid": id, "title": finding.sentence(), "desc": words::because(lead), "types": [finding.reason],
+            "related_events": related.collect::<Vec<_>>(), "related_events_count": finding.count,
+        },
+        "evidences": lead.call.as_ref().map(|call| [json!({"name": "call", "data": words::call_text(call, 4096)})]),
+    });
+    [control(report, lead), details]
+        .into_iter()
+        .fold(event(view, &id, DETECTION, lead.time, Some(finding.severity)), merge)
+}
+
+/// So that a reader of alerts alone does not take the session for clean.
+fn blind_spot(view: &View, id: &str, gap: &Gap) -> Value {
+    let details = json!({
+        "message": text::gap_line(gap), "is_alert": true, "status_id": 1,
+        "finding_info": {"uid": id, "title": "Part of the session was not seen", "desc": text::gap_line(gap), "types": ["gap", gap.cause]},
+    });
+    merge(event(view, id, DETECTION, view.report.span().end, Some(Severity::Medium)), details)
+}

@@ -1,0 +1,33 @@
+//! The filters that the tail and the exports share.
+
+use observer_core::{record::Severity, verdict::Judged};
+
+const KINDS: [&str; 8] =
+    ["exec", "write", "unlink", "rename", "create", "chmod", "chown", "connect"];
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Filter {
+    /// Only effects of this kind, and findings that have one
+    #[arg(long, value_delimiter = ',', value_parser = KINDS)]
+    kind: Vec<String>,
+    /// Only what is at least this severe
+    #[arg(long)]
+    severity: Option<Severity>,
+}
+
+impl Filter {
+    pub fn is_set(&self) -> bool {
+        self.severity.is_some() || !self.kind.is_empty()
+    }
+
+    pub fn passes(&self, judged: &Judged) -> bool {
+        judged.ruling.severity >= self.severity
+            && (self.kind.is_empty()
+                || self.kind.iter().any(|kind| kind == judged.effect.action.kind()))
+    }
+
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        let kinds = (!self.kind.is_empty()).then(|| format!("--kind {}", self.kind.join(",")));
+        kinds.into_iter().chain(self.severity.map(|severity| format!("--severity {severity}")))
+    }
+}
