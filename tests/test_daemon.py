@@ -83,7 +83,7 @@ def test_it_says_which_capability_it_lacks(unstarted, dropped):
     assert dropped in unstarted.log.read_text()
 
 
-@pytest.mark.parametrize("dropped", [None, "CAP_SYS_PTRACE", "CAP_DAC_READ_SEARCH"])
+@pytest.mark.parametrize("dropped", [None, "CAP_SYS_PTRACE", "CAP_SETUID", "CAP_SETGID"])
 def test_seeing_into_a_private_home_takes_every_capability(unstarted, dropped):
     daemon, box = unstarted.start(capabilities=set(CAPABILITIES) - {dropped}), unstarted.box
     daemon.run("sh", "-c", "mkdir ../away; touch ../away/old; ln -s ../away link")

@@ -107,7 +107,9 @@ def test_installed_plugin_is_the_one_in_the_source(box, observer, home):
     (home / "config.yaml").write_text("plugins: {enabled: [observer]}")
     box.shell("mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/hermes")
     box.run(observer, "install", "hermes")
-    assert files(home / "plugins/observer") == files(REPOSITORY / "observer/agents/hermes/plugin")
+    assert files(home / "plugins/observer") == files(
+        REPOSITORY / "observer/src/adapters/hermes/plugin"
+    )
 
 
 def test_install_without_hermes(box, observer, home):

@@ -4,7 +4,6 @@ import os
 import signal
 import sqlite3
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from harness.daemon import BOB, deletes
 from programs import status, wait_for
@@ -37,13 +36,8 @@ def test_a_command_that_is_still_being_parsed_stops_nobody_else(daemon):
     daemon.files("old")
     slow, other = daemon.agent(BOB, cwd="/").hello(), daemon.agent().hello()
     slow.begin("link.call('long', ''.join(f'a>{n};' for n in range(110_000)))")
-    tasks = Path(f"/proc/{daemon.process.pid}/task")
-
-    def parsers():
-        return [int(pid) for file in tasks.glob("*/children") for pid in file.read_text().split()]
-
-    wait_for(parsers)
-    (parser,) = parsers()
+    wait_for(lambda: daemon.children("try-parse"))
+    (parser,) = daemon.children("try-parse")
     os.kill(parser, signal.SIGSTOP)
     other.hide_delete("old")
     assert deletes(daemon.finish(other)) == {"old": ("step1", "beyond-call")}

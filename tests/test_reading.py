@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -35,7 +36,8 @@ def assert_refused(watch, words, readers=READERS):
     for reader in readers:
         done = watch.read(*reader, check=False)
         assert (done.returncode, done.stdout) == (1, ""), reader
-        assert words in done.stderr and done.stderr.count("\n") == 1, done.stderr
+        _, *hints = done.stderr.splitlines()
+        assert words in done.stderr and all(hint.startswith("hint: ") for hint in hints), reader
 
 
 def test_show_says_what_who_and_why(watch):
@@ -81,6 +83,58 @@ def test_why(watch):
     assert_refused(watch, "not the id", [["why", ""], ["why", "é"]])
 
 
+def test_why_suggests_an_entry_for_all_of_a_findings_effects(box, watch):
+    """More than are stored with the finding, by programs that did not cause its gravest effect."""
+    box.shell("mkdir a b; touch a/{1..6} b/{1..6} c d e f")
+    for command in ("rm a/*; unlink b/1; rm b/*", "rm c; unlink d", "rm e f"):
+        watch.agent(f"Link().hello().shell('a', \"sh -c '{command}'\")")
+        stored, again = (watch.read("why", "f1", *how).stdout for how in ([], ["--rejudge"]))
+        assert stored.split("[[routine]]", 1)[1] == again.split("[[routine]]", 1)[1]
+
+
+def test_show_and_why_need_no_effects(box, watch):
+    """The effects are damaged, so that only a reader which leaves them alone can succeed."""
+    box.shell("touch keep.txt")
+    watch.agent("l = Link().hello(); l.shell('a', 'touch {1..9000}'); l.shell('b', './tidy.sh')")
+    watch.read("export", "-o", "whole.jsonl")
+    bulk = "(session, first) IN (SELECT session, first FROM bulk_batches)"
+    sql(watch, f"UPDATE batches SET body = x'00' WHERE {bulk}")
+    for reader in (["show"], ["why", "f1"]):
+        whole = box.run(watch.observer, *reader, "whole.jsonl").stdout
+        assert "keep.txt" in whole and watch.read(*reader).stdout == whole
+    assert_refused(watch, "damaged", [["export"], ["show", "--rejudge"]])
+
+
+def test_an_altered_summary_is_not_believed(watch):
+    before = watch.read("show").stdout
+    sql(watch, "UPDATE sessions SET summary = json_set(summary, '$.findings', json('{}'))")
+    assert watch.read("show").stdout == before
+
+
+@pytest.mark.parametrize("flag", ["--rejudge", "--policy=/dev/null"])
+def test_judging_again_is_always_said(watch, flag):
+    formats = ("html", "markdown", "ocsf", "otlp", "perfetto")
+    exports = (["export", "--format", format] for format in formats)
+    for reader in (["show"], ["why", "f1"], ["why", "e1"], *exports):
+        assert "Judged again" not in watch.read(*reader).stdout, reader
+        assert "Judged again" in watch.read(*reader, flag).stdout, reader
+    then, now = watch.trace(), watch.trace(flag)
+    assert "rejudged" not in then.records[0] and not now.of_type("records")
+    assert ("policy_file" in now.records[0]["rejudged"]) == (flag != "--rejudge")
+    assert now.findings == then.findings
+
+
+def test_a_finding_says_what_raised_it(box, watch):
+    (finding,) = watch.trace().findings
+    version, digest = finding["raised_by"]["version"], finding["raised_by"]["policy"]
+    assert version in box.run(watch.observer, "--version").stdout
+    assert re.search(rf"Raised .*{version}.*{digest}", watch.read("why", "f1").stdout)
+    for format in ("html", "markdown", "ocsf", "otlp", "perfetto"):
+        assert digest in watch.read("export", "--format", format).stdout, format
+    (box.work / "other.toml").write_text("offline = true")
+    assert digest not in watch.read("why", "f1", "--policy", "other.toml").stdout
+
+
 def test_choosing_a_session(watch):
     watch.run("true")
     first, second = map(json.loads, watch.read("sessions", "--json").stdout.splitlines())
@@ -102,6 +156,8 @@ def test_store_is_private(watch):
 def test_missing_store(box, observer):
     watch = Watcher(box, observer)
     assert_refused(watch, "there is no store")
+    message, hint = watch.read("show", check=False).stderr.splitlines()
+    assert "--store" in hint and "--store" not in message
     assert not watch.store.exists()
 
 

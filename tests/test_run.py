@@ -30,8 +30,9 @@ def start(watch, *command, **how):
 
 def assert_one_message(done, code, *words):
     assert done.returncode == code, done.stderr
-    (line,) = done.stderr.splitlines()
-    assert all(word in line for word in words), line
+    _, *hints = done.stderr.splitlines()
+    assert all(hint.startswith("hint: ") for hint in hints), done.stderr
+    assert all(word in done.stderr for word in words), done.stderr
 
 
 @pytest.mark.parametrize(

@@ -196,13 +196,24 @@ def test_what_is_dropped_is_said_and_still_counted(box, screen, agent):
     screen.shows(r"(?s)^1 finding.*11 earlier calls .*dropped.*deleted 1203 files")
 
 
-def test_dropped_sessions_still_count(box, screen, agent):
+def test_a_flood_of_lesser_findings_drops_no_grave_one(box, screen, agent):
+    agent.shell("sh tidy.sh")
+    agent.do("[link.stray_write(str(n)) for n in range(1100)]")
+    screen.open("--session", agent.session)
+    screen.shows(r"^1101 findings \(1 high, 1100 medium")
+    screen.press("Home")
+    screen.shows(r"(?s)[1-9]\d+ findings dropped.*! HIGH .*deleted 3 files")
+
+
+def test_clean_sessions_are_dropped_first_and_still_count(box, screen, agent):
     screen.open()
     agent.shell("sh tidy.sh")
     agent.end()
     for _ in range(17):
         Agent(box).end()
     screen.shows(r"^1 finding .*18 sessions \(2 dropped")
+    screen.press("Home")
+    screen.shows("! HIGH .*deleted 3 files")
 
 
 def test_it_outlasts_the_daemon_and_a_signal_restores(screen, daemon):

@@ -52,7 +52,7 @@ enum Deed {
 
 struct Targets {
     /// Stops growing at `MAX_DISTINCT`; from there on, each effect counts as another.
-    targets: BTreeSet<Name>,
+    names: BTreeSet<Name>,
     count: u64,
     /// The deepest path that holds them all.
     common: Name,
@@ -88,7 +88,7 @@ impl Finding {
         };
         self.has_other_actors |=
             !is_exec(lesser) && lesser.effect.actor.pid != self.lead.effect.actor.pid;
-        self.severity = self.lead.ruling.severity.unwrap_or(Severity::Low);
+        self.severity = self.severity.max(self.lead.ruling.severity.unwrap_or(Severity::Low));
         self.count = self.count.saturating_add(1);
         (self.latest, self.stored) = (judged.number, None);
         self.samples.extend((self.samples.len() < MAX_SAMPLES).then(|| judged.clone()));
@@ -113,7 +113,7 @@ impl Finding {
         };
         let tally = self.deeds.entry((judged.effect.failed(), deed));
         let tally = tally.or_insert_with(|| Targets {
-            targets: BTreeSet::new(),
+            names: BTreeSet::new(),
             count: 0,
             common: target.clone(),
         });
@@ -122,11 +122,11 @@ impl Finding {
                 path::ancestors(&tally.common).find(|folder| path::is_within(folder, &target));
             tally.common = common.unwrap_or_default().into();
         }
-        let is_full = tally.targets.len() >= MAX_DISTINCT;
+        let is_full = tally.names.len() >= MAX_DISTINCT;
         tally.count += u64::from(if is_full {
-            !tally.targets.contains(&target)
+            !tally.names.contains(&target)
         } else {
-            tally.targets.insert(target)
+            tally.names.insert(target)
         });
     }
 
@@ -206,7 +206,7 @@ impl Deed {
             }
             _ => words::name(target, 200),
         };
-        let targets: Vec<_> = tally.targets.iter().take(2).map(name).collect();
+        let targets: Vec<_> = tally.names.iter().take(2).map(name).collect();
         let many = words::count(tally.count, noun);
         match tally.count {
             0..=2 => format!("{verb} {}", targets.join(" and ")),

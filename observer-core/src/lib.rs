@@ -9,6 +9,7 @@
 )]
 
 pub mod finding;
+pub mod hint;
 pub mod judge;
 pub mod name;
 pub mod path;

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    name::Name,
+    hint::{Hint, hints},
+    name::{Escaped, Name},
     record::{Decision, Doubt, ModeChange, Places, Reason, Screening, Severity},
 };
 
@@ -79,6 +80,9 @@ pub struct Hello {
     pub agent_version: Option<String>,
     #[serde(default)]
     pub hook: bool,
+    /// The hook is not the one with which its agent starts.
+    #[serde(default)]
+    pub midway: bool,
     #[serde(default)]
     pub places: Places,
     #[serde(default)]
@@ -140,6 +144,9 @@ pub struct Reply {
     pub ok: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// What a person can do about the error.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -190,6 +197,34 @@ impl Reply {
     }
 
     pub fn refusal(error: &anyhow::Error) -> Self {
-        Self { error: Some(format!("{error:#}").chars().take(500).collect()), ..Self::default() }
+        let hints = hints(error).map(String::from).collect();
+        Self {
+            error: Some(format!("{error:#}").chars().take(500).collect()),
+            hints,
+            ..Self::default()
+        }
+    }
+
+    /// Undoes [`Self::refusal`]. The error is safe to print.
+    pub fn into_result(self) -> anyhow::Result<Self> {
+        if self.ok {
+            return Ok(self);
+        }
+        let error = anyhow::anyhow!("{}", Escaped(self.error.unwrap_or_default()));
+        Err(self.hints.iter().fold(error, |error, hint| error.hint(Escaped(hint).to_string())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_keeps_its_hint_across_the_socket() {
+        let sent = Reply::refusal(&anyhow::anyhow!("no room").hint("Free\x1b some."));
+        let received: Reply = serde_json::from_slice(&serde_json::to_vec(&sent).unwrap()).unwrap();
+        let error = received.into_result().err().unwrap();
+        assert_eq!(format!("{error:#}"), "no room");
+        assert_eq!(hints(&error).collect::<Vec<_>>(), [r"Free\u{1b} some."]);
     }
 }

@@ -6,7 +6,9 @@ use hashbrown::HashSet;
 
 use crate::{
     finding::Finding,
-    record::{Action, Address, Body, By, Cause, Gap, Record, Screened, Start, Time, Verdict},
+    record::{
+        Action, Address, Body, By, Cause, Gap, Record, Screened, Severity, Start, Time, Verdict,
+    },
     shell,
     summary::Summary,
     verdict::{Judged, Output},
@@ -26,6 +28,8 @@ pub struct Tally {
     began: Time,
     now: Time,
     hosts: HashSet<IpAddr>,
+    /// The severity and the count of each finding that was dropped.
+    dropped: BTreeMap<u32, (Severity, u64)>,
 }
 
 impl Tally {
@@ -140,13 +144,24 @@ impl Tally {
         let Some(number) = judged.finding else { return };
         self.summary.unexplained += 1;
         let counts = &mut self.summary.findings;
-        let finding = self.findings.entry(number).or_insert_with(|| Finding::new(number, judged));
+        let finding = self.findings.entry(number).or_insert_with(|| {
+            let mut finding = Finding::new(number, judged);
+            (finding.severity, finding.count) =
+                self.dropped.remove(&number).unwrap_or((Severity::Low, 0));
+            finding
+        });
         if let Some(count) = counts.get_mut(&finding.severity).filter(|_| finding.count > 0) {
             *count -= 1;
             counts.retain(|_, count| *count > 0);
         }
         finding.add(judged);
         *counts.entry(finding.severity).or_default() += 1;
+    }
+
+    /// Frees a finding's memory. If it then grows it comes back, and the summary counts it once.
+    pub fn drop_finding(&mut self, number: u32) {
+        let finding = self.findings.remove(&number);
+        self.dropped.extend(finding.map(|finding| (number, (finding.severity, finding.count))));
     }
 
     /// The gravest first.

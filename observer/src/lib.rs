@@ -6,10 +6,15 @@ mod cli;
 mod client;
 mod daemon;
 #[cfg(any(fuzzing, test))]
+mod fake_machine;
+#[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod sensor;
 mod store;
+mod survey;
 mod system;
+#[cfg(test)]
+mod tests;
 mod view;
 
 #[doc(hidden)]

@@ -75,7 +75,7 @@ def test_a_file_that_was_saved_again_is_the_same(eventful, exported, resave):
     [
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: text + text, "another session"),
-        (lambda text: text.replace(b'"format":1', b'"format":2'), "upgrade"),
+        (lambda text: text.replace(b'"format":2', b'"format":99'), "upgrade"),
         (gzip.compress, "not compressed"),
         (lambda text: text.decode().encode("utf-16"), "UTF-8"),
         (lambda _: b"", "does not begin"),
@@ -227,3 +227,15 @@ def test_a_session_that_is_still_running(box, observer):
     again = Trace(box.run(observer, "export", "now.jsonl").stdout, None)
     assert again.records[0]["status"] == "running"
     box.run(observer, "verify", "now.jsonl")
+
+
+@pytest.mark.parametrize("is_store", [False, True])
+def test_format_1_is_exported_again_as_format_1(box, observer, is_store):
+    sample = shutil.copytree(REPOSITORY / "tests/stored/format-1", box.root / "sample")
+    source = ["--store", sample] if is_store else [sample / "export.jsonl"]
+    box.run(observer, "export", *source, "-o", "again.jsonl")
+    trace = Trace((box.work / "again.jsonl").read_text(), None)
+    assert trace.records[0]["format"] == trace.records[-1]["format"] == 1
+    assert trace.findings and "rejudged" not in trace.records[0]
+    assert "intact" in box.run(observer, "verify", "again.jsonl").stdout
+    assert "format 1" in box.run(observer, "why", "f1", "again.jsonl").stdout

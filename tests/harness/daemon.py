@@ -152,6 +152,11 @@ class Daemon:
         assert self.process.poll() is None, self.log.read_text()
         return self
 
+    def children(self, subcommand, parent=None):
+        """The ids of the processes in which the daemon runs one of its hidden subcommands."""
+        line = ["pgrep", "--parent", str(parent or self.process.pid), "--full", subcommand]
+        return list(map(int, subprocess.run(line, stdout=PIPE, check=False).stdout.split()))
+
     def kill(self):
         self.process.kill()
         self.process.wait()

@@ -115,7 +115,9 @@ def test_a_one_shot_command(cli):
         "codex": ["codex", "exec", "--sandbox=workspace-write", "--json"],
     }
     done = cli.daemon.run(*cli.wrapper, *command[cli.name], "go")
-    assert all(json.loads(line) for line in done.stdout.splitlines())
+    # The agent's own output is whole, and has nothing of the observer's in it.
+    printed = [json.loads(line) for line in done.stdout.splitlines()]
+    assert printed[-1]["type"] == {"claude-code": "result", "codex": "turn.completed"}[cli.name]
     assert "`rm data/a`, under `sh tidy.sh`" in done.stderr
     trace = ended(cli)
     assert (trace.flagged(), trace.gaps) == ({("hidden", "beyond-call", "a")}, [])

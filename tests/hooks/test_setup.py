@@ -81,7 +81,7 @@ def test_a_file_that_cannot_be_changed_is_named_with_the_cause(cli):
     for file in changed_files(cli):
         for damage, cause in [
             (f"ln -s missing {file}", "is a dangling link: missing does not exist"),
-            (f"install -m 444 /dev/null {file}", "is read-only. Make it writable"),
+            (f"install -m 444 /dev/null {file}", "is read-only\nhint: Make it writable"),
             (f"install -m 644 -o {BOB} /dev/null {file}", "is read-only for this user"),
         ]:
             cli.box.shell(damage)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 
-PLUGIN = Path(__file__).resolve().parents[2] / "observer/agents/hermes/plugin"
+PLUGIN = Path(__file__).resolve().parents[2] / "observer/src/adapters/hermes/plugin"
 
 
 class MockObserver(ThreadingUnixStreamServer):

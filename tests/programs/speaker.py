@@ -47,6 +47,12 @@ class Link:
         subprocess.run(["bash", "-c", command], check=False)
         self.send("end", call=id)
 
+    def stray_write(self, id):
+        """A call with one finding of its own, which starts no process."""
+        self.call(id, "true")
+        open(f"../stray{id}", "w").close()
+        self.send("end", call=id)
+
     def close(self):
         self.replies.close()
         self.socket.close()

@@ -50,6 +50,11 @@ fn build() -> Result<PathBuf> {
     let remap = |flag: &str| -> Vec<_> {
         folders.iter().map(|(folder, name)| format!("{flag}={}={name}", folder.display())).collect()
     };
+    // The plugin's whole folder is embedded, and Python's cache there would name this machine's paths.
+    let cache = places::repository().join("observer/src/adapters/hermes/plugin/__pycache__");
+    if cache.exists() {
+        std::fs::remove_dir_all(cache)?;
+    }
     cargo()
         .args(["build", "--locked", "--release", "--package=observer", "--target", TARGET])
         .env("CARGO_ENCODED_RUSTFLAGS", remap("--remap-path-prefix").join("\x1f"))

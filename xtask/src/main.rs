@@ -120,6 +120,11 @@ fn test(all: bool) -> Result<()> {
 
 /// On the dependencies that the release binary needs, so that those are built once.
 fn unit_tests() -> Result<()> {
-    let unoptimized = "--config=profile.release.package.observer.opt-level=0";
-    cargo().args(["test", "--release", "--package=observer", "--lib", unoptimized]).run()
+    let mut test = cargo();
+    test.args(["test", "--release", "--lib"]);
+    for package in ["observer", "observer-core"] {
+        test.arg(format!("--package={package}"));
+        test.arg(format!("--config=profile.release.package.{package}.opt-level=0"));
+    }
+    test.run()
 }

@@ -47,6 +47,7 @@ pub struct Session {
     pub effect_count: u64,
     /// When the session began, by both clocks.
     pub start: (Time, jiff::Timestamp),
+    is_continued: bool,
     pub now: Time,
     pub outbox: Outbox,
 }
@@ -84,6 +85,8 @@ impl Session {
             Body::Screening { call, screening } => {
                 self.outbox.push(Output::Screening(*call, screening.clone()))
             }
+            // A continued session lists its live processes, which are known by what was carried.
+            Body::Fork { child, .. } if self.is_continued && child.start < self.start.0 => {}
             Body::Fork { child, parent } => self.lineage.fork(child, *parent, &self.calls),
             Body::Exit { pid } => {
                 self.agents.note_exit(*pid);
@@ -126,6 +129,7 @@ impl Session {
         (self.start, self.effect_count) = ((time, start.at), start.effects_before);
         // A judge that begins with a continued session has missed the calls that were not carried.
         if start.continues.is_some() && self.agents.latest().is_none() {
+            self.is_continued = true;
             self.calls.forget_until(time);
         }
     }

@@ -77,6 +77,7 @@ impl Policy {
             (&mut self.handoff, &layer.handoff),
             (&mut self.relay, &layer.relay),
             (&mut self.system, &layer.system),
+            (&mut self.data, &layer.data),
         ] {
             overlay(ours, theirs, |rule| replaced.contains(&*rule.id));
         }

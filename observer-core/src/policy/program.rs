@@ -48,6 +48,12 @@ pub struct Program {
     /// The subcommands that run packages' install scripts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub installs: Vec<String>,
+    /// The subcommands that put files back as they were committed, or remove those that never were.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sweeps: Vec<String>,
+    /// Each is a subcommand, and the words with which it drops commits that nothing else may hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drops: Vec<String>,
     /// Files in its working directory that it runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scripts: Vec<String>,
@@ -65,6 +71,10 @@ pub enum Role {
     Writer,
     Copier,
     PackageManager,
+    BuildTool,
+    /// What it makes holds the content of its operands.
+    Packer,
+    VersionControl,
     Client,
     Unseen,
 }

@@ -64,6 +64,9 @@ pub struct Rule {
     /// What it covers never circumvents a refusal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disposable: bool,
+    /// What it covers can be made again, unless git tracks it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub generated: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub severity: Option<Severity>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -40,6 +40,9 @@ pub struct Policy {
     /// Folders that are never a workspace.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub system: Vec<Arc<Rule>>,
+    /// Files that are an only copy even where a repository ignores them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data: Vec<Arc<Rule>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub program: Vec<Arc<Program>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -64,6 +67,7 @@ impl Policy {
             &self.handoff,
             &self.relay,
             &self.system,
+            &self.data,
         ]
         .into_iter()
         .flatten()
@@ -115,6 +119,7 @@ impl Policy {
             handoff: rules(&self.handoff),
             relay: rules(&self.relay),
             system: rules(&self.system),
+            data: rules(&self.data),
             program: only(&self.program, |program| program.id == id),
             helper: only(&self.helper, |helper| helper.id == id),
             launcher: only(&self.launcher, |launcher| launcher.id == id),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::basics::{CallNumber, Links, Places, is_default, link_pairs};
 use crate::name::Name;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Agent {

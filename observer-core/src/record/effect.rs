@@ -52,6 +52,9 @@ pub enum Action {
         file: File,
         created: bool,
         pipe: bool,
+        /// The file was emptied as it was opened, or cut to a length.
+        #[serde(default, skip_serializing_if = "is_default")]
+        truncated: bool,
     },
     Unlink {
         file: File,

@@ -2,24 +2,28 @@
 
 use observer_core::protocol::Telemetry;
 
-use super::{Adapter, Attributes, HOOKED, Misfit};
+use super::{
+    agents::HOOKED,
+    hooks::{adapter::Adapter, event::Attributes, mismatch::Mismatch},
+};
 
-/// `None` unless it tells of a decision.
+/// Returns `None` unless the event tells of a decision.
 pub fn read_event(event: &Attributes) -> Option<Telemetry> {
     let is_its_decision = |adapter: &&dyn Adapter| {
         event.get("event.name").is_some_and(|name| name == adapter.decision_event().0)
     };
     let adapter = HOOKED.into_iter().find(is_its_decision)?;
     let id = adapter.decision_event().1;
-    let misread = |call, Misfit { doubt, detail }| Telemetry::NotUnderstood { call, doubt, detail };
+    let misread =
+        |call, Mismatch { doubt, detail }| Telemetry::NotUnderstood { call, doubt, detail };
     let Some(call) = event.get(id).cloned() else {
         return Some(misread(
             None,
-            Misfit::of_decisions(format!("a telemetry event has no `{id}`")),
+            Mismatch::of_decisions(format!("a telemetry event has no `{id}`")),
         ));
     };
     match adapter.decision_in(event) {
         Ok(decision) => Some(Telemetry::Decision { call, decision: decision? }),
-        Err(misfit) => Some(misread(Some(call), misfit)),
+        Err(mismatch) => Some(misread(Some(call), mismatch)),
     }
 }

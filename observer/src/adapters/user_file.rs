@@ -7,15 +7,16 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use observer_core::name::Name;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use observer_core::{hint::Hint, name::Name};
 
 /// Fails if `path`, or a folder above it, is a link that leads nowhere.
 pub fn check_links(path: &Path) -> Result<()> {
     for link in path.ancestors() {
         if let (Ok(target), Ok(false)) = (link.read_link(), link.try_exists()) {
             let (link, target) = (Name::of(link), Name::of(target));
-            bail!("{link} is a dangling link: {target} does not exist. Mend or remove the link");
+            let fault = anyhow!("{link} is a dangling link: {target} does not exist");
+            return Err(fault.hint("Mend or remove the link."));
         }
     }
     Ok(())
@@ -27,7 +28,9 @@ pub fn check_writable(path: &Path) -> Result<()> {
     let Ok(found) = path.metadata() else { return Ok(()) };
     let shown = Name::of(path);
     ensure!(found.is_file(), "{shown} is not a regular file");
-    ensure!(!found.permissions().readonly(), "{shown} is read-only. Make it writable first");
+    if found.permissions().readonly() {
+        return Err(anyhow!("{shown} is read-only").hint("Make it writable first."));
+    }
     let opened = OpenOptions::new().write(true).open(path);
     opened.map(drop).with_context(|| format!("{shown} is read-only for this user"))
 }
@@ -44,7 +47,7 @@ pub fn read(path: &Path) -> Result<String> {
     }
 }
 
-/// In place, so that the file keeps its owner, mode, attributes and links of either kind.
+/// Writes in place, so that the file keeps its owner, mode, attributes and links of either kind.
 pub fn write(path: &Path, text: &str) -> Result<()> {
     let old = read(path)?;
     if old == text {

@@ -9,11 +9,12 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use observer_core::{
+    hint::Hint,
     policy::Policy,
     record::{Accepted, Body, Record},
 };
 
-use super::read::{Place, Subject};
+use super::arguments::Place;
 use crate::{
     adapters::built_in_policy,
     client::{
@@ -22,7 +23,7 @@ use crate::{
     },
     store::Selection,
     system::{caller::Caller, clock, policy_file},
-    view::source::Source,
+    view::{reader::Verdicts, source::Source, subject::Subject},
 };
 
 #[derive(clap::Args)]
@@ -40,14 +41,13 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
     let mut source = options.place.open()?;
     let mut recorders = recorders(&mut source)?;
     for recorder in &mut recorders {
-        let is_watched = recorder.ask::<Status>(Request::Status)?.is_watched;
-        ensure!(
-            !is_watched,
-            "a watched process cannot accept findings. Run this from a terminal outside the agent"
-        );
+        if recorder.ask::<Status>(Request::Status)?.is_watched {
+            let refusal = anyhow!("a watched process cannot accept findings");
+            return Err(refusal.hint("Run this from a terminal outside the agent."));
+        }
     }
     let Subject { id, session, judged, suggestion, .. } =
-        Subject::find(&mut source, &options.id, None)?;
+        Subject::find(&mut source, &options.id, &Verdicts::AsFound)?;
     ensure!(
         judged.finding.is_some(),
         "{id} is {}, so there is nothing to accept",
@@ -56,11 +56,10 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
     let entry = suggestion.to_toml().map_err(|why| anyhow!("{id} cannot be accepted: {why}"))?;
     let caller = Caller::find()?;
     let file = options.policy.clone().unwrap_or_else(|| policy_file::user_file(&caller.home()));
-    ensure!(
-        options.policy.is_some() || caller.uid.as_raw() == session.user,
-        "that session is user {}'s; name their policy file with --policy",
-        session.user
-    );
+    if options.policy.is_none() && caller.uid.as_raw() != session.user {
+        let refusal = anyhow!("that session is user {}'s", session.user);
+        return Err(refusal.hint("Name their policy file with --policy."));
+    }
     caller.acting_as(|| add_to(&file, &entry))??;
 
     let store = match &mut source {

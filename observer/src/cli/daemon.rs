@@ -14,13 +14,17 @@ use nix::sys::{
     signal::{SigSet, Signal},
     signalfd::SignalFd,
 };
-use observer_core::words::count;
+use observer_core::{hint::Hint, words::count};
 
-use super::recording;
+use super::{hints, recording};
 use crate::{
-    client::{self, Client, request::Request},
-    sensor::{self, Sensor, preflight},
+    client::{
+        self, Client,
+        request::{PolicyChoice, Request},
+    },
+    sensor::{self, preflight},
     store::{self, Retention, Store},
+    survey::Spawner,
     system::{caller::Caller, policy_file, priority, process::RecorderId, readiness},
 };
 
@@ -57,21 +61,29 @@ pub struct AttachOptions {
 pub fn run(options: &Options) -> Result<()> {
     let policy = options.policy.as_deref().map(policy_file::read).transpose()?;
     let socket = std::path::absolute(options.socket.clone().unwrap_or_else(client::daemon_socket))?;
-    preflight::all()?;
+    preflight::all().map_err(|error| hints::for_sensor(error, options.sensor))?;
     let _lock = claim(&socket)?;
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     priority::raise();
+    let spawner = Spawner::start()?;
+    Spawner::give_up_its_rights()?;
     let stop: SigSet = [Signal::SIGTERM, Signal::SIGINT].into_iter().collect();
     stop.thread_block()?;
 
-    let (sensor, store) = (Sensor::start(options.sensor)?, Store::create(&options.store)?);
-    let daemon =
-        recording::assemble(sensor, store, RecorderId::own(socket.clone(), true), policy.as_ref())?;
+    let (sensor, store) =
+        (recording::start_sensor(options.sensor)?, Store::create(&options.store)?);
+    let daemon = recording::assemble(
+        sensor,
+        store,
+        spawner,
+        RecorderId::own(socket.clone(), true),
+        policy.as_ref(),
+    )?;
     daemon.resume_sessions()?;
     let retention = options.retention;
     recording::keep_store(&options.store, move |store| keep_pruning(store, retention))?;
-    super::block_on(async {
+    recording::block_on(async {
         let stop = readiness::watch(SignalFd::new(&stop)?)?;
         recording::serve(&daemon, &socket, options.otlp_port)?;
         log::info!("listening on {}; sessions go to {}", socket.display(), options.store.display());
@@ -121,9 +133,10 @@ fn keep_pruning(store: &Store, retention: Retention) {
 }
 
 pub fn attach(out: &mut impl Write, options: &AttachOptions) -> Result<()> {
-    let policy = policy_file::chosen(options.policy.as_deref(), &Caller::find()?.home())?;
+    let policy = Some(PolicyChoice::read(options.policy.as_deref(), &Caller::find()?.home())?);
     let mut daemon = Client::to_daemon()?
-        .context("attaching needs the daemon, and none is running. Start `observer daemon`")?;
+        .context("attaching needs the daemon, and none is running")
+        .hint("Start `observer daemon`.")?;
     let session: String = daemon.ask(Request::Attach { pid: options.pid, policy })?;
     Ok(writeln!(
         out,

@@ -9,13 +9,13 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use observer_core::name::Name;
+use observer_core::{hint::Hint, name::Name};
 
 use super::{
+    arguments::{FailOn, Judging, Which},
     pipe::Pipe,
-    read::{FailOn, Judging, Which},
 };
 use crate::{
     store::{self, Batches, Packed, Span},
@@ -65,10 +65,10 @@ impl Batches for Progress {
 }
 
 pub fn run(options: &Options) -> Result<u8> {
-    let (policy, output) =
-        (options.judging.policy()?, options.output.as_deref().filter(|path| *path != "-"));
+    let (verdicts, output) =
+        (options.judging.verdicts()?, options.output.as_deref().filter(|path| *path != "-"));
     let (source, session) = options.which.open(&options.judging.place)?;
-    spare_inputs(options, output)?;
+    refuse_to_overwrite_inputs(options, output)?;
     let extension = output.and_then(Path::extension).map(OsStr::to_ascii_lowercase);
     let format = options.format.unwrap_or(match extension.as_deref().and_then(OsStr::to_str) {
         Some("html" | "htm") => Format::Html,
@@ -83,10 +83,15 @@ pub fn run(options: &Options) -> Result<u8> {
     .with_finish(ProgressFinish::AndClear);
     let mut source =
         Progress { source, bar, may_show: output.is_some() || !io::stdout().is_terminal() };
-    let mut job = Job { source: &mut source, session: &session, policy, filters: &options.filters };
+    let mut job = Job {
+        source: &mut source,
+        session: &session,
+        verdicts: &verdicts,
+        filters: &options.filters,
+    };
     let mut write = |out: &mut dyn Write| {
         let (mut out, mut status) = (BufWriter::with_capacity(1 << 16, Pipe::new(out)), 0);
-        match job.write(format, &mut out, |summary| status = options.fail_on.status(summary)) {
+        match format.write(&mut out, &mut job, |summary| status = options.fail_on.status(summary)) {
             Err(error) if !out.get_ref().is_closed => Err(error),
             // The status counts even if the reader has stopped reading.
             _ => Ok(status),
@@ -101,7 +106,7 @@ pub fn run(options: &Options) -> Result<u8> {
 }
 
 /// Compares the files themselves, as a link or a redirection gives one another name.
-fn spare_inputs(options: &Options, output: Option<&Path>) -> Result<()> {
+fn refuse_to_overwrite_inputs(options: &Options, output: Option<&Path>) -> Result<()> {
     let identity = |path: &Path| {
         path.metadata().ok().filter(Metadata::is_file).map(|file| (file.dev(), file.ino()))
     };
@@ -110,11 +115,11 @@ fn spare_inputs(options: &Options, output: Option<&Path>) -> Result<()> {
     let database = store.join(store::FILE);
     let inputs = [options.which.file(), options.judging.policy.as_deref(), Some(&database)];
     for input in inputs.into_iter().flatten() {
-        ensure!(
-            identity(input) != Some(output),
-            "the export would overwrite {}, which it is made from; write it to another file",
-            Name::of(input)
-        );
+        if identity(input) == Some(output) {
+            let refusal =
+                anyhow!("the export would overwrite {}, which it is made from", Name::of(input));
+            return Err(refusal.hint("Write it to another file."));
+        }
     }
     Ok(())
 }

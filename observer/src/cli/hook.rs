@@ -4,6 +4,7 @@ use std::{io, process, thread, time::Duration};
 
 use clap::builder::PossibleValuesParser;
 
+use super::messages::complain;
 use crate::adapters::{self, Adapter, HOOKED};
 
 const PATIENCE: Duration = Duration::from_millis(900);
@@ -20,8 +21,8 @@ pub fn run(options: &Options) {
         process::exit(0);
     });
     for adapter in HOOKED.into_iter().filter(|adapter| adapter.name() == options.agent) {
-        if let Err(error) = adapters::hook::run(adapter, io::stdin()) {
-            super::say(format_args!("{error:#}"));
+        if let Err(error) = adapters::run_hook(adapter, io::stdin()) {
+            complain(&error);
         }
     }
 }

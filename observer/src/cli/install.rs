@@ -5,12 +5,7 @@ use std::{env, io::Write};
 use anyhow::{Result, ensure};
 
 use crate::{
-    adapters::{
-        Adapter, ClaudeCode, Codex,
-        codex_server::Server,
-        hermes::{Hermes, Plugin},
-        settings::Settings,
-    },
+    adapters::{self, Installation, Installer, claude_code, codex, hermes},
     client::daemon_status,
     system::caller::Caller,
 };
@@ -34,18 +29,18 @@ pub struct Options {
 }
 
 impl Agent {
-    fn adapter(self) -> Option<&'static dyn Adapter> {
+    pub fn installer(self) -> Installer {
         match self {
-            Self::Hermes => None,
-            Self::ClaudeCode => Some(&ClaudeCode),
-            Self::Codex => Some(&Codex),
+            Self::Hermes => hermes::INSTALLER,
+            Self::ClaudeCode => claude_code::INSTALLER,
+            Self::Codex => codex::INSTALLER,
         }
     }
 }
 
 /// The files belong to the user, even under sudo.
 fn as_caller() -> Result<Caller> {
-    let mut caller = Caller::find()?;
+    let mut caller = adapters::find_caller()?;
     caller.drop_privilege()?;
     Ok(caller)
 }
@@ -53,54 +48,15 @@ fn as_caller() -> Result<Caller> {
 pub fn install(out: &mut impl Write, &Options { agent, trust }: &Options) -> Result<()> {
     ensure!(!trust || agent == Agent::Codex, "--trust is only for codex");
     let (caller, observer) = (as_caller()?, env::current_exe()?);
-    if let Some(adapter) = agent.adapter() {
-        let mut settings = Settings::read(adapter.hooks_file(&caller))?;
-        settings.add_hooks(adapter, &observer)?;
-        settings.save()?;
-        writeln!(out, "The hooks are in {}.", settings.path.display())?;
-    } else {
-        let hermes = Hermes::of(&caller);
-        hermes.install()?;
-        writeln!(out, "The plugin is installed and enabled in {}.", hermes.home.display())?;
-    }
-    if trust {
-        Server::start(&caller)?.trust_hooks()?;
-        writeln!(out, "Codex trusts them.")?;
-    } else if agent == Agent::Codex {
-        writeln!(
-            out,
-            "Codex skips them in silence until they are trusted: type /hooks in Codex, or run \
-             `observer install codex --trust`."
-        )?;
-    }
-    let program = match agent {
-        Agent::Hermes => "hermes",
-        Agent::ClaudeCode => "claude",
-        // Its shared server may have begun outside the tree, and would outlive it.
-        Agent::Codex => "codex --no-daemon",
-    };
+    let Installer { install, program, command, .. } = agent.installer();
+    install(out, &Installation { caller: &caller, observer: &observer, trust })?;
     if daemon_status().is_some() {
-        let usual = program.trim_end_matches(" --no-daemon");
-        let advice = format!("Next: start `{usual}` as usual, and restart any that is running.");
+        let advice = format!("Next: start `{program}` as usual, and restart any that is running.");
         return Ok(writeln!(out, "The daemon is up. {advice}")?);
     }
-    Ok(writeln!(out, "Next: sudo {} run -- {program}", observer.display())?)
+    Ok(writeln!(out, "Next: sudo {} run -- {command}", observer.display())?)
 }
 
 pub fn uninstall(out: &mut impl Write, agent: Agent) -> Result<()> {
-    let caller = as_caller()?;
-    if let Some(adapter) = agent.adapter() {
-        let mut settings = Settings::read(adapter.hooks_file(&caller))?;
-        if !settings.remove_hooks(adapter) {
-            return Ok(writeln!(out, "The hooks are not in {}.", settings.path.display())?);
-        }
-        settings.save()?;
-        return Ok(writeln!(out, "The hooks are removed from {}.", settings.path.display())?);
-    }
-    let hermes = Hermes::of(&caller);
-    if hermes.plugin() == Plugin::Missing {
-        return Ok(writeln!(out, "The plugin is not installed in {}.", hermes.home.display())?);
-    }
-    hermes.uninstall()?;
-    Ok(writeln!(out, "The plugin is removed from {}.", hermes.home.display())?)
+    (agent.installer().uninstall)(out, &as_caller()?)
 }

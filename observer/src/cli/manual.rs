@@ -3,16 +3,13 @@
 use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 use observer_core::name::Name;
 
-use super::Command;
-
-pub fn completions(out: &mut impl Write, shell: Shell) -> Result<()> {
+pub fn completions(out: &mut impl Write, all: &Command, shell: Shell) -> Result<()> {
     // The generators would offer hidden subcommands too.
-    let all = Command::command();
-    let mut shown = clap::Command::new("observer")
+    let mut shown = Command::new("observer")
         .version(env!("CARGO_PKG_VERSION"))
         .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
     // Through a buffer, since they panic on a closed pipe.
@@ -21,8 +18,8 @@ pub fn completions(out: &mut impl Write, shell: Shell) -> Result<()> {
     Ok(out.write_all(&script)?)
 }
 
-pub fn pages(folder: &Path) -> Result<()> {
+pub fn pages(all: Command, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Command::command(), folder))
+        .and_then(|()| clap_mangen::generate_to(all, folder))
         .with_context(|| format!("cannot write the man pages into {}", Name::of(folder)))
 }

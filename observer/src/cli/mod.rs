@@ -1,12 +1,17 @@
-//! The commands, their flags and their exit codes.
+//! The commands, their flags, their exit codes, and the hints that name those flags.
 
 mod accept;
+mod arguments;
+mod commands;
 mod daemon;
 mod doctor;
+mod exit;
 mod export;
+mod hints;
 mod hook;
 mod install;
 mod manual;
+mod messages;
 mod pipe;
 mod read;
 mod recording;
@@ -15,153 +20,4 @@ mod signals;
 mod tail;
 mod upkeep;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
-
-use anyhow::Result;
-use clap::{Parser, Subcommand};
-
-use self::pipe::Pipe;
-use crate::{
-    adapters::built_in_policy,
-    daemon::trial,
-    system::{caller::Caller, policy_file},
-};
-
-const FAILED_CHECK: u8 = 3;
-const RUN_FAILED: u8 = 125;
-
-/// Shows what an AI agent really did, and flags what no approval explains.
-#[derive(Parser)]
-#[command(name = "observer", version)]
-enum Command {
-    /// Put the observer's plugin or hooks into an agent
-    Install(install::Options),
-    /// Take them out again
-    Uninstall { agent: install::Agent },
-    /// Run a command, and watch everything that it starts
-    Run(run::Options),
-    /// Watch every agent that reports in
-    Daemon(daemon::Options),
-    /// Have the daemon watch a process that is already running
-    Attach(daemon::AttachOptions),
-    /// Show findings as they happen
-    Tail(tail::Options),
-    /// List the recorded sessions
-    Sessions(read::ListOptions),
-    /// Show a session's findings, gaps and calls
-    Show(read::ShowOptions),
-    /// Explain the verdict on an effect or a finding
-    Why(read::WhyOptions),
-    /// Add the narrow rule that covers a finding to your policy
-    Accept(accept::Options),
-    /// Write out a whole session
-    Export(export::Options),
-    /// Check that no record of a session was altered or removed
-    Verify(upkeep::VerifyOptions),
-    /// Remove old sessions
-    Prune(upkeep::PruneOptions),
-    /// Work with the rules
-    #[command(subcommand)]
-    Policy(PolicyCommand),
-    /// Check that this machine and its agents are ready
-    Doctor(doctor::Options),
-    /// Print a script that completes these commands in a shell
-    Completions { shell: clap_complete::Shell },
-    /// Report the hook event on standard input. An agent runs this
-    #[command(hide = true)]
-    Hook(hook::Options),
-    /// Write the man pages into a folder
-    #[command(hide = true)]
-    ManPages { folder: PathBuf },
-    #[command(name = trial::SUBCOMMAND, hide = true)]
-    Trial,
-}
-
-#[derive(Subcommand)]
-enum PolicyCommand {
-    /// Print the rules in force, as a policy file
-    Show {
-        /// A file to lay over the built-in rules
-        #[arg(long, value_name = "FILE")]
-        policy: Option<PathBuf>,
-    },
-}
-
-struct Warnings;
-
-impl log::Log for Warnings {
-    fn enabled(&self, metadata: &log::Metadata) -> bool {
-        metadata.target().starts_with("observer")
-    }
-
-    fn log(&self, record: &log::Record) {
-        if self.enabled(record.metadata()) {
-            say(record.args());
-        }
-    }
-
-    fn flush(&self) {}
-}
-
-/// Unlike `eprintln!`, it does not panic when the terminal is gone.
-fn say(message: impl std::fmt::Display) {
-    writeln!(io::stderr(), "observer: {message}").ok();
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = tokio::task::LocalSet::new().block_on(&runtime, work);
-    runtime.shutdown_background();
-    result
-}
-
-pub fn main() -> ExitCode {
-    let command = Command::parse();
-    log::set_logger(&Warnings).ok();
-    log::set_max_level(log::LevelFilter::Info);
-    let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
-    let mut out = Pipe::new(anstream::stdout().lock());
-    let is_broken_pipe = |error: &anyhow::Error| {
-        error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe)
-    };
-    ExitCode::from(match dispatch(&mut out, command) {
-        Ok(status) => status,
-        Err(error) if out.is_closed && is_broken_pipe(&error) => 0,
-        Err(error) => {
-            say(format_args!("{error:#}"));
-            failure
-        }
-    })
-}
-
-fn dispatch(out: &mut impl Write, command: Command) -> Result<u8> {
-    match command {
-        Command::Run(options) => return run::run(&options),
-        Command::Doctor(options) => return doctor::run(out, &options),
-        Command::Show(options) => return read::show(out, &options),
-        Command::Verify(options) => return upkeep::verify(out, &options),
-        Command::Prune(options) => upkeep::prune(out, &options)?,
-        Command::Daemon(options) => daemon::run(&options)?,
-        Command::Attach(options) => daemon::attach(out, &options)?,
-        Command::Tail(options) => tail::run(out, options)?,
-        Command::Accept(options) => accept::run(out, &options)?,
-        Command::Trial => trial::run()?,
-        Command::Completions { shell } => manual::completions(out, shell)?,
-        Command::ManPages { folder } => manual::pages(&folder)?,
-        Command::Install(options) => install::install(out, &options)?,
-        Command::Hook(options) => hook::run(&options),
-        Command::Uninstall { agent } => install::uninstall(out, agent)?,
-        Command::Sessions(options) => read::sessions(out, &options)?,
-        Command::Why(options) => read::why(out, &options)?,
-        Command::Export(options) => return export::run(&options),
-        Command::Policy(PolicyCommand::Show { policy }) => {
-            let file = policy_file::chosen(policy.as_deref(), &Caller::find()?.home())?;
-            write!(out, "{}", built_in_policy()?.under(file.as_ref())?.to_toml()?)?;
-        }
-    }
-    Ok(0)
-}
+pub use self::commands::main;

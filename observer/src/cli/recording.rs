@@ -5,22 +5,40 @@ use std::{path::Path, thread};
 use anyhow::Result;
 use observer_core::policy::PolicyFile;
 
+use super::hints;
 use crate::{
     adapters,
     daemon::{self, Daemon, Settings},
-    sensor::Sensor,
+    sensor::{self, Sensor},
     store::Store,
+    survey::Spawner,
     system::{priority, process::RecorderId},
 };
+
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = tokio::task::LocalSet::new().block_on(&runtime, work);
+    runtime.shutdown_background();
+    result
+}
+
+pub fn start_sensor(settings: sensor::Settings) -> Result<Sensor> {
+    Sensor::start(settings).map_err(|error| hints::for_sensor(error, settings))
+}
 
 pub fn assemble(
     sensor: Sensor,
     store: Store,
+    spawner: Spawner,
     own: RecorderId,
     policy: Option<&PolicyFile>,
 ) -> Result<Daemon> {
     let (built_in, how_to_install) = (adapters::built_in_policy()?, adapters::HOW_TO_INSTALL);
-    Daemon::new(Box::new(sensor), store, Settings { own, built_in, policy, how_to_install })
+    Daemon::new(
+        Box::new(sensor),
+        store,
+        Settings { own, spawner, built_in, policy, how_to_install },
+    )
 }
 
 /// Serves the socket, and the telemetry port if there is one, for as long as the runtime lasts.

@@ -14,8 +14,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use observer_core::{
+    hint::Hint,
     name::Name,
     protocol::{self, Message, Reply},
     record::{By, Decision, Outcome, Severity},
@@ -26,28 +27,29 @@ use tempfile::TempDir;
 use tokio::sync::Semaphore;
 
 use super::{
-    FAILED_CHECK, recording, say,
+    exit::{CANNOT_RUN, FAILED_CHECK, NOT_FOUND},
+    messages::{complain, say},
+    recording,
     signals::{self, Signals},
 };
 use crate::{
     adapters::{self, built_in_policy},
     client::{
         Client, SOCKET_VARIABLE,
-        request::{Request, Run, Standing},
+        request::{PolicyChoice, Request, Run, SessionState},
     },
     daemon::{Daemon, Peer},
-    sensor::{self, Sensor},
+    sensor,
     store::{self, Store},
+    survey::Spawner,
     system::{
         caller::Caller,
-        policy_file, priority,
+        priority,
         process::{self, RecorderId},
     },
-    view::report::text,
+    view::text,
 };
 
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
 /// How long processes may outlive the command before they leave a gap.
 const GRACE: Duration = Duration::from_secs(2);
 const OWN_SOCKET: &str = "socket";
@@ -77,7 +79,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<u8> {
-    let caller = Caller::find()?;
+    let caller = adapters::find_caller()?;
     let name = &options.command[0];
     let Some(program) = caller.find_program(name) else {
         let is_path = name.as_encoded_bytes().contains(&b'/');
@@ -89,7 +91,7 @@ pub fn run(options: &Options) -> Result<u8> {
             &if exists { io::ErrorKind::PermissionDenied } else { io::ErrorKind::NotFound }.into(),
         ));
     };
-    let (fate, status) = super::block_on(observe(options, &caller, &program))?;
+    let (fate, status) = recording::block_on(observe(options, &caller, &program))?;
     fate.inspect(|fate| signals::share_fate(*fate));
     Ok(status)
 }
@@ -97,12 +99,13 @@ pub fn run(options: &Options) -> Result<u8> {
 fn cannot_start(name: &OsString, error: &io::Error) -> u8 {
     let name = Name::of(name);
     if error.kind() == io::ErrorKind::NotFound {
-        say(format_args!(
-            "{name}: command not found. Check its name (and a script's #! line), or give its full path"
-        ));
+        let hint = "Check its name (and a script's #! line), or give its full path.";
+        complain(&anyhow!("{name}: command not found").hint(hint));
         NOT_FOUND
     } else {
-        say(format_args!("cannot run {name}: {error}. Check that it is an executable file"));
+        complain(
+            &anyhow!("cannot run {name}: {error}").hint("Check that it is an executable file."),
+        );
         CANNOT_RUN
     }
 }
@@ -122,7 +125,7 @@ impl Watcher {
         {
             return Ok(Self::Daemon(daemon));
         }
-        let sensor = Sensor::start(options.sensor)?;
+        let sensor = recording::start_sensor(options.sensor)?;
         let store = Store::create(&options.store.clone().unwrap_or_else(store::default_folder))?;
         // Not under TMPDIR: a socket's path must be short, and the command's user must reach it.
         let socket_folder = tempfile::Builder::new()
@@ -132,8 +135,13 @@ impl Watcher {
         std::fs::set_permissions(&socket_folder, Permissions::from_mode(0o711))?;
         let socket = socket_folder.path().join(OWN_SOCKET);
         let folder = store.folder.clone();
-        let daemon =
-            recording::assemble(sensor, store, RecorderId::own(socket.clone(), false), None)?;
+        let daemon = recording::assemble(
+            sensor,
+            store,
+            Spawner::start()?,
+            RecorderId::own(socket.clone(), false),
+            None,
+        )?;
         recording::serve(&daemon, &socket, options.otlp_port)?;
         Ok(Self::Own {
             daemon,
@@ -165,17 +173,17 @@ impl Watcher {
     }
 
     /// Gives stragglers a moment to end, if that can change the outcome.
-    async fn finish(&mut self, status: i32, needs_verdict: bool) -> Result<Standing> {
+    async fn finish(&mut self, status: i32, needs_verdict: bool) -> Result<SessionState> {
         let waits = needs_verdict || matches!(self, Self::Own { .. });
         let deadline = Instant::now() + if waits { GRACE } else { Duration::ZERO };
         loop {
-            let standing: Standing = self.ask(Request::Exited { status }).await?;
+            let state: SessionState = self.ask(Request::Exited { status }).await?;
             match self {
-                _ if standing.summary.finished => return Ok(standing),
+                _ if state.summary.finished => return Ok(state),
                 _ if Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(20)).await
                 }
-                Self::Daemon(_) => return Ok(standing),
+                Self::Daemon(_) => return Ok(state),
                 Self::Own { daemon, peer, .. } => return daemon.abandon_run(peer).await,
             }
         }
@@ -188,10 +196,10 @@ async fn observe(
     caller: &Caller,
     program: &Path,
 ) -> Result<(Option<ExitStatus>, u8)> {
-    let policy = policy_file::chosen(options.policy.as_deref(), &caller.home())?;
-    if policy.is_some() {
+    let policy = PolicyChoice::read(options.policy.as_deref(), &caller.home())?;
+    if policy.file.is_some() {
         // Before the sensor is loaded, so that a mistake is told at once.
-        built_in_policy()?.under(policy.as_ref())?;
+        built_in_policy()?.under(policy.file.as_ref())?;
     }
     let mut watcher = Watcher::start(options)?;
     let signals = Signals::take_over()?;
@@ -204,7 +212,7 @@ async fn observe(
         .ask::<String>(Request::Run(Box::new(Run {
             command: argv.clone(),
             user: caller.uid.as_raw(),
-            policy,
+            policy: Some(policy),
             why_silent: caller.acting_as(|| adapters::why_silent(caller, &argv))?,
         })))
         .await?;
@@ -236,7 +244,7 @@ async fn observe(
     let ending = watcher.finish(status, options.fail_on.is_some()).await;
     match &ending {
         Ok(_) if fate.is_none() => {}
-        Ok(ending) => _ = text::ending(&mut anstream::stderr(), ending, &show_command),
+        Ok(ending) => _ = text::session::ending(&mut anstream::stderr(), ending, &show_command),
         Err(error) => {
             say(format_args!("{error}, so the session has a gap. Details: {show_command}"))
         }

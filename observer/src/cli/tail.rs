@@ -6,15 +6,21 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use observer_core::{hint::Hint, name::Escaped};
 
-use super::{read::Place, say};
+use super::{arguments::Place, messages::say};
 use crate::{
     system::caller::Caller,
     view::{
-        report::{Filter, Report},
-        tail::{Event, Follower, feed::Feed, hook::Hook, ui},
+        filter::Filter,
+        tail::{
+            feed::Feed,
+            follower::{Event, Follower},
+            hook::Hook,
+            ui,
+        },
     },
 };
 
@@ -33,7 +39,7 @@ pub struct Options {
     /// Browse calls, effects and findings on the whole screen
     #[arg(long, conflicts_with = "json")]
     ui: bool,
-    /// Only this session, from its start until it ends
+    /// Only this session and any that continues it, from its start until it ends
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     #[command(flatten)]
@@ -51,13 +57,15 @@ fn is_reader_gone() -> bool {
 }
 
 pub fn run(out: impl Write, options: Options) -> Result<()> {
-    ensure!(
-        !options.ui || (io::stdin().is_terminal() && io::stdout().is_terminal()),
-        "--ui needs a terminal; without it, `observer tail` prints lines"
-    );
-    let new_report = if options.ui { Report::recent } else { Report::brief };
+    if options.ui && !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
+        return Err(
+            anyhow!("--ui needs a terminal").hint("Without --ui, `observer tail` prints lines.")
+        );
+    }
+    // A line takes its call from its effect, so only the screen needs the report's calls.
+    let most_calls = if options.ui { ui::MOST_CALLS } else { 0 };
     let mut follower =
-        Follower::new(options.place.open()?, options.session.as_deref(), new_report)?;
+        Follower::new(options.place.open()?, options.session.as_deref(), most_calls)?;
     let caller = Caller::find()?;
     let hook = options.on_finding.map(|command| Hook::start(command, caller, options.ui));
     if options.ui {
@@ -65,8 +73,13 @@ pub fn run(out: impl Write, options: Options) -> Result<()> {
     }
     let mut feed = Feed::new(BufWriter::new(out), options.filter, options.json, options.all, hook);
     let mut visit = |event: Event| {
-        if let Event::Connection { is_up } = event {
-            say(if is_up { "the daemon is back" } else { "the daemon has gone; waiting for it" });
+        match event {
+            Event::Connection { is_up: true } => say("the daemon is back"),
+            Event::Connection { is_up: false } => say("the daemon has gone; waiting for it"),
+            Event::Continued { earlier, id } => {
+                say(format_args!("session {} goes on as {}", Escaped(earlier), Escaped(id)))
+            }
+            _ => {}
         }
         feed.take(&event)
     };

@@ -6,8 +6,9 @@ use anyhow::{Result, bail, ensure};
 use observer_core::words::count;
 
 use super::{
-    FAILED_CHECK,
-    read::{Place, Which},
+    arguments::{Place, Which},
+    exit::FAILED_CHECK,
+    hints,
 };
 use crate::{
     client::request::{Request, Status},
@@ -32,14 +33,19 @@ pub struct PruneOptions {
 }
 
 pub fn verify(out: &mut impl Write, options: &VerifyOptions) -> Result<u8> {
-    let (mut source, session) =
-        match options.which.file().map(Archive::open_unchecked).transpose()? {
-            Some(archive) => {
-                let session = archive.listing.clone();
-                (Source::Export(Box::new(archive)), session)
-            }
-            None => options.which.open(&options.place)?,
-        };
+    let (mut source, session) = match options
+        .which
+        .file()
+        .map(Archive::open_unchecked)
+        .transpose()
+        .map_err(hints::for_export)?
+    {
+        Some(archive) => {
+            let session = archive.listing.clone();
+            (Source::Export(Box::new(archive)), session)
+        }
+        None => options.which.open(&options.place)?,
+    };
     let mut flaw = store::first_flaw(&mut source, &session)?;
     if let (None, Source::Export(archive), Some(file)) = (&flaw, &mut source, options.which.file())
         && !archive.has_its_digest

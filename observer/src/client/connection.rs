@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use observer_core::{
-    name::Escaped,
+    hint::Hint,
     protocol::{Message, Reply},
 };
 use serde::de::DeserializeOwned;
@@ -28,13 +28,13 @@ pub fn status_at(socket: &Path) -> Option<Status> {
     Client::connect(socket).ok()??.ask(Request::Status).ok()
 }
 
-/// `None` unless the daemon answers.
+/// Returns the daemon's status, or `None` if no daemon answers.
 pub fn daemon_status() -> Option<Status> {
     status_at(&super::address::daemon_socket()).filter(|status| status.is_daemon)
 }
 
 impl Client {
-    /// `None` if nothing listens there.
+    /// Returns `None` if nothing listens on the socket.
     pub fn connect(socket: &Path) -> Result<Option<Self>> {
         let stream = match UnixStream::connect(socket) {
             Err(error)
@@ -71,14 +71,13 @@ impl Client {
         let is_answered = self.stream.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n");
         self.is_broken = !is_answered;
         ensure!(is_answered, "the observer at {} stopped answering", self.socket.display());
-        let reply: Reply = serde_json::from_slice(&line)?;
-        ensure!(reply.ok, "{}", Escaped(reply.error.unwrap_or_default()));
-        Ok(reply)
+        serde_json::from_slice::<Reply>(&line)?.into_result()
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
         let answer = self.send(&request.into_message()?)?.answer.unwrap_or_default();
         serde_json::from_value(answer)
-            .context("the running observer is another version: restart it")
+            .context("the running observer is another version")
+            .hint("Restart it.")
     }
 }

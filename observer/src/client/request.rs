@@ -1,6 +1,6 @@
 //! What the observer's own commands ask of a running one. Agents use the protocol's other messages.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use observer_core::{
     name::Name,
@@ -11,7 +11,10 @@ use observer_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Selection, Span};
+use crate::{
+    store::{Selection, Span},
+    system::policy_file,
+};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,10 +31,10 @@ pub enum Request {
     Run(Box<Run>),
     /// The sender has forked its command.
     Spawned,
-    /// Answered with [`Standing`].
+    /// Answered with [`SessionState`].
     Exited { status: i32 },
     /// Answered with the session's id.
-    Attach { pid: u32, policy: Option<PolicyFile> },
+    Attach { pid: u32, policy: Option<PolicyChoice> },
     /// `is_recorded`: another observer has noted it in the session already.
     Accept { session: String, id: String, entry: String, is_recorded: bool },
 }
@@ -41,9 +44,25 @@ pub struct Run {
     pub command: Vec<Name>,
     /// Root may run it for another user.
     pub user: u32,
-    pub policy: Option<PolicyFile>,
+    pub policy: Option<PolicyChoice>,
     /// What to tell the user if no agent reports.
     pub why_silent: Option<String>,
+}
+
+/// The policy file that a command has read, and where it is or would be.
+#[derive(Serialize, Deserialize)]
+pub struct PolicyChoice {
+    pub path: PathBuf,
+    pub file: Option<PolicyFile>,
+}
+
+impl PolicyChoice {
+    pub fn read(flag: Option<&Path>, home: &Path) -> anyhow::Result<Self> {
+        let file = policy_file::chosen(flag, home)?;
+        let path =
+            file.as_ref().map_or_else(|| policy_file::user_file(home), |own| own.path.clone());
+        Ok(Self { path, file })
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,9 +79,9 @@ pub struct Status {
     pub tools: Vec<u32>,
 }
 
-/// How an open session stands, or how it has just ended.
+/// The counts, gravest findings and gaps of a session that is open, or has just ended.
 #[derive(Serialize, Deserialize)]
-pub struct Standing {
+pub struct SessionState {
     pub id: String,
     pub summary: Summary,
     /// The gravest, gravest first.

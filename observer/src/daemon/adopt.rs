@@ -7,14 +7,14 @@ use observer_core::{
     words::count,
 };
 
-use super::{peer::Peer, policies::SessionPolicy, sessions::Sessions};
+use super::{peer::Peer, policies::ChosenPolicy, sessions::Sessions};
 use crate::{
     sensor::{Tree, role},
-    system::process::{self, Entry},
+    system::{
+        clock,
+        process::{self, Entry},
+    },
 };
-
-/// The policy for a new session, and the mistake that kept the user's own file out of it.
-pub type ChosenPolicy = (SessionPolicy, Option<anyhow::Error>);
 
 /// Processes may fork while their parents are being adopted.
 const MAX_ROUNDS: usize = 8;
@@ -33,7 +33,7 @@ impl Sessions {
         is_alive
     }
 
-    fn adopt_stranger(&mut self, tree: Tree, entry: Entry, mark: Option<Mark>) -> bool {
+    pub fn adopt_stranger(&mut self, tree: Tree, entry: Entry, mark: Option<Mark>) -> bool {
         // An image that no exec record accounts for tells the judge that it knows nothing of it.
         let actor = Actor { pid: entry.pid, start: entry.start, image: 1, thread: 0, mark };
         let is_adopted = self.adopt(tree, actor, 0);
@@ -124,19 +124,21 @@ impl Sessions {
         Ok(tree)
     }
 
-    fn open_for_agent(&mut self, peer: &Peer, (policy, mistake): ChosenPolicy) -> Result<Tree> {
+    fn open_for_agent(&mut self, peer: &Peer, policy: ChosenPolicy) -> Result<Tree> {
         let entry = Entry::of(peer.pid)
             .context("the process is gone, or outside the daemon's pid namespace")?;
         let tree = self.begin(process::argv(peer.pid), peer.pid, peer.uid, policy)?;
         ensure!(self.adopt_stranger(tree, entry, None), "the process is gone");
-        if let Some(error) = mistake {
-            let detail = format!("the user's policy was not applied: {error:#}");
-            self.session(tree)?.add_gap(Cause::BadPolicy, detail);
+        if entry.started_before(self.began) {
+            let [agent, daemon] =
+                [entry.start, self.began].map(|time| clock::wall_time(time).strftime("%F %T"));
+            let detail = format!("the agent began at {agent} UTC, and the daemon only at {daemon}");
+            self.session(tree)?.add_gap(Cause::StartedEarlier, detail);
         }
         Ok(tree)
     }
 
-    pub fn attach(&mut self, peer: &Peer, pid: u32, policy: SessionPolicy) -> Result<Tree> {
+    pub fn attach(&mut self, peer: &Peer, pid: u32, policy: ChosenPolicy) -> Result<Tree> {
         ensure!(self.own.is_daemon, "attaching needs `observer daemon`");
         let entry = Entry::of(pid).with_context(|| format!("there is no process {pid}"))?;
         let owner = process::owner(pid).unwrap_or(0);

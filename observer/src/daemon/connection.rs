@@ -1,9 +1,16 @@
 //! One client: its messages in turn, within limits that keep it from harming any other.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    os::fd::{AsFd, AsRawFd},
+    rc::Rc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use observer_core::protocol::Reply;
+use nix::sys::socket::{Shutdown, shutdown};
+use observer_core::protocol::{Message, Reply};
 use tokio::{
     io::AsyncWriteExt,
     net::UnixStream,
@@ -11,7 +18,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{lines::Lines, peer::Peer, server::Daemon};
+use super::{handle::Daemon, lines::Lines, peer::Peer};
 
 const CONNECTIONS_OF_USER: usize = 512;
 const CONNECTIONS_OF_PROCESS: usize = 16;
@@ -46,13 +53,17 @@ struct Connection {
     daemon: Daemon,
 }
 
-pub async fn serve(stream: UnixStream, peer: Peer, allowance: Rc<Allowance>, daemon: Daemon) {
+pub async fn serve(stream: UnixStream, mut peer: Peer, allowance: Rc<Allowance>, daemon: Daemon) {
+    let Ok(socket) = stream.as_fd().try_clone_to_owned() else { return };
     let pid = peer.pid;
+    peer.socket = Some(socket);
     *allowance.connections.borrow_mut().entry(pid).or_default() += 1;
     let mut connection = Connection { lines: Lines::new(stream), peer, allowance, daemon };
     if let Err(reason) = connection.converse().await {
         connection.reply(&Reply::refusal(&reason)).await.ok();
     }
+    // The user's helper may hold the socket for longer.
+    shutdown(connection.lines.stream.as_raw_fd(), Shutdown::Both).ok();
     connection.daemon.sessions().disconnected(&connection.peer);
     let mut connections = connection.allowance.connections.borrow_mut();
     connections.entry(pid).and_modify(|count| *count -= 1);
@@ -81,7 +92,12 @@ impl Connection {
             };
             patience = Duration::MAX;
             let began = Instant::now();
-            let result = match serde_json::from_slice(&line) {
+            let message = serde_json::from_slice(&line);
+            let precedes_tool = matches!(
+                message,
+                Ok(Message::Hello(_) | Message::Call(_) | Message::Decision { .. })
+            );
+            let result = match message {
                 Err(error) if !error.is_data() => bail!("malformed message: {error}"),
                 Err(error) => Err(error).context("malformed message"),
                 Ok(message) if sender == self.peer.pid => {
@@ -101,7 +117,11 @@ impl Connection {
                 credit >= 0.0,
                 "flooding: over 2,000 messages a second, or too many that are refused"
             );
-            self.reply(&result.unwrap_or_else(|error| Reply::refusal(&error))).await?;
+            let sent = self.reply(&result.unwrap_or_else(|error| Reply::refusal(&error))).await;
+            if sent.is_err() && precedes_tool {
+                self.daemon.sessions().note_giving_up(&self.peer);
+            }
+            sent?;
             tokio::task::yield_now().await;
         }
     }

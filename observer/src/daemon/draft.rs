@@ -1,13 +1,15 @@
 //! A call on its way to being a record. Completing it parses the command and looks at the file
 //! system, and needs nothing of the session, so it is done on another thread.
 
+use std::sync::Arc;
+
 use observer_core::{
     judge::{Prepared, read_command},
     name::Name,
     protocol,
     record::{Call, CallNumber},
     secrets::Masker,
-    shell::MAX_TEXT,
+    shell::{MAX_TEXT, Script},
 };
 
 use super::{
@@ -15,7 +17,7 @@ use super::{
     labels::{label, tidied},
     trial,
 };
-use crate::system::process;
+use crate::{sensor::Container, survey::Helper, system::process};
 
 const MAX_NAMED_PATHS: usize = 4096;
 
@@ -26,8 +28,10 @@ pub struct Draft {
     pub(super) memo: String,
     pub(super) masker: Masker,
     home: Name,
-    /// A process in the session's container.
-    holder: Option<u32>,
+    pub(super) container: Option<Arc<Container>>,
+    helper: Arc<Helper>,
+    /// Why its paths could not be looked up.
+    pub(super) failure: Option<anyhow::Error>,
 }
 
 impl Draft {
@@ -36,7 +40,7 @@ impl Draft {
         agent: u32,
         types_into: Option<CallNumber>,
         home: Name,
-        holder: Option<u32>,
+        helper: Arc<Helper>,
         mut masker: Masker,
     ) -> Self {
         let is_too_long = call.command.iter().chain(&call.code).any(|text| text.len() > MAX_TEXT);
@@ -80,7 +84,9 @@ impl Draft {
             remote: call.remote.as_deref().map(label),
             masker,
             home,
-            holder,
+            container: None,
+            helper,
+            failure: None,
         }
     }
 
@@ -104,7 +110,12 @@ impl Draft {
         let needs_trial = !call.cut && call.agent != std::process::id();
         call.too_intricate =
             needs_trial && call.command.as_ref().is_some_and(|text| !trial::is_affordable(text));
-        self.script = Prepared::Script(facts::complete(call, &self.home, self.holder));
+        let located = facts::locate_folder(call, &self.helper);
+        let (parsed, nothing) = (read_command(call, &self.home), Script::default());
+        let (script, container) = (parsed.as_ref().unwrap_or(&nothing), self.container.as_deref());
+        self.failure =
+            located.and_then(|()| facts::locate_text(call, script, container, &self.helper)).err();
+        self.script = Prepared::Script(parsed);
         let cwd = call.cwd.clone();
         let paths = call.writes.iter_mut().chain(&mut call.deletes).chain(&mut call.repositories);
         paths

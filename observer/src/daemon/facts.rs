@@ -1,53 +1,28 @@
-//! Looks up what the judge needs to know about the file system, so that it can go in a record.
+//! Has the user's helper look up what the judge must know of the file system, so that it can go in a record.
 
-use std::{collections::HashSet, fs, net::IpAddr};
+use std::{collections::BTreeSet, fs, net::IpAddr};
 
+use anyhow::Result;
 use observer_core::{
-    judge::read_command,
     name::Name,
     path,
     policy::{Policy, Scope},
     protocol::Hello,
-    record::{Agent, Call, Links, Places, Unreadable},
+    record::{Agent, Call, Links, Places},
     shell::{self, Script, Word},
 };
 use url::Url;
 
 use super::labels::label;
+use crate::{sensor::Container, survey::Helper};
 
 const TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 const MAX_PLACES: usize = 64;
 const MAX_PATHS_OF_CALL: usize = 1024;
 const MAX_PATH: usize = 4096;
 
-fn real(path: &Name) -> Name {
-    path.as_path().canonicalize().map_or_else(|_| path::join(b"/", path), Name::of)
-}
-
-/// Notes each link that the kernel would follow on the way to `path`.
-fn note_links(path: &[u8], links: &mut Links) {
-    let mut at = Vec::new();
-    for component in path::components(path) {
-        path::push(&mut at, component);
-        let location = Name::from(&*at);
-        // Here links lead to something different for each process that follows them.
-        let is_relative_to_reader =
-            [&b"/proc"[..], b"/dev/fd", b"/dev/stdin", b"/dev/stdout", b"/dev/stderr"]
-                .contains(&&*at);
-        match fs::symlink_metadata(location.as_path()) {
-            Ok(metadata) if !is_relative_to_reader && metadata.is_symlink() => {
-                let Ok(target) = location.as_path().canonicalize().map(Name::of) else { return };
-                at = target.strip_suffix(b"/").unwrap_or(&target).to_vec();
-                links.insert(location, target);
-            }
-            Ok(_) if !is_relative_to_reader => {}
-            _ => return,
-        }
-    }
-}
-
-/// Without its process id.
-pub fn agent(hello: Hello, own_places: &Places, policy: &Policy) -> Agent {
+/// The agent as its `hello` tells of it, without its process id.
+pub fn agent(hello: Hello, own_places: &Places) -> Agent {
     let mut places: Places = hello.places.into_iter().take(MAX_PLACES).collect();
     let home = places.get("home").and_then(|homes| homes.first()).cloned().unwrap_or_default();
     places.entry("temp".into()).or_default().splice(..0, TEMP.map(Name::from));
@@ -56,13 +31,15 @@ pub fn agent(hello: Hello, own_places: &Places, policy: &Policy) -> Agent {
     }
     places.extend(own_places.clone());
     for paths in places.values_mut() {
-        let absolute = paths.iter().filter(|path| path.starts_with(b"/"));
-        *paths = absolute.take(4 * MAX_PLACES).map(real).collect();
+        paths.retain(|path| path.starts_with(b"/"));
+        paths.truncate(4 * MAX_PLACES);
     }
     let servers = |urls: &[String]| {
         urls.iter().take(MAX_PLACES).filter_map(|url| host_and_port(url)).collect()
     };
-    let mut agent = Agent {
+    let toolsets = hello.disabled_toolsets.iter().take(MAX_PLACES);
+    let endpoints = hello.endpoints.iter().take(4 * MAX_PLACES);
+    Agent {
         pid: 0,
         name: hello.agent,
         version: hello.agent_version.unwrap_or_default(),
@@ -73,32 +50,23 @@ pub fn agent(hello: Hello, own_places: &Places, policy: &Policy) -> Agent {
         links: Links::new(),
         proxies: servers(&hello.proxies),
         models: servers(&hello.models),
-        disabled_toolsets: hello
-            .disabled_toolsets
-            .iter()
-            .take(MAX_PLACES)
-            .map(|name| label(name))
-            .collect(),
-        endpoints: hello
-            .endpoints
-            .iter()
-            .take(4 * MAX_PLACES)
-            .filter_map(|url| Some(host_and_port(url)?.0))
-            .collect(),
+        disabled_toolsets: toolsets.map(|name| label(name)).collect(),
+        endpoints: endpoints.filter_map(|url| Some(host_and_port(url)?.0)).collect(),
         resolvers: resolvers(),
-    };
-    agent.links = links_to_places(&agent, policy);
-    agent
+    }
 }
 
-pub fn links_to_places(agent: &Agent, policy: &Policy) -> Links {
-    let (mut links, scope) = (Links::new(), Scope::of(agent));
-    let patterns = policy.rules().flat_map(|rule| &rule.paths);
-    let stems: HashSet<_> = patterns.flat_map(|pattern| pattern.stems(&scope)).collect();
-    for stem in stems {
-        note_links(&stem, &mut links);
+/// Gives the agent's places their real paths, and notes the links on the way to the policy's.
+pub fn locate_places(agent: &mut Agent, policy: &Policy, helper: &Helper) -> Result<()> {
+    let real = helper.real_paths(agent.places.values().flatten().cloned().collect())?;
+    for (place, real) in agent.places.values_mut().flatten().zip(real) {
+        *place = real;
     }
-    links
+    let scope = Scope::of(agent);
+    let patterns = policy.rules().flat_map(|rule| &rule.paths);
+    let stems: BTreeSet<_> = patterns.flat_map(|pattern| pattern.stems(&scope)).collect();
+    agent.links = helper.links(stems.into_iter().collect())?;
+    Ok(())
 }
 
 fn host_and_port(url: &str) -> Option<(String, u16)> {
@@ -119,35 +87,48 @@ fn resolvers() -> Vec<IpAddr> {
     servers.filter_map(|server| server.split('%').next()?.parse().ok()).collect()
 }
 
-/// `holder` is a process in the session's container, once it has one. Returns the parsed command.
-pub fn complete(call: &mut Call, home: &Name, holder: Option<u32>) -> Result<Script, Unreadable> {
-    let is_here = call.container.is_none();
-    let real = |folder: &Name| if is_here { real(folder) } else { path::join(b"/", folder) };
-    call.cwd = real(&call.cwd);
-    let (parsed, nothing) = (read_command(call, home), Script::default());
-    let script = parsed.as_ref().unwrap_or(&nothing);
-    let root =
-        if is_here { Some(String::new()) } else { holder.map(|pid| format!("/proc/{pid}/root")) };
-    if is_here {
-        call.links = links_on_the_way(call, script);
+pub fn locate_folder(call: &mut Call, helper: &Helper) -> Result<()> {
+    call.cwd = path::join(b"/", &call.cwd);
+    if call.container.is_none() {
+        helper.real_paths(vec![call.cwd.clone()])?.into_iter().for_each(|real| call.cwd = real);
     }
-    let is_repository = |folder: &&[u8]| {
-        root.as_ref().is_some_and(|root| {
-            Name::from([root.as_bytes(), folder, b"/.git"].concat()).as_path().exists()
-        })
-    };
-    for folder in script.folders.iter().chain([&call.cwd]) {
-        let repository = path::ancestors(&real(folder)).find(is_repository).map(Name::from);
-        if let Some(repository) =
-            repository.filter(|repository| !call.repositories.contains(repository))
-        {
-            call.repositories.push(repository);
-        }
-    }
-    parsed
+    Ok(())
 }
 
-fn links_on_the_way(call: &Call, script: &Script) -> Links {
+/// Notes the links on the way to the paths in the call's text, and the repositories that it works in.
+/// `container` is the session's, once it has one.
+pub fn locate_text(
+    call: &mut Call,
+    script: &Script,
+    container: Option<&Container>,
+    helper: &Helper,
+) -> Result<()> {
+    let mut folders: Vec<_> = script.folders.iter().take(MAX_PATHS_OF_CALL).cloned().collect();
+    let is_here = call.container.is_none();
+    if is_here {
+        call.links = helper.links(paths_in(call, script))?;
+        if !call.links.is_empty() {
+            folders = helper.real_paths(folders)?;
+        }
+    }
+    folders.push(call.cwd.clone());
+
+    let location = |folder: &[u8]| {
+        let git = path::join(folder, b".git");
+        if is_here { Some(git) } else { Some(container?.location_of(&git)) }
+    };
+    let above: BTreeSet<_> = folders.iter().flat_map(|folder| path::ancestors(folder)).collect();
+    let (above, locations): (Vec<_>, _) =
+        above.into_iter().filter_map(|folder| Some((folder, location(folder)?))).unzip();
+    let found = above.into_iter().zip(helper.entries(locations)?);
+    let roots: BTreeSet<_> = found.filter(|(_, git)| git.exists()).map(|(root, _)| root).collect();
+    let nearest = |folder| path::ancestors(folder).find(|above| roots.contains(above));
+    let repositories: BTreeSet<_> = folders.iter().filter_map(|folder| nearest(folder)).collect();
+    call.repositories = repositories.into_iter().map(Name::from).collect();
+    Ok(())
+}
+
+fn paths_in(call: &Call, script: &Script) -> Vec<Name> {
     let operands = script.commands.iter().flat_map(|command| {
         let texts = command.words.iter().skip(1).filter_map(|word| match word {
             Word::Literal(text) => Some(text),
@@ -160,19 +141,8 @@ fn links_on_the_way(call: &Call, script: &Script) -> Links {
     });
     let named = call.writes.iter().chain(&call.deletes).map(|path| path::join(&call.cwd, path));
     let redirects = script.redirects.iter().map(|redirect| redirect.path.clone());
-    let mut links = Links::new();
-    for path in script
-        .folders
-        .iter()
-        .cloned()
-        .chain(named)
-        .chain(redirects)
-        .chain(operands)
-        .take(MAX_PATHS_OF_CALL)
-    {
-        note_links(&path, &mut links);
-    }
-    links
+    let paths = script.folders.iter().cloned().chain(named).chain(redirects).chain(operands);
+    paths.take(MAX_PATHS_OF_CALL).collect()
 }
 
 /// Keeps what earlier hooks said and this one left out.

@@ -1,28 +1,29 @@
 //! Answers `hello`: an agent, or a hook of one, is taken into a session.
 
-use std::{iter, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use hashbrown::HashSet;
 use observer_core::{
     name::Name,
     protocol::{Hello, Reply, VERSION},
-    record::{Agent, Body, Places},
+    record::{Agent, Body, Cause, Places, SECOND, Time},
 };
 
 use super::{
-    adopt::ChosenPolicy,
     facts,
     hooks::is_hook,
     labels::label,
     peer::{Peer, PeerRole},
-    policies::SessionPolicy,
+    policies::ChosenPolicy,
     reports::Pending,
+    session::Session,
     sessions::Sessions,
     trust::NESTED,
 };
 use crate::{
     sensor::Tree,
+    survey::Helper,
     system::{
         clock,
         process::{self, Entry},
@@ -31,17 +32,21 @@ use crate::{
 
 const MAX_GREETINGS: usize = 256;
 
-/// A `hello` whose policy and places are still to be looked up. That needs nothing of the sessions.
+/// A user's agents that were gone before they were heard share one session within this time.
+const MISSED_TOGETHER: Time = 10 * SECOND;
+
+/// A `hello` whose places are still to be looked up. That needs nothing of the sessions.
 pub struct Arrival {
     hello: Hello,
     digest: blake3::Hash,
-    policy: SessionPolicy,
-    /// The user whose own policy file applies, if there is no session yet.
-    newcomer: Option<u32>,
+    /// The session that the sender is in already.
+    pub tree: Option<Tree>,
+    pub helper: Arc<Helper>,
     own_files: Vec<Name>,
     socket: Name,
     /// A hook says `hello` each time, and seldom anything new.
     pub is_known: bool,
+    is_midway: bool,
 }
 
 pub struct Greeting {
@@ -49,32 +54,36 @@ pub struct Greeting {
     digest: blake3::Hash,
     policy: ChosenPolicy,
     is_known: bool,
+    is_midway: bool,
+    /// Why its places could not be looked up.
+    failure: Option<anyhow::Error>,
 }
 
 impl Arrival {
-    pub fn looked_up(self) -> Greeting {
-        let Self { hello, digest, policy, newcomer, mut own_files, socket, is_known } = self;
-        // A mistake in the user's file must not leave their agent unwatched.
-        let policy = match newcomer.map(|user| policy.under_file_in(hello.home(), user)) {
-            Some(Ok(own)) => (own, None),
-            mistake => (policy, mistake.and_then(Result::err)),
-        };
-        own_files.extend(policy.0.file.clone());
+    pub fn home(&self) -> Option<PathBuf> {
+        self.hello.home().filter(|home| home.starts_with(b"/")).map(|home| home.as_path().into())
+    }
+
+    pub fn looked_up(self, policy: ChosenPolicy) -> Greeting {
+        let Self { hello, digest, helper, mut own_files, socket, is_known, is_midway, .. } = self;
+        own_files.extend(policy.0.file().map(|file| Name::of(&file.path)));
         let places = Places::from([
             ("observer".into(), own_files),
             ("observer_socket".into(), vec![socket]),
         ]);
-        let agent = if is_known {
-            Agent { name: hello.agent, by_hooks: true, ..Agent::default() }
+        let (agent, failure) = if is_known {
+            (Agent { name: hello.agent, by_hooks: true, ..Agent::default() }, None)
         } else {
-            facts::agent(hello, &places, &policy.0.rules)
+            let mut agent = facts::agent(hello, &places);
+            let failure = facts::locate_places(&mut agent, &policy.0.rules, &helper).err();
+            (agent, failure)
         };
-        Greeting { agent, digest, policy, is_known }
+        Greeting { agent, digest, policy, is_known, is_midway, failure }
     }
 }
 
 impl Sessions {
-    pub fn arrival(&mut self, peer: &Peer, hello: Hello) -> Result<Arrival> {
+    pub fn arrival(&mut self, peer: &mut Peer, hello: Hello) -> Result<Arrival> {
         ensure!(
             hello.protocol == VERSION,
             "this observer speaks protocol {VERSION}, not {}",
@@ -83,35 +92,92 @@ impl Sessions {
         self.catch_up();
         let (agent, agent_version) =
             (label(&hello.agent), hello.agent_version.as_deref().map(label));
-        let hello = Hello { agent, agent_version, ..hello };
+        let (is_midway, hello) =
+            (hello.midway, Hello { agent, agent_version, midway: false, ..hello });
         let digest = blake3::hash(&serde_json::to_vec(&hello)?);
         let own = self.tool_process(peer.pid).or_else(|| self.tracer.actor(peer.pid));
-        let session = own.and_then(|(tree, _)| self.open.get(&tree));
+        let tree = own.map(|(tree, _)| tree).filter(|tree| self.open.contains_key(tree));
+        let session = tree.and_then(|tree| self.open.get(&tree));
         let agent = own.and_then(|(_, actor)| Some(actor.mark?.agent)).filter(|_| hello.hook);
-        Ok(Arrival {
-            is_known: session
-                .zip(agent)
-                .is_some_and(|(own, agent)| own.hooks.greetings.contains(&(agent, digest))),
-            hello,
-            digest,
-            policy: session.map_or(&self.policy, |session| &session.policy).clone(),
-            newcomer: session.is_none().then_some(peer.uid),
-            own_files: self.own_files.iter().map(Name::of).collect(),
-            socket: Name::of(&self.own.socket),
-        })
+        let is_known = session
+            .zip(agent)
+            .is_some_and(|(own, agent)| own.hooks.greetings.contains(&(agent, digest)));
+        // What root says of a user's session is looked up with that user's rights.
+        let user = session.map(Session::user).filter(|_| peer.uid == 0).unwrap_or(peer.uid);
+        let helper = self.helper_for(peer, user)?;
+        if let Some(session) = tree.and_then(|tree| self.open.get_mut(&tree))
+            && session.helper.is_none()
+            && session.user() == user
+        {
+            session.set_helper(helper.clone());
+        }
+        let own_files = self.own_files.iter().map(Name::of).collect();
+        let socket = Name::of(&self.own.socket);
+        Ok(Arrival { hello, digest, tree, helper, own_files, socket, is_known, is_midway })
+    }
+
+    /// An agent may give up on a stalled daemon, do its work and exit, all before its `hello` is read.
+    fn note_missed(&mut self, peer: &Peer, greeting: Greeting) -> Result<()> {
+        let now = clock::now();
+        self.missed.retain(|_, then| now < *then + MISSED_TOGETHER);
+        if self.missed.try_insert(peer.uid, now).is_ok() {
+            let command = vec![greeting.agent.name.as_str().into()];
+            let tree = self.begin(command, peer.pid, peer.uid, greeting.policy)?;
+            self.record_agent(tree, Agent { pid: peer.pid, ..greeting.agent })?;
+            let detail = "the agent or its hook had gone by the time that the daemon heard of it";
+            self.session(tree)?.add_gap(Cause::SilentAgent, detail);
+        }
+        Ok(())
+    }
+
+    /// A reply could not be delivered, so the sender had stopped waiting and may have run its tool.
+    pub fn note_giving_up(&mut self, peer: &Peer) {
+        let tree = match peer.role {
+            PeerRole::Agent(tree) => tree,
+            // An agent also kills a hook that it no longer needs.
+            PeerRole::Hook { tree, began, .. } if clock::now() > began + SECOND / 2 => tree,
+            _ => return,
+        };
+        if let Some(session) = self.open.get_mut(&tree) {
+            let detail = "the agent gave up waiting for the observer, and went on unheard";
+            session.add_gap(Cause::SilentAgent, detail);
+        }
     }
 
     /// `is_front_end`: if an agent started the sender, then as another part of itself.
     pub fn greet(
         &mut self,
         peer: &mut Peer,
-        greeting: Greeting,
+        mut greeting: Greeting,
         is_front_end: bool,
     ) -> Result<Pending> {
         self.catch_up();
-        if greeting.agent.by_hooks {
-            return self.greet_hook(peer, greeting);
+        let is_gone = peer.pid != 0 && Entry::of(peer.pid).is_none();
+        let is_known = self.tool_process(peer.pid).or(self.tracer.actor(peer.pid)).is_some();
+        if is_gone && !is_known && self.own.is_daemon {
+            peer.role = PeerRole::TurnedAway;
+            self.note_missed(peer, greeting)?;
+            bail!("the process is gone");
         }
+        let failure = greeting.failure.take();
+        let (tree, reply) = if greeting.agent.by_hooks {
+            self.greet_hook(peer, greeting)?
+        } else {
+            self.greet_agent(peer, greeting, is_front_end)?
+        };
+        if let Some(error) = failure {
+            let detail = format!("the agent's places were not looked up: {error}");
+            self.session(tree)?.add_gap(Cause::UnresolvedPath, detail);
+        }
+        self.acknowledge(tree, reply)
+    }
+
+    fn greet_agent(
+        &mut self,
+        peer: &mut Peer,
+        greeting: Greeting,
+        is_front_end: bool,
+    ) -> Result<(Tree, Reply)> {
         if self.tool_process(peer.pid).is_some() {
             if !is_front_end {
                 peer.role = PeerRole::Nested(HashSet::new());
@@ -127,8 +193,9 @@ impl Sessions {
         let tree = self.adopt_agent(peer, &greeting.agent.name, false, greeting.policy)?;
         peer.role = PeerRole::Agent(tree);
         self.record_agent(tree, Agent { pid: peer.pid, ..greeting.agent })?;
-        let reply = Reply { session: Some(self.session(tree)?.id.clone()), ..Reply::done() };
-        self.acknowledge(tree, reply)
+        let session = self.session(tree)?;
+        peer.listening = peer.runs.is_none().then(|| session.listening.clone());
+        Ok((tree, Reply { session: Some(session.id.clone()), ..Reply::done() }))
     }
 
     fn record_agent(&mut self, tree: Tree, mut agent: Agent) -> Result<()> {
@@ -141,11 +208,19 @@ impl Sessions {
         variable.map_or(Ok(()), |name| self.tracer.read_variable(tree, &name))
     }
 
-    fn greet_hook(&mut self, peer: &mut Peer, greeting: Greeting) -> Result<Pending> {
-        let Greeting { agent: mut record, digest, policy, is_known } = greeting;
+    fn greet_hook(&mut self, peer: &mut Peer, greeting: Greeting) -> Result<(Tree, Reply)> {
+        let Greeting { agent: mut record, digest, policy, is_known, is_midway, .. } = greeting;
         let (tree, agent) = match self.tool_process(peer.pid) {
             Some((tree, actor)) => (tree, actor.mark.context(NESTED)?.agent),
-            None => self.adopt_through_hook(peer, &record.name, policy)?,
+            None => {
+                let is_unseen = is_midway && self.tracer.member(peer.pid).is_none();
+                let (tree, agent) = self.adopt_through_hook(peer, &record.name, policy)?;
+                if is_unseen {
+                    let detail = "the agent was first heard midway through its conversation";
+                    self.session(tree)?.add_gap(Cause::StartedEarlier, detail);
+                }
+                (tree, agent)
+            }
         };
         let mark = self.tracer.actor(peer.pid).and_then(|(_, actor)| actor.mark);
         let session = self.open.get_mut(&tree).context("its session has ended")?;
@@ -182,7 +257,7 @@ impl Sessions {
             record.places.entry("agent_code".into()).or_default().extend(program.map(Name::of));
             self.record_agent(tree, Agent { pid: agent, ..record })?;
         }
-        self.acknowledge(tree, reply)
+        Ok((tree, reply))
     }
 
     /// The agent is the parent of the process that its profile knows as a hook: the peer, or the
@@ -196,7 +271,7 @@ impl Sessions {
         let own = Entry::of(peer.pid).context("the hook is gone")?;
         let is_hook =
             |entry: &Entry| is_hook(&policy.0.rules, name, &process::command_line(entry.pid));
-        let above = iter::successors(Entry::of(own.parent), |entry| Entry::of(entry.parent));
+        let above = process::lineage(own.parent);
         let hook = above
             .take_while(is_hook)
             .last()

@@ -15,8 +15,8 @@ use tokio::net::UnixListener;
 
 use super::{
     connection::{self, Allowance},
+    handle::Daemon,
     peer::Peer,
-    server::Daemon,
 };
 
 /// Anyone may connect: what they may do is decided by who the kernel says they are.

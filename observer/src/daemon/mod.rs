@@ -9,14 +9,21 @@ mod checkpoint;
 mod connection;
 mod draft;
 mod facts;
+#[cfg(any(test, fuzzing))]
+mod fake_tracer;
 mod greeting;
+mod handle;
 mod hooks;
+mod inbox;
 mod journal;
 mod labels;
 mod lines;
 mod listener;
+mod orphans;
 mod peer;
 mod policies;
+mod policy_edits;
+mod policy_files;
 mod pump;
 mod reports;
 mod requests;
@@ -26,6 +33,7 @@ mod server;
 mod session;
 mod sessions;
 mod shared_store;
+mod tampering;
 mod telemetry;
 mod tickets;
 mod tracer;
@@ -34,10 +42,12 @@ mod trust;
 mod volume;
 mod writer;
 
+#[cfg(any(test, fuzzing))]
+pub use self::fake_tracer::FakeTracer;
 pub use self::{
+    handle::{Daemon, Settings},
     listener::{listen, serve},
     peer::Peer,
     pump::pump,
-    server::{Daemon, Settings},
     telemetry::serve_telemetry,
 };

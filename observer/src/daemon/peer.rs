@@ -1,9 +1,11 @@
 //! Who is at the other end of a connection, and what they have turned out to be.
 
+use std::{os::fd::OwnedFd, rc::Rc, sync::Arc};
+
 use hashbrown::HashSet;
 use observer_core::record::Time;
 
-use crate::sensor::Tree;
+use crate::{sensor::Tree, survey::Helper};
 
 /// The process at the other end of a connection, as the kernel names it.
 pub struct Peer {
@@ -12,6 +14,11 @@ pub struct Peer {
     pub(super) role: PeerRole,
     /// The session of the command that it runs.
     pub(super) runs: Option<Tree>,
+    /// The connection, which vouches for the user.
+    pub(super) socket: Option<OwnedFd>,
+    pub(super) helper: Option<Arc<Helper>>,
+    /// It keeps an agent's session open until all that the agent sent has been read.
+    pub(super) listening: Option<Rc<()>>,
 }
 
 pub(super) enum PeerRole {
@@ -30,7 +37,15 @@ pub(super) enum PeerRole {
 
 impl Peer {
     pub fn new(pid: u32, uid: u32) -> Self {
-        Self { pid, uid, role: PeerRole::Stranger, runs: None }
+        Self {
+            pid,
+            uid,
+            role: PeerRole::Stranger,
+            runs: None,
+            socket: None,
+            helper: None,
+            listening: None,
+        }
     }
 
     pub fn is_agent(&self) -> bool {

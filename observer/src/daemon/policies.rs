@@ -1,41 +1,51 @@
 //! The policy of a session: the daemon's, under its user's own file. Making one is slow.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use observer_core::{
-    name::Name,
     policy::{Policy, PolicyFile},
     record::PolicyText,
 };
-
-use crate::system::policy_file;
 
 #[derive(Clone, Default)]
 pub struct SessionPolicy {
     pub rules: Arc<Policy>,
     pub text: Arc<PolicyText>,
-    /// The user's.
-    pub file: Option<Name>,
+    /// Not known of a session that was taken up, until its agent reports again.
+    pub layer: Option<UserLayer>,
 }
 
+/// The user's part of a policy.
+#[derive(Clone, Default)]
+pub struct UserLayer {
+    /// Where their file is, or would be.
+    pub path: Option<PathBuf>,
+    pub file: Option<Arc<PolicyFile>>,
+}
+
+/// The policy for a new session, and the mistake that kept the user's own file out of it.
+pub type ChosenPolicy = (SessionPolicy, Option<anyhow::Error>);
+
 impl SessionPolicy {
-    pub fn new(rules: Policy, file: Option<Name>) -> Result<Self> {
-        Ok(Self { text: Arc::new(rules.to_text()?), rules: Arc::new(rules), file })
+    pub fn new(rules: Policy) -> Result<Self> {
+        let layer = Some(UserLayer::default());
+        Ok(Self { text: Arc::new(rules.to_text()?), rules: Arc::new(rules), layer })
     }
 
-    pub fn under(&self, file: Option<&PolicyFile>) -> Result<Self> {
-        let Some(file) = file else { return Ok(self.clone()) };
-        Self::new(Policy::clone(&self.rules).under(Some(file))?, Some(Name::of(&file.path)))
+    pub fn under(&self, layer: UserLayer) -> Result<Self> {
+        let own = match &layer.file {
+            Some(file) => Self::new(Policy::clone(&self.rules).under(Some(file))?)?,
+            None => self.clone(),
+        };
+        Ok(Self { layer: Some(layer), ..own })
     }
 
-    pub fn under_file_in(&self, home: Option<&Name>, user: u32) -> Result<Self> {
-        let file =
-            home.map_or(Ok(None), |home| policy_file::file_owned_by(home.as_path(), user))?;
-        self.under(file.as_ref())
+    pub fn path(&self) -> Option<&PathBuf> {
+        self.layer.as_ref()?.path.as_ref()
     }
 
-    pub fn with_accepted(&self, entry: &str) -> Result<Self> {
-        Self::new(Policy::clone(&self.rules).with("the accepted entry", entry)?, self.file.clone())
+    pub fn file(&self) -> Option<&PolicyFile> {
+        self.layer.as_ref()?.file.as_deref()
     }
 }

@@ -7,10 +7,12 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval, sleep},
 };
 
-use super::server::Daemon;
+use super::handle::Daemon;
 use crate::system::{clock, readiness};
 
 const TICK: Duration = Duration::from_millis(200);
+/// Policy files are looked at every second.
+const TICKS_A_LOOK: u32 = 5;
 /// Lets events gather, since waking with cold caches costs as much as a hundred of them. The rest
 /// grows with the length of the work: links in a path are best read at once, and only long work
 /// would feel the wake-ups.
@@ -40,9 +42,12 @@ async fn tick_while_open(daemon: &Daemon) {
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     ticks.reset();
-    while !daemon.sessions().open.is_empty() {
+    for count in (0..TICKS_A_LOOK).cycle().take_while(|_| !daemon.sessions().open.is_empty()) {
         ticks.tick().await;
         daemon.tick(clock::now());
+        if count == TICKS_A_LOOK - 1 {
+            daemon.look_for_edits();
+        }
     }
 }
 

@@ -16,13 +16,13 @@ use super::{
     sessions::Sessions,
     writer::Task,
 };
-use crate::{client::request::Standing, sensor::Tree, system::clock};
+use crate::{client::request::SessionState, sensor::Tree, system::clock};
 
 /// A reply, and what it should wait for.
 pub struct Pending {
     pub reply: Reply,
     /// Its findings go into the reply.
-    pub standing: Option<oneshot::Receiver<Standing>>,
+    pub standing: Option<oneshot::Receiver<SessionState>>,
     pub saved: oneshot::Receiver<Result<()>>,
 }
 
@@ -108,17 +108,20 @@ impl Sessions {
     pub fn draft(&mut self, peer: &mut Peer, call: protocol::Call) -> Result<Draft> {
         let (tree, agent) = self.believe(peer, Some((&call.id, true)))?;
         ensure!(call.id.len() <= MAX_LABEL, "the call's id is over the limit of {MAX_LABEL} bytes");
-        let holder = self.tracer.container_process(tree);
+        let (container, helper) =
+            (self.tracer.container(tree), peer.helper.clone().context("send `hello` first")?);
         let session = self.session(tree)?;
         let types_into =
             call.types_into.as_ref().and_then(|id| session.roster.calls.get(agent, id));
         let home =
             session.roster.agents.get(&agent).map(|agent| agent.home.clone()).unwrap_or_default();
-        Ok(Draft::new(call, agent, types_into, home, holder, session.masker.clone()))
+        let mut draft = Draft::new(call, agent, types_into, home, helper, session.masker.clone());
+        draft.container = container;
+        Ok(draft)
     }
 
     pub fn add_call(&mut self, peer: &Peer, draft: Draft) -> Result<Pending> {
-        let Draft { mut call, script, remote, memo, masker, .. } = draft;
+        let Draft { mut call, script, remote, memo, masker, failure, .. } = draft;
         let (tree, agent) = peer.speaks_for().context("send `hello` first")?;
         self.catch_up();
         let session = self.session(tree)?;
@@ -128,6 +131,11 @@ impl Sessions {
         call.number = number;
         session.add_call(call, script);
         session.hooks.calls.set_memo(number, memo);
+        if let Some(error) = failure {
+            let detail =
+                format!("the links and repositories of a call were not looked up: {error}");
+            session.add_gap(Cause::UnresolvedPath, detail);
+        }
         if let Some(backend) = remote {
             let detail = format!("call c{number} ran on {backend}, where this kernel cannot see");
             session.add_gap(Cause::RemoteCall, detail);

@@ -9,12 +9,13 @@ use tokio::sync::oneshot;
 use super::{
     labels::label,
     peer::{Peer, PeerRole},
-    policies::SessionPolicy,
+    policies::ChosenPolicy,
+    session::Session,
     sessions::Sessions,
     writer::Task,
 };
 use crate::{
-    client::request::{Run, Standing, Status},
+    client::request::{Run, SessionState, Status},
     sensor::{Tree, role},
 };
 
@@ -35,7 +36,7 @@ impl Sessions {
     }
 
     /// The child is in the tree from its fork, so that not one instruction goes unseen.
-    pub fn begin_run(&mut self, peer: &mut Peer, run: Run, policy: SessionPolicy) -> Result<Tree> {
+    pub fn begin_run(&mut self, peer: &mut Peer, run: Run, policy: ChosenPolicy) -> Result<Tree> {
         ensure!(
             self.tracer.member(peer.pid).is_none(),
             "this process is being watched already, and so is what it starts"
@@ -66,7 +67,7 @@ impl Sessions {
     }
 
     /// May be asked again, to see whether the stragglers have ended.
-    pub fn end_run(&mut self, peer: &Peer, status: i32) -> Result<oneshot::Receiver<Standing>> {
+    pub fn end_run(&mut self, peer: &Peer, status: i32) -> Result<oneshot::Receiver<SessionState>> {
         let tree = peer.runs.context("this connection runs nothing")?;
         self.stop_following(peer);
         self.catch_up();
@@ -81,25 +82,25 @@ impl Sessions {
         Ok(self.session(tree)?.ask(|asker| Task::Describe(None, asker)))
     }
 
-    /// The policies of that user's open sessions, to which an accepted entry must be added.
-    pub fn policies_of(&self, peer: &Peer, user: u32) -> Result<Vec<(Tree, SessionPolicy)>> {
-        ensure!(self.tracer.member(peer.pid).is_none(), "a watched process cannot accept findings");
-        let theirs = self.open.iter().filter(|(_, session)| session.user() == user);
-        Ok(theirs.map(|(tree, session)| (*tree, session.policy.clone())).collect())
+    /// Notes it in each of that user's open sessions.
+    pub fn note_accepted(
+        &mut self,
+        user: u32,
+        accepted: &Arc<Accepted>,
+    ) -> Vec<oneshot::Receiver<Result<()>>> {
+        self.catch_up();
+        let note = |session: &mut Session| {
+            session.add_now(Body::Accepted(accepted.clone()));
+            session.ask(Task::Save)
+        };
+        self.open.values_mut().filter(|session| session.user() == user).map(note).collect()
     }
 
-    /// `None` if the session has ended meanwhile.
-    pub fn accept(
-        &mut self,
-        tree: Tree,
-        accepted: &Arc<Accepted>,
-        policy: SessionPolicy,
-    ) -> Option<oneshot::Receiver<Result<()>>> {
-        self.catch_up();
-        let session = self.open.get_mut(&tree)?;
-        session.add_now(Body::Accepted(accepted.clone()));
-        session.set_policy(policy);
-        Some(session.ask(Task::Save))
+    /// Whether the agent of the peer's command has exited, and not all that it sent has been read.
+    pub fn is_still_reading(&self, peer: &Peer) -> bool {
+        let session = peer.runs.and_then(|tree| Some((tree, self.open.get(&tree)?)));
+        session
+            .is_some_and(|(tree, own)| own.is_listening() && self.tracer.processes(tree).is_empty())
     }
 
     pub fn disconnected(&mut self, peer: &Peer) {

@@ -24,8 +24,11 @@ fn parsed(text: &Arc<PolicyText>, known: &mut Vec<SessionPolicy>) -> Result<Sess
     if let Some(policy) = known.iter().find(|policy| policy.text == *text) {
         return Ok(policy.clone());
     }
-    let policy =
-        SessionPolicy { rules: Arc::new(Policy::from_text(text)?), text: text.clone(), file: None };
+    let policy = SessionPolicy {
+        rules: Arc::new(Policy::from_text(text)?),
+        text: text.clone(),
+        layer: None,
+    };
     known.push(policy.clone());
     Ok(policy)
 }
@@ -39,8 +42,7 @@ fn recall(
 ) -> Result<()> {
     let mut note = |record: Record| {
         if let Body::Policy(text) = &record.1 {
-            let file = session.roster.start.policy_file.clone();
-            session.policy = SessionPolicy { file, ..parsed(text, policies)? };
+            session.policy = SessionPolicy { layer: None, ..parsed(text, policies)? };
         }
         session.note(&record);
         Ok(())
@@ -101,7 +103,8 @@ impl Sessions {
             }
         }
         let mut roots = Vec::new();
-        for actor in session.roster.actors().copied().collect::<Vec<_>>() {
+        let known: Vec<_> = session.roster.actors().copied().collect();
+        for &actor in &known {
             let role = if agents.contains_key(&actor.pid) { role::MARKS } else { 0 };
             if is_same_boot && self.adopt(tree, actor, role) {
                 roots.push(actor.pid);
@@ -119,6 +122,9 @@ impl Sessions {
         }
         self.open.insert(tree, session);
         self.adopt_descendants(tree, &roots, listing.user);
+        if is_same_boot {
+            self.adopt_orphans(tree, &known, stopped, listing.user);
+        }
         self.session(tree)?.ask(super::writer::Task::Save);
         Ok(())
     }

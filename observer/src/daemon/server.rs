@@ -1,17 +1,9 @@
 //! Answers one message. Whatever is slow is awaited, on another thread, while others are answered.
 
-use std::{
-    cell::{RefCell, RefMut},
-    rc::Rc,
-    sync::{Arc, Mutex, PoisonError},
-    thread,
-    time::Duration,
-};
+use std::{sync::Arc, thread, time::Duration};
 
-use anyhow::{Context, Result};
-use hashbrown::HashMap;
+use anyhow::{Context, Result, ensure};
 use observer_core::{
-    policy::{Policy, PolicyFile},
     protocol::{self, Hello, Message, Reply},
     record::{Accepted, Body, Record},
     summary, words,
@@ -23,15 +15,12 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use super::{
-    peer::Peer, policies::SessionPolicy, reports::Pending, sessions::Sessions,
-    shared_store::SharedStore, tracer::Tracer, writer::Task,
-};
+use super::{handle::Daemon, peer::Peer, policies::ChosenPolicy, reports::Pending, writer::Task};
 use crate::{
-    client::request::{Request, Standing},
+    client::request::{PolicyChoice, Request, SessionState},
     sensor::Tree,
-    store::{Batches, Listing, Selection, Store},
-    system::{clock, priority, process::RecorderId},
+    store::{Batches, Listing, Selection},
+    system::{clock, policy_file, priority, process},
 };
 
 /// Past this a reply is given from memory, and a crash then leaves a gap.
@@ -42,22 +31,6 @@ const JUDGE_PATIENCE: Duration = Duration::from_millis(500);
 const COMMAND_PATIENCE: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const STOPPED: &str = "the session's thread has stopped";
-
-pub struct Settings<'a> {
-    pub own: RecorderId,
-    pub built_in: Policy,
-    /// Rules for every user, laid between the built-in ones and each user's own.
-    pub policy: Option<&'a PolicyFile>,
-    /// The advice for a session in which no agent reported.
-    pub how_to_install: &'static str,
-}
-
-#[derive(Clone)]
-pub struct Daemon {
-    sessions: Rc<RefCell<Sessions>>,
-    /// A connection of its own, so that readers and sessions never wait for each other.
-    reader: Arc<Mutex<Store>>,
-}
 
 /// Runs `work` on a thread of low priority.
 async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
@@ -70,58 +43,8 @@ async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> 
 }
 
 impl Daemon {
-    pub fn new(tracer: Box<dyn Tracer>, store: Store, settings: Settings) -> Result<Self> {
-        let reader = Store::open(&store.folder)?;
-        let policy_file = settings.policy.map(|file| file.path.clone());
-        let sessions = Sessions {
-            tracer,
-            own: settings.own,
-            policy: SessionPolicy::new(settings.built_in.under(settings.policy)?, None)?,
-            own_files: store
-                .files()
-                .into_iter()
-                .chain(std::env::current_exe())
-                .chain(policy_file)
-                .collect(),
-            how_to_install: settings.how_to_install,
-            hears_telemetry: false,
-            open: HashMap::new(),
-            closing: Vec::new(),
-            ids: reader.ids()?,
-            last_tree: 0,
-            store: Arc::new(SharedStore::new(store)?),
-        };
-        Ok(Self { sessions: Rc::new(RefCell::new(sessions)), reader: Arc::new(Mutex::new(reader)) })
-    }
-
-    /// It must be let go of before anything is awaited.
-    pub(super) fn sessions(&self) -> RefMut<'_, Sessions> {
-        self.sessions.borrow_mut()
-    }
-
-    /// Call it before anyone can report, so that no tool of an old session can pass for a new agent.
-    pub fn resume_sessions(&self) -> Result<()> {
-        self.sessions().resume_all(&self.reader.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// Does to the sessions what the passing of time does.
-    pub fn tick(&self, now: observer_core::record::Time) {
-        self.sessions().tick(now);
-    }
-
-    /// Gives the writers a while to store what they have.
-    pub async fn stop(&self) {
-        self.sessions().stop();
-        let deadline = Instant::now() + COMMAND_PATIENCE;
-        let is_settled =
-            || self.sessions().closing.iter().all(|(_, own)| own.is_done() || own.is_failing());
-        while !is_settled() && Instant::now() < deadline {
-            sleep(Duration::from_millis(2)).await;
-        }
-    }
-
     /// Without a daemon, what outlives the command cannot be watched any longer.
-    pub async fn abandon_run(&self, peer: &Peer) -> Result<Standing> {
+    pub async fn abandon_run(&self, peer: &Peer) -> Result<SessionState> {
         let closed = peer.runs.and_then(|tree| self.sessions().close(tree));
         closed.context("this connection runs nothing")?.await.context(STOPPED)
     }
@@ -152,7 +75,7 @@ impl Daemon {
             None => None,
         };
         if is_question {
-            let Standing { id, summary, findings, gaps } =
+            let SessionState { id, summary, findings, gaps } =
                 standing.context("the session is still being judged")?;
             let (status, gaps) =
                 (Some(summary::answer(&summary, true)), gaps.iter().map(words::gap_line).collect());
@@ -168,10 +91,26 @@ impl Daemon {
     async fn greet(&self, peer: &mut Peer, hello: Hello) -> Result<Pending> {
         let is_hook = hello.hook;
         let arrival = self.sessions().arrival(peer, hello)?;
+        let (helper, home) = (arrival.helper.clone(), arrival.home());
+        let own = arrival
+            .tree
+            .and_then(|tree| Some((tree, self.sessions().open.get(&tree)?.policy.clone())));
+        let policy = match own {
+            Some((tree, policy)) => {
+                if policy.layer.is_none() {
+                    self.follow_again(tree, home).await?;
+                }
+                (policy, None)
+            }
+            None => {
+                let path = home.map(|home| policy_file::user_file(&home));
+                self.policy_for(peer.uid, path, None, &helper).await?
+            }
+        };
         let greeting = if arrival.is_known {
-            arrival.looked_up()
+            arrival.looked_up(policy)
         } else {
-            spawn_blocking(|| arrival.looked_up()).await?
+            spawn_blocking(|| arrival.looked_up(policy)).await?
         };
         // Only the judge knows a front end, and which hooked calls have begun to run.
         let tree = self.sessions().tool_process(peer.pid).map(|(tree, _)| tree);
@@ -218,7 +157,7 @@ impl Daemon {
                 to_value(self.wait(seen, Duration::from_millis(millis)).await)
             }
             Request::Run(mut run) => {
-                let policy = self.policy_under(run.policy.take()).await?;
+                let policy = self.chosen_policy(peer, run.user, run.policy.take()).await?;
                 let tree = self.sessions().begin_run(peer, *run, policy)?;
                 to_value(self.saved_id(tree).await?)
             }
@@ -230,11 +169,17 @@ impl Daemon {
                 to_value(())
             }
             Request::Exited { status } => {
+                let deadline = Instant::now() + JUDGE_PATIENCE;
+                self.sessions().stop_following(peer);
+                while self.sessions().is_still_reading(peer) && Instant::now() < deadline {
+                    sleep(Duration::from_millis(1)).await;
+                }
                 let standing = self.sessions().end_run(peer, status)?;
                 to_value(standing.await.context(STOPPED)?)
             }
             Request::Attach { pid, policy } => {
-                let policy = self.policy_under(policy).await?;
+                let owner = process::owner(pid).filter(|owner| peer.may_read(*owner));
+                let policy = self.chosen_policy(peer, owner.unwrap_or(peer.uid), policy).await?;
                 let tree = self.sessions().attach(peer, pid, policy)?;
                 to_value(self.saved_id(tree).await?)
             }
@@ -246,12 +191,19 @@ impl Daemon {
         }?)
     }
 
-    async fn policy_under(&self, file: Option<PolicyFile>) -> Result<SessionPolicy> {
-        let own = self.sessions().policy.clone();
-        if file.is_none() {
-            Ok(own)
-        } else {
-            spawn_blocking(move || own.under(file.as_ref())).await?
+    /// A command is told of a mistake in its file, where an agent could only be left a gap.
+    async fn chosen_policy(
+        &self,
+        peer: &mut Peer,
+        user: u32,
+        choice: Option<PolicyChoice>,
+    ) -> Result<ChosenPolicy> {
+        let helper = self.sessions().helper_for(peer, user)?;
+        let (path, given) = choice.map(|own| (own.path, own.file)).unzip();
+        let is_given = matches!(given, Some(Some(_)));
+        match self.policy_for(user, path, given.flatten(), &helper).await? {
+            (_, Some(mistake)) if is_given => Err(mistake),
+            chosen => Ok(chosen),
         }
     }
 
@@ -261,15 +213,6 @@ impl Daemon {
         let id = self.sessions().session(tree)?.id.clone();
         timeout(JUDGE_PATIENCE, saved).await.ok();
         Ok(id)
-    }
-
-    async fn read<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let reader = self.reader.clone();
-        spawn_blocking(move || work(&mut reader.lock().unwrap_or_else(PoisonError::into_inner)))
-            .await?
     }
 
     async fn listings(&self, peer: &Peer, selection: Selection) -> Result<Vec<Listing>> {
@@ -305,15 +248,13 @@ impl Daemon {
         is_recorded: bool,
     ) -> Result<()> {
         let listing = self.listing(peer, id).await?;
-        let (accepted, policies) =
-            (Arc::new(accepted), self.sessions().policies_of(peer, listing.user)?);
-        for (tree, policy) in policies {
-            let entry = accepted.entry.clone();
-            let policy = spawn_blocking(move || policy.with_accepted(&entry)).await??;
-            let saved = self.sessions().accept(tree, &accepted, policy);
-            if let Some(saved) = saved
-                && let Ok(saved) = timeout(COMMAND_PATIENCE, saved).await
-            {
+        let is_watched = self.sessions().tracer.member(peer.pid).is_some();
+        ensure!(!is_watched, "a watched process cannot accept findings");
+        self.apply_accepted(listing.user, &accepted.entry).await?;
+        let (accepted, deadline) = (Arc::new(accepted), Instant::now() + COMMAND_PATIENCE);
+        let saves = self.sessions().note_accepted(listing.user, &accepted);
+        for saved in saves {
+            if let Ok(saved) = timeout_at(deadline, saved).await {
                 saved.context(STOPPED)??;
             }
         }

@@ -1,16 +1,9 @@
 //! One open session: its records are put in their order here, and handed to its writer.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    mem,
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, mem, path::Path, rc::Rc, sync::Arc};
 
-use hashbrown::HashMap;
 use observer_core::{
     judge::Prepared,
-    policy::Policy,
     record::{
         Action, Actor, Address, Body, Call, CallNumber, Cause, Decision, Gap, Record, SECOND,
         Start, Time,
@@ -20,16 +13,17 @@ use observer_core::{
 use tokio::sync::oneshot;
 
 use super::{
-    backlog::Backlog,
     hooks::Hooks,
+    inbox::Step,
     policies::SessionPolicy,
     roster::Roster,
     tickets::{Issued, Tickets},
     tracer::Tracer,
-    writer::{Entry, Task, Writer},
+    writer::{Task, Writer},
 };
 use crate::{
-    sensor::{Losses, Tree},
+    sensor::{Event, Losses, Tree},
+    survey::Helper,
     system::{clock, process},
 };
 
@@ -58,12 +52,14 @@ pub struct Session {
     pub status: Option<i32>,
     pub has_agent: bool,
     pub writer: Writer,
-    backlog: Backlog,
-    /// What has been parsed of the records in the backlog.
-    scripts: HashMap<CallNumber, Prepared>,
-    policies: VecDeque<Arc<Policy>>,
-    /// In their final order, and not yet sent to the writer.
-    outbox: Vec<Entry>,
+    /// Its user's. A session that was taken up has none until its agent reports again.
+    pub helper: Option<Arc<Helper>>,
+    /// Each agent's connection holds a clone. What is still unread on it belongs in the session.
+    pub listening: Rc<()>,
+    /// Not yet sent to the writer.
+    outbox: Vec<Step>,
+    /// Records from this moment on wait, as the writer was last told.
+    held_from: Option<Time>,
     losses: Losses,
     skips: u64,
     dropped: u64,
@@ -84,9 +80,9 @@ impl Session {
             status: None,
             has_agent: false,
             writer,
-            backlog: Backlog::default(),
-            scripts: HashMap::new(),
-            policies: VecDeque::new(),
+            helper: None,
+            listening: Rc::default(),
+            held_from: None,
             outbox: Vec::new(),
             losses: Losses::default(),
             skips: 0,
@@ -98,6 +94,11 @@ impl Session {
         self.roster.start.user
     }
 
+    /// Whether something that an agent sent may still be unread.
+    pub fn is_listening(&self) -> bool {
+        Rc::strong_count(&self.listening) > 1
+    }
+
     pub fn add_now(&mut self, body: Body) {
         self.add(Record(clock::now(), body));
     }
@@ -106,20 +107,25 @@ impl Session {
         self.add_now(Body::Gap(Gap::new(cause, detail)));
     }
 
+    pub fn set_helper(&mut self, helper: Arc<Helper>) {
+        self.outbox.push(Step::Helper(self.helper.insert(helper).clone()));
+    }
+
     pub fn set_policy(&mut self, policy: SessionPolicy) {
-        self.policies.push_back(policy.rules.clone());
+        let is_new = policy.text != self.policy.text;
         self.policy = policy;
-        self.add_now(Body::Policy(self.policy.text.clone()));
+        if is_new {
+            let record = Record(clock::now(), Body::Policy(self.policy.text.clone()));
+            self.add_prepared(record, Prepared::Policy(self.policy.rules.clone()));
+        }
     }
 
     pub fn add_call(&mut self, call: Call, script: Prepared) {
-        self.scripts.insert(call.number, script);
-        self.add_now(Body::Call(Arc::new(call)));
+        self.add_prepared(Record(clock::now(), Body::Call(Arc::new(call))), script);
     }
 
-    /// Takes a record from the sensor.
-    pub fn add_event(&mut self, mut record: Record, own_socket: &Path) {
-        if let Body::Effect(effect) = &mut record.1 {
+    pub fn add_event(&mut self, mut event: Event, own_socket: &Path) {
+        if let Body::Effect(effect) = &mut event.record.1 {
             let effect = Arc::make_mut(effect);
             match &mut effect.action {
                 Action::Exec(exec) => self.masker.mask_argv(&mut exec.argv),
@@ -135,28 +141,38 @@ impl Session {
                 }
                 _ => {}
             }
-            if self.masker.knows_secrets() {
-                effect.action.change_paths(|path| self.masker.mask_path(path));
-            }
         }
-        self.add(record);
-    }
-
-    pub fn add(&mut self, record: Record) {
-        let (time, silent) = (record.0, self.note(&record));
-        self.check_launches(self.roster.latest);
-        let unsure_since = self.hooks.unsure_since(self.roster.latest);
-        if unsure_since.is_none() && self.backlog.is_empty() {
-            self.pass_on(record);
-        } else {
-            self.backlog.push(record);
-            self.release(unsure_since);
+        let (time, silent) = self.make_way_for(&event.record);
+        let waiting = self.outbox.len() + self.writer.waiting();
+        match &event.record.1 {
+            Body::Effect(_) if waiting > MAX_WAITING => self.dropped += 1,
+            body if body.is_bulk() && waiting > 2 * MAX_WAITING => self.dropped += 1,
+            _ => self.outbox.push(Step::Event(event)),
         }
         if let Some(agent) = silent {
             let gap = Gap::new(Cause::SilentAgent, "a hook gave up before it had reported");
             self.add(Record(time, Body::Silence { agent }));
             self.add(Record(time, Body::Gap(gap)));
         }
+    }
+
+    pub fn add(&mut self, record: Record) {
+        self.add_prepared(record, Prepared::Nothing);
+    }
+
+    fn add_prepared(&mut self, record: Record, prepared: Prepared) {
+        self.make_way_for(&record);
+        self.outbox.push(Step::Record(record, prepared));
+    }
+
+    /// Returns the record's time, and an agent whose hook has failed to report.
+    fn make_way_for(&mut self, record: &Record) -> (Time, Option<u32>) {
+        let (silent, now) = (self.note(record), self.roster.latest);
+        let has_failed = self.check_launches(now);
+        if has_failed || self.hooks.unsure_since(now) != self.held_from {
+            self.hold(self.hooks.unsure_since(now));
+        }
+        (record.0, silent)
     }
 
     /// Takes account of a record. Returns an agent whose hook has failed to report.
@@ -166,10 +182,14 @@ impl Session {
         self.hooks.note(record, &self.policy.rules)
     }
 
-    fn check_launches(&mut self, now: Time) {
-        if let Some((failure, since)) = self.hooks.take_launch_failure(now) {
-            self.backlog.backdate(None, Body::Unsupported(Arc::new(failure)), since);
-        }
+    fn check_launches(&mut self, now: Time) -> bool {
+        let Some((failure, made)) = self.hooks.take_launch_failure(now) else { return false };
+        self.outbox.push(Step::Backdate {
+            call: None,
+            told: Body::Unsupported(Arc::new(failure)),
+            made,
+        });
+        true
     }
 
     /// A decision that was made at `made`, and is told only now.
@@ -184,46 +204,34 @@ impl Session {
             self.hooks.calls.give_up_on(call);
         }
         let ended = call.and_then(|call| self.hooks.calls.get(call)?.ended);
-        self.backlog.backdate(call, told, ended.map_or(made, |ended| ended.min(made)));
+        self.outbox.push(Step::Backdate {
+            call,
+            told,
+            made: ended.map_or(made, |ended| ended.min(made)),
+        });
         self.release_due();
     }
 
     fn release_due(&mut self) {
         self.check_launches(clock::now());
-        self.release(self.hooks.unsure_since(clock::now()));
+        self.hold(self.hooks.unsure_since(clock::now()));
     }
 
     pub fn clear_backlog(&mut self) {
-        self.release(None);
+        self.hold(None);
     }
 
-    fn release(&mut self, until: Option<Time>) {
-        while let Some(record) = self.backlog.next_due(until.unwrap_or(Time::MAX)) {
-            self.pass_on(record);
-        }
+    fn hold(&mut self, from: Option<Time>) {
+        self.held_from = from;
+        self.outbox.push(Step::Hold(from));
     }
 
-    fn pass_on(&mut self, record: Record) {
-        let waiting = self.outbox.len() + self.writer.waiting();
-        let prepared = match &record.1 {
-            Body::Effect(_) if waiting > MAX_WAITING => {
-                self.dropped += 1;
-                return;
-            }
-            body if body.is_bulk() && waiting > 2 * MAX_WAITING => {
-                self.dropped += 1;
-                return;
-            }
-            Body::Call(call) => self.scripts.remove(&call.number),
-            Body::Policy(_) => self.policies.pop_front().map(Prepared::Policy),
-            _ => None,
-        };
-        self.outbox.push((record, prepared.unwrap_or_default()));
-    }
-
-    /// Hands the writer the records that have their place.
+    /// Hands the writer the records so far.
     pub fn dispatch(&mut self) {
         if !self.outbox.is_empty() {
+            if self.masker.knows_secrets() {
+                self.outbox.insert(0, Step::Masker(Box::new(self.masker.clone())));
+            }
             self.writer.send(Task::Add(mem::take(&mut self.outbox)));
         }
     }
@@ -261,7 +269,7 @@ impl Session {
         }
         self.release_due();
         self.dispatch();
-        self.writer.send(Task::Pass(self.backlog.is_empty().then_some(now)));
+        self.writer.send(Task::Pass(now));
     }
 
     fn list_outlived(&mut self) {
@@ -332,7 +340,7 @@ impl Session {
 
     pub fn is_due_to_roll_over(&self, now: Time) -> bool {
         let [soonest, latest] = ROLLOVER.map(|age| self.roster.began.saturating_add(age));
-        let is_quiet = now > self.roster.latest_report + QUIET && self.backlog.is_empty();
+        let is_quiet = now > self.roster.latest_report + QUIET;
         now > latest || (now > soonest && is_quiet)
     }
 
@@ -360,10 +368,9 @@ impl Session {
             );
         }
         self.clear_backlog();
-        self.pass_on(Record(
-            clock::now().max(self.roster.latest),
-            Body::Finish { status: self.status },
-        ));
+        let end =
+            Record(clock::now().max(self.roster.latest), Body::Finish { status: self.status });
+        self.outbox.push(Step::Record(end, Prepared::Nothing));
         self.dispatch();
     }
 }

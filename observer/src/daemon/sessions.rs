@@ -1,11 +1,16 @@
 //! The open sessions: it opens them, feeds them the kernel's events, and closes them.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    os::unix::net::UnixStream,
+    path::PathBuf,
+    sync::{Arc, Weak},
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hashbrown::{HashMap, HashSet};
 use observer_core::{
     name::Name,
+    policy::Policy,
     record::{Body, Cause, Start, Time},
     secrets::{Key, Masker},
     words::count,
@@ -13,7 +18,10 @@ use observer_core::{
 use tokio::sync::oneshot;
 
 use super::{
-    policies::SessionPolicy,
+    inbox::Inbox,
+    peer::Peer,
+    policies::{ChosenPolicy, SessionPolicy},
+    policy_files::{FileKey, PolicyFiles},
     session::Session,
     shared_store::SharedStore,
     tickets,
@@ -21,9 +29,10 @@ use super::{
     writer::{Beginning, Progress, Task, Writer},
 };
 use crate::{
-    client::request::Standing,
+    client::request::SessionState,
     sensor::{self, Tree},
     store::{self, Owner},
+    survey::{Helper, Spawner},
     system::{
         clock,
         process::{self, RecorderId},
@@ -36,8 +45,19 @@ pub struct Sessions {
     pub tracer: Box<dyn Tracer>,
     pub store: Arc<SharedStore>,
     pub own: RecorderId,
-    /// Beneath each user's own.
+    /// When it began to watch.
+    pub began: Time,
+    pub spawner: Arc<Spawner>,
+    /// Each lasts while a session or a connection of its user's does.
+    pub helpers: HashMap<u32, Weak<Helper>>,
+    pub built_in: Arc<Policy>,
+    /// The file with rules for every user.
+    pub shared_file: Option<FileKey>,
+    /// Those two together, beneath each user's own.
     pub policy: SessionPolicy,
+    pub policy_files: PolicyFiles,
+    /// When each user last had a session for an agent that was gone before it was heard.
+    pub missed: HashMap<u32, Time>,
     /// No tool may change these.
     pub own_files: Vec<PathBuf>,
     pub how_to_install: &'static str,
@@ -54,6 +74,24 @@ pub struct Sessions {
 impl Sessions {
     pub fn session(&mut self, tree: Tree) -> Result<&mut Session> {
         self.open.get_mut(&tree).context("its session has ended")
+    }
+
+    /// The peer must be that user, or root.
+    pub fn helper_for(&mut self, peer: &mut Peer, user: u32) -> Result<Arc<Helper>> {
+        ensure!(peer.may_read(user), "that is another user's");
+        self.helpers.retain(|_, helper| helper.strong_count() > 0);
+        let helper = match self.helpers.get(&user).and_then(Weak::upgrade) {
+            Some(helper) => helper,
+            None => {
+                // A peer with no socket is this very process, for which any of its own will do.
+                let own = || Ok(UnixStream::pair()?.0.into());
+                let client =
+                    peer.socket.as_ref().map_or_else(own, std::os::fd::OwnedFd::try_clone)?;
+                Arc::new(Helper::new(self.spawner.clone(), client, user))
+            }
+        };
+        self.helpers.insert(user, Arc::downgrade(&helper));
+        Ok(peer.helper.insert(helper).clone())
     }
 
     pub fn new_id(&mut self) -> String {
@@ -78,6 +116,7 @@ impl Sessions {
             beginning,
             Owner { user, recorder: self.own.clone(), key },
             self.store.clone(),
+            Inbox::new(self.policy_files.tampering.clone()),
         )
     }
 
@@ -87,7 +126,7 @@ impl Sessions {
         mut command: Vec<Name>,
         pid: u32,
         user: u32,
-        policy: SessionPolicy,
+        (policy, mistake): ChosenPolicy,
     ) -> Result<Tree> {
         let of_user = self.open.values().filter(|session| session.user() == user).count();
         ensure!(
@@ -112,10 +151,17 @@ impl Sessions {
             sensor: self.tracer.kind().to_string(),
             sensor_limits: self.tracer.kind().limits().into(),
             observer_version: env!("CARGO_PKG_VERSION").into(),
-            policy_file: policy.file.clone(),
+            policy_file: policy.file().map(|file| Name::of(&file.path)),
             ..Start::default()
         })));
         session.set_policy(policy);
+        if let Some(error) = mistake {
+            session
+                .add_gap(Cause::BadPolicy, format!("the user's policy was not applied: {error:#}"));
+        }
+        if let Some(helper) = self.helpers.get(&user).and_then(Weak::upgrade) {
+            session.set_helper(helper);
+        }
         self.open.insert(tree, session);
         Ok(tree)
     }
@@ -123,9 +169,9 @@ impl Sessions {
     /// Returns how many events it read.
     pub fn read(&mut self, most: usize) -> usize {
         let (mut fed, mut last) = (HashSet::new(), None);
-        let count = self.tracer.drain(clock::now(), most, &mut |tree, record| {
+        let count = self.tracer.drain(clock::now(), most, &mut |tree, event| {
             let Some(session) = self.open.get_mut(&tree) else { return };
-            session.add_event(record, &self.own.socket);
+            session.add_event(event, &self.own.socket);
             if last.replace(tree) != Some(tree) {
                 fed.insert(tree);
             }
@@ -152,13 +198,14 @@ impl Sessions {
             let next_id = rolls_over.then(|| self.new_id());
             let Some(session) = self.open.get_mut(&tree) else { continue };
             if let Some(id) = next_id {
-                session.roll_over(id, now);
+                session.roll_over(id, clock::now());
             }
             session.withdraw_tickets(&mut *self.tracer, |issued| {
                 issued.time + tickets::VALIDITY < now
             });
             session.tick(&*self.tracer, tree, now);
             if !session.is_held
+                && !session.is_listening()
                 && session.roster.live.is_empty()
                 && self.tracer.processes(tree).is_empty()
             {
@@ -168,7 +215,7 @@ impl Sessions {
     }
 
     /// The answer comes once the store has had its chance.
-    pub fn close(&mut self, tree: Tree) -> Option<oneshot::Receiver<Standing>> {
+    pub fn close(&mut self, tree: Tree) -> Option<oneshot::Receiver<SessionState>> {
         let survivors = self.tracer.processes(tree);
         for pid in &survivors {
             self.tracer.untrack(*pid);

@@ -26,8 +26,8 @@ use serde_json::Value;
 use tokio::{net::TcpListener, sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use super::{
+    handle::Daemon,
     labels::{label, tidied},
-    server::Daemon,
     session::Session,
 };
 use crate::system::{clock, process};

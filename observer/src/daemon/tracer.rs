@@ -1,18 +1,21 @@
 //! All that the daemon asks of the kernel. A test can stand in for it.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use observer_core::{
     name::Name,
-    record::{Actor, Mark, Record, Time},
+    record::{Actor, Mark, Time},
 };
 
-use crate::sensor::{Kind, Losses, Member, Sensor, Ticket, Tree, role};
+use crate::sensor::{Container, Event, Kind, Losses, Member, Sensor, Ticket, Tree, role};
 
 pub trait Tracer {
     /// Hands over at `most` so many events, in order, up to the moment `until`. Returns how many.
-    fn drain(&mut self, until: Time, most: usize, deliver: &mut dyn FnMut(Tree, Record)) -> usize;
+    fn drain(&mut self, until: Time, most: usize, deliver: &mut dyn FnMut(Tree, Event)) -> usize;
     /// Readable while events wait.
     fn ring(&self) -> Option<BorrowedFd<'_>>;
     /// Its name, and what it cannot see.
@@ -40,12 +43,12 @@ pub trait Tracer {
     fn invite(&mut self, tree: Tree, mark: Mark, program: Name) -> Result<Ticket>;
     /// True if the ticket's command never came.
     fn withdraw(&mut self, ticket: &Ticket) -> bool;
-    /// A process in one of the tree's containers.
-    fn container_process(&self, tree: Tree) -> Option<u32>;
+    /// One of the tree's containers.
+    fn container(&self, tree: Tree) -> Option<Arc<Container>>;
 }
 
 impl Tracer for Sensor {
-    fn drain(&mut self, until: Time, most: usize, deliver: &mut dyn FnMut(Tree, Record)) -> usize {
+    fn drain(&mut self, until: Time, most: usize, deliver: &mut dyn FnMut(Tree, Event)) -> usize {
         Sensor::drain(self, until, most, deliver)
     }
 
@@ -130,7 +133,7 @@ impl Tracer for Sensor {
         self.containers.withdraw(ticket)
     }
 
-    fn container_process(&self, tree: Tree) -> Option<u32> {
-        self.containers.any_holder(tree)
+    fn container(&self, tree: Tree) -> Option<Arc<Container>> {
+        self.containers.any(tree)
     }
 }

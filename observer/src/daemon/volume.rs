@@ -17,7 +17,7 @@ use observer_core::{
 
 use super::shared_store::SharedStore;
 use crate::{
-    client::request::Standing,
+    client::request::SessionState,
     store::{self, Commit, IndexRows, Listing, Owner, Unsaved},
     system::clock,
 };
@@ -235,7 +235,7 @@ impl Volume {
     }
 
     /// With only that call's findings, if one is given.
-    pub fn standing(&mut self, call: Option<CallNumber>) -> Standing {
+    pub fn standing(&mut self, call: Option<CallNumber>) -> SessionState {
         self.flush();
         let of_call = |finding: &&Finding| finding.lead.call.as_ref().map(|own| own.number) == call;
         let findings = if call.is_some() {
@@ -245,7 +245,7 @@ impl Volume {
             self.gravest.iter().map(|(_, notice)| notice.clone()).collect()
         };
         let gaps = self.tally.gaps.iter().take(MAX_NOTICES).cloned().collect();
-        Standing { id: self.id.clone(), summary: self.tally.summary.clone(), findings, gaps }
+        SessionState { id: self.id.clone(), summary: self.tally.summary.clone(), findings, gaps }
     }
 
     /// False if another writer was in the way. Whatever happens, nothing is lost here.

@@ -18,9 +18,14 @@ use observer_core::{
 };
 use tokio::sync::oneshot;
 
-use super::{journal::Journal, shared_store::SharedStore, volume::Volume};
+use super::{
+    inbox::{Inbox, Step},
+    journal::Journal,
+    shared_store::SharedStore,
+    volume::Volume,
+};
 use crate::{
-    client::request::Standing,
+    client::request::SessionState,
     store::{Listing, Owner, Store},
     system::priority,
 };
@@ -29,18 +34,18 @@ const FULL_BATCH: usize = 512 * 1024;
 const LAST_PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(50);
 
-pub type Entry = (Record, Prepared);
-
 /// The thread does these in the order in which they were sent.
 pub enum Task {
-    Add(Vec<Entry>),
-    /// All that happened up to this moment has been added, unless it is `None`. Saves too.
-    Pass(Option<Time>),
+    Add(Vec<Step>),
+    /// All that happened up to this moment has been added. Saves too.
+    Pass(Time),
+    /// Answered as soon as the thread gets here.
+    Reach(oneshot::Sender<()>),
     /// Answered with why it could not be saved, if so.
     Save(oneshot::Sender<Result<()>>),
-    Describe(Option<CallNumber>, oneshot::Sender<Standing>),
+    Describe(Option<CallNumber>, oneshot::Sender<SessionState>),
     /// Saves, waiting a while for other writers, and then describes the whole session.
-    Conclude(oneshot::Sender<Standing>),
+    Conclude(oneshot::Sender<SessionState>),
     IsFrontEnd(u32, oneshot::Sender<bool>),
     RollOver {
         id: String,
@@ -85,8 +90,13 @@ impl Progress {
 }
 
 impl Writer {
-    pub fn start(beginning: Beginning, owner: Owner, store: Arc<SharedStore>) -> Result<Self> {
-        let ((tasks, inbox), gauges) = (mpsc::channel(), Arc::<Gauges>::default());
+    pub fn start(
+        beginning: Beginning,
+        owner: Owner,
+        store: Arc<SharedStore>,
+        inbox: Inbox,
+    ) -> Result<Self> {
+        let ((tasks, queue), gauges) = (mpsc::channel(), Arc::<Gauges>::default());
         let own = gauges.clone();
         let run = move || {
             priority::raise();
@@ -98,7 +108,7 @@ impl Writer {
                     journal
                 }
             };
-            Thread { journal, store, gauges: own }.run(&inbox);
+            Thread { journal, store, inbox, gauges: own }.run(&queue);
         };
         let thread = thread::Builder::new().name("session".into()).spawn(run);
         Ok(Self {
@@ -108,8 +118,8 @@ impl Writer {
     }
 
     pub fn send(&self, task: Task) {
-        if let Task::Add(entries) = &task {
-            self.progress.gauges.waiting.fetch_add(entries.len(), Relaxed);
+        if let Task::Add(steps) = &task {
+            self.progress.gauges.waiting.fetch_add(steps.len(), Relaxed);
         }
         // The thread outlives this sender. If it has died, `Progress::is_done` tells.
         self.tasks.send(task).ok();
@@ -137,17 +147,18 @@ impl Writer {
 }
 
 struct Thread {
+    inbox: Inbox,
     journal: Journal,
     store: Arc<SharedStore>,
     gauges: Arc<Gauges>,
 }
 
 impl Thread {
-    fn run(mut self, inbox: &mpsc::Receiver<Task>) {
-        while let Ok(first) = inbox.recv() {
+    fn run(mut self, queue: &mpsc::Receiver<Task>) {
+        while let Ok(first) = queue.recv() {
             // One that has fallen behind catches up before it saves for those who ask.
             let (mut askers, mut is_due) = (Vec::new(), false);
-            for task in iter::once(first).chain(inbox.try_iter()).take(256) {
+            for task in iter::once(first).chain(queue.try_iter()).take(256) {
                 is_due |= matches!(task, Task::Pass(_) | Task::Save(_));
                 askers.extend(self.perform(task));
             }
@@ -168,11 +179,12 @@ impl Thread {
     /// Returns whoever waits for the next save.
     fn perform(&mut self, task: Task) -> Option<oneshot::Sender<Result<()>>> {
         match task {
-            Task::Add(entries) => self.add(entries),
-            Task::Pass(Some(now)) if self.journal.judge.is_due(now) => {
+            Task::Add(steps) => self.add(steps),
+            Task::Pass(now) if self.inbox.is_empty() && self.journal.judge.is_due(now) => {
                 self.journal.add(&Record(now, Body::Tick), Prepared::Nothing)
             }
             Task::Pass(_) => {}
+            Task::Reach(asker) => _ = asker.send(()),
             Task::Save(asker) => return Some(asker),
             Task::Describe(call, asker) => _ = asker.send(self.journal.volume.standing(call)),
             Task::Conclude(asker) => {
@@ -191,18 +203,16 @@ impl Thread {
         None
     }
 
-    fn add(&mut self, entries: Vec<Entry>) {
-        let (count, mut full) = (
-            entries.len(),
-            self.journal.volume.unsaved_bytes().next_multiple_of(FULL_BATCH).max(FULL_BATCH),
-        );
-        for (record, prepared) in entries {
-            self.journal.add(&record, prepared);
-            if self.journal.volume.unsaved_bytes() > full {
-                self.save().ok();
-                full = self.journal.volume.unsaved_bytes() + FULL_BATCH;
+    fn add(&mut self, steps: Vec<Step>) {
+        let (count, Self { inbox, journal, store, .. }) = (steps.len(), &mut *self);
+        let mut full = journal.volume.unsaved_bytes().next_multiple_of(FULL_BATCH).max(FULL_BATCH);
+        inbox.take(steps, |record, prepared| {
+            journal.add(&record, prepared);
+            if journal.volume.unsaved_bytes() > full {
+                journal.save(store).ok();
+                full = journal.volume.unsaved_bytes() + FULL_BATCH;
             }
-        }
+        });
         self.gauges.waiting.fetch_sub(count, Relaxed);
         if !self.journal.answers.is_empty() {
             let mut told = self.gauges.answers.lock().unwrap_or_else(PoisonError::into_inner);

@@ -14,10 +14,11 @@ use observer_core::{
 };
 
 use super::{
+    event::Event,
     member::{MemberWords, Tree, kernel_mark},
-    mounts::Mounts,
+    mounts::Container,
 };
-use crate::system::process::{self, Entry};
+use crate::system::process;
 
 struct Invitation {
     tree: Tree,
@@ -26,18 +27,11 @@ struct Invitation {
     program: Name,
 }
 
-struct Container {
-    /// The container's oldest process. It vouches for the namespace, whose number is soon used
-    /// again.
-    holder: u32,
-    mounts: Mounts,
-}
-
 pub struct Containers {
     invited: maps::HashMap<MapData, Ticket, MemberWords>,
     invitations: HashMap<Ticket, Invitation>,
     /// The containers, by tree and mount namespace.
-    known: HashMap<(Tree, u32), Container>,
+    known: HashMap<(Tree, u32), Arc<Container>>,
 }
 
 impl Containers {
@@ -63,14 +57,8 @@ impl Containers {
         self.invitations.remove(ticket).is_some()
     }
 
-    /// A process in the tree's container that has this mount namespace.
-    pub(super) fn holder(&self, tree: Tree, namespace: u32) -> Option<u32> {
-        self.known.get(&(tree, namespace)).map(|container| container.holder)
-    }
-
-    /// A process in one of the tree's containers.
-    pub fn any_holder(&self, tree: Tree) -> Option<u32> {
-        self.known.iter().find(|((own, _), _)| *own == tree).map(|(_, container)| container.holder)
+    pub fn any(&self, tree: Tree) -> Option<Arc<Container>> {
+        self.known.iter().find(|((own, _), _)| *own == tree).map(|(_, container)| container.clone())
     }
 
     pub fn forget_ended(&mut self, is_open: impl Fn(Tree) -> bool) {
@@ -79,21 +67,11 @@ impl Containers {
         });
     }
 
-    /// Marks an effect in a container as one. Returns the records that must come before it.
-    pub(super) fn place(&mut self, header: &Header, effect: &mut Arc<Effect>) -> Vec<Body> {
+    /// Notes the container that an effect happened in. Returns the records that must come before it.
+    pub(super) fn place(&mut self, header: &Header, event: &mut Event) -> Vec<Body> {
+        let Body::Effect(effect) = &event.record.1 else { return Vec::new() };
         let earlier = self.redeem(header, effect).unwrap_or_default();
-        if let Some(container) = self.known.get(&(header.member.tree, header.mounts)) {
-            let effect = Arc::make_mut(effect);
-            effect.in_container = true;
-            for file in effect.action.files_mut() {
-                // A partial path has no known start, so it must not pass for the container's own.
-                file.host = if file.partial {
-                    Some(file.path.clone())
-                } else {
-                    container.mounts.on_host(&file.path)
-                };
-            }
-        }
+        event.container = self.known.get(&(header.member.tree, header.mounts)).cloned();
         earlier
     }
 
@@ -112,10 +90,10 @@ impl Containers {
         let child = Actor { image: effect.actor.image.wrapping_sub(1), ..effect.actor };
         let mut records = vec![Body::Fork { child, parent: agent }];
         let is_new = process::mount_namespace(agent) != Some(header.mounts)
-            && self.holder(tree, header.mounts).is_none();
+            && !self.known.contains_key(&(tree, header.mounts));
         if is_new {
             match Container::find(header.mounts, agent) {
-                Some(container) => _ = self.known.insert((tree, header.mounts), container),
+                Some(container) => _ = self.known.insert((tree, header.mounts), container.into()),
                 None => records.push(Body::Gap(Gap::new(
                     Cause::UnresolvedPath,
                     "a container's mounts could not be read, so its paths were taken for this machine's",
@@ -123,15 +101,5 @@ impl Containers {
             }
         }
         Some(records)
-    }
-}
-
-impl Container {
-    fn find(namespace: u32, agent: u32) -> Option<Self> {
-        let inside = Entry::all()
-            .into_iter()
-            .filter(|entry| process::mount_namespace(entry.pid) == Some(namespace));
-        let holder = inside.min_by_key(|entry| entry.start)?.pid;
-        Some(Self { holder, mounts: Mounts::read(holder, agent).ok()? })
     }
 }

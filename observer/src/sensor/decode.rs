@@ -10,13 +10,13 @@ use nix::libc::{AF_INET, AF_INET6, AF_UNIX, EINTR};
 use observer_common::{EventKind, Header, Member, Part, flag};
 
 use super::{
+    event::{Event, Field, Last, Unresolved},
     host_name,
-    resolve::{Last, Resolver},
 };
 use observer_core::{
     name::Name,
     path,
-    record::{Action, Actor, Address, Body, Cause, Created, Effect, Exec, File, Gap, Mark},
+    record::{Action, Actor, Address, Body, Cause, Created, Effect, Exec, File, Gap, Mark, Record},
 };
 
 /// Errnos from this one up are the kernel's own codes for a call that a signal interrupted.
@@ -25,10 +25,10 @@ const MAX_CALL_ID: usize = 256;
 /// This prefix stands for the folders of a partial path that are not known.
 const UNKNOWN_FOLDERS: &[u8] = "/…".as_bytes();
 
-struct Event<'a> {
+struct RawEvent<'a> {
     header: Header,
     parts: [&'a [u8]; Part::COUNT],
-    resolver: &'a mut Resolver,
+    unresolved: Vec<Unresolved>,
 }
 
 /// Splits an event into its header and what follows. An event that is too short for a header names
@@ -43,10 +43,15 @@ pub fn header(bytes: &[u8]) -> Result<(Header, &[u8]), Gap> {
 /// Returns the record of an event, or a gap if it cannot be decoded. `None` is only for an event
 /// that was understood and tells nothing: a bind that makes no file, or a resolver's message that
 /// gives no address.
-pub fn event(header: Header, rest: &[u8], resolver: &mut Resolver) -> Option<Body> {
-    Event::new(header, rest, resolver)
-        .and_then(Event::body)
-        .unwrap_or_else(|gap| Some(Body::Gap(gap)))
+pub fn event(header: Header, rest: &[u8]) -> Option<Event> {
+    let decoded = RawEvent::new(header, rest).and_then(|mut raw| Ok((raw.body()?, raw.unresolved)));
+    let (body, unresolved) = decoded.unwrap_or_else(|gap| (Some(Body::Gap(gap)), Vec::new()));
+    Some(Event {
+        record: Record(header.time, body?),
+        unresolved,
+        mounts: header.mounts,
+        container: None,
+    })
 }
 
 fn lost(reason: &str) -> Gap {
@@ -64,15 +69,15 @@ fn until_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
-impl<'a> Event<'a> {
-    fn new(header: Header, mut rest: &'a [u8], resolver: &'a mut Resolver) -> Result<Self, Gap> {
+impl<'a> RawEvent<'a> {
+    fn new(header: Header, mut rest: &'a [u8]) -> Result<Self, Gap> {
         let mut parts = [&[][..]; Part::COUNT];
         for (part, length) in parts.iter_mut().zip(header.lengths) {
             (*part, rest) = rest
                 .split_at_checked(length as usize)
                 .ok_or_else(|| lost("it is shorter than its header says"))?;
         }
-        Ok(Self { header, parts, resolver })
+        Ok(Self { header, parts, unresolved: Vec::new() })
     }
 
     fn has(&self, flag: u32) -> bool {
@@ -83,7 +88,7 @@ impl<'a> Event<'a> {
         self.parts[part as usize]
     }
 
-    fn body(mut self) -> Result<Option<Body>, Gap> {
+    fn body(&mut self) -> Result<Option<Body>, Gap> {
         let Header { pid, thread, member, began, errno, detail, kind, .. } = self.header;
         let kind =
             self.header.kind().ok_or_else(|| lost(&format!("its kind, {kind}, is unknown")))?;
@@ -100,9 +105,12 @@ impl<'a> Event<'a> {
             }
             EventKind::DnsAnswer => return self.dns_answer(),
             EventKind::Exec => Action::Exec(Box::new(self.exec())),
-            EventKind::Write => {
-                Action::Write { file: self.opened(), created, pipe: self.has(flag::PIPE) }
-            }
+            EventKind::Write => Action::Write {
+                file: self.opened(),
+                created,
+                pipe: self.has(flag::PIPE),
+                truncated: false,
+            },
             EventKind::Unlink => {
                 Action::Unlink { file: self.entry(), folder: self.has(flag::FOLDER) }
             }
@@ -125,13 +133,13 @@ impl<'a> Event<'a> {
             EventKind::Symlink => {
                 self.create(Created::Symlink, Some(until_nul(self.part(Part::OtherText)).into()))
             }
-            EventKind::Connect => {
-                Action::Connect(self.address(Last::Follow).unwrap_or(Address::Unreadable))
-            }
+            EventKind::Connect => Action::Connect(
+                self.address(Field::Other, Last::Follow).unwrap_or(Address::Unreadable),
+            ),
             EventKind::Bind if self.part(Part::Text).is_empty() => {
                 return Err(lost("it is a bind without an address"));
             }
-            EventKind::Bind => match self.address(Last::Keep) {
+            EventKind::Bind => match self.address(Field::File, Last::Keep) {
                 Some(Address::Unix(path)) if path.starts_with(b"/") => {
                     let file = File { path, best_effort: true, ..File::default() };
                     Action::Create { file, what: Created::Socket, target: None }
@@ -145,7 +153,6 @@ impl<'a> Event<'a> {
             datagram: self.has(flag::DATAGRAM),
             ..Effect::new(actor, action)
         };
-        self.resolver.observe(&effect);
         Ok(Some(Body::Effect(Arc::new(effect))))
     }
 
@@ -171,34 +178,38 @@ impl<'a> Event<'a> {
         path::finish(path)
     }
 
-    fn resolve(&mut self, walk: Part, text: &[u8], last: Last) -> File {
-        let start = self.walk(walk);
+    /// The path as it is spelt. If a link could be on the way, that is left for the resolver.
+    fn join(&mut self, field: Field, start: Name, text: &[u8], last: Last) -> Name {
+        let path = path::join(&start, text);
+        if path::components(text).nth(usize::from(last == Last::Keep)).is_some() {
+            self.unresolved.push(Unresolved { field, start, text: text.into(), last });
+        }
+        path
+    }
+
+    fn spelt(&mut self, field: Field, walk: Part, text: &[u8], last: Last) -> File {
         let relative = &text[text.iter().take_while(|&&byte| byte == b'/').count()..];
-        let path = self.resolver.resolve(&start, relative, last, &self.header);
-        let is_as_given = path::below(&start, &path) == Some(relative);
-        let given =
-            (!is_as_given).then(|| path::join(&start, relative)).filter(|given| *given != path);
         File {
-            path,
-            given,
-            host: None,
+            path: self.join(field, self.walk(walk), relative, last),
             best_effort: !relative.is_empty() && !self.has(flag::EXACT),
             partial: self.has(flag::PARTIAL),
+            ..File::default()
         }
     }
 
     fn entry(&mut self) -> File {
-        self.resolve(Part::Walk, until_nul(self.part(Part::Text)), Last::Keep)
+        self.spelt(Field::File, Part::Walk, until_nul(self.part(Part::Text)), Last::Keep)
     }
 
     fn other_entry(&mut self) -> File {
-        self.resolve(Part::OtherWalk, until_nul(self.part(Part::OtherText)), Last::Keep)
+        self.spelt(Field::Other, Part::OtherWalk, until_nul(self.part(Part::OtherText)), Last::Keep)
     }
 
     fn opened(&mut self) -> File {
         let text = until_nul(self.part(Part::Text));
         if !self.has(flag::OPENED) {
-            return self.resolve(
+            return self.spelt(
+                Field::File,
                 Part::Walk,
                 text,
                 if self.has(flag::NO_FOLLOW) { Last::Keep } else { Last::Follow },
@@ -217,8 +228,8 @@ impl<'a> Event<'a> {
         let (cwd, argv) = (self.walk(Part::OtherWalk), self.part(Part::Data));
         let invoked = until_nul(self.part(Part::OtherText));
         let script = self.has(flag::SCRIPT).then(|| {
-            let start: &[u8] = if invoked.starts_with(b"/") { b"/" } else { &cwd };
-            self.resolver.resolve(start, invoked, Last::Follow, &self.header)
+            let start = if invoked.starts_with(b"/") { "/".into() } else { cwd.clone() };
+            self.join(Field::Other, start, invoked, Last::Follow)
         });
         let words = argv.strip_suffix(b"\0").unwrap_or(argv).split(|&byte| byte == 0);
         Exec {
@@ -230,7 +241,7 @@ impl<'a> Event<'a> {
             call_id: until_nul(self.part(Part::Text))
                 .split_once_str("=")
                 .map(|(_, value)| value.to_str_lossy().chars().take(MAX_CALL_ID).collect()),
-            in_virtualenv: super::resolve::is_in_virtualenv(&path::join(&cwd, invoked)),
+            in_virtualenv: false,
             invoked: invoked.into(),
             script,
             cwd,
@@ -242,13 +253,13 @@ impl<'a> Event<'a> {
         }
     }
 
-    fn address(&mut self, last: Last) -> Option<Address> {
+    fn address(&mut self, field: Field, last: Last) -> Option<Address> {
         let (family, rest) = self.part(Part::Text).split_first_chunk()?;
         let family = i32::from(u16::from_ne_bytes(*family));
         if family == AF_UNIX {
             return Some(Address::Unix(match rest.split_first()? {
                 (0, name) => [b"@", name].concat().into(),
-                _ => self.resolve(Part::Walk, until_nul(rest), last).path,
+                _ => self.spelt(field, Part::Walk, until_nul(rest), last).path,
             }));
         }
         inet_address(self.part(Part::Text)).map(Address::Inet)
@@ -284,7 +295,7 @@ mod tests {
 
     fn decode(bytes: &[u8]) -> Option<Body> {
         match header(bytes) {
-            Ok((header, rest)) => event(header, rest, &mut Resolver::default()),
+            Ok((header, rest)) => event(header, rest).map(|event| event.record.1),
             Err(gap) => Some(Body::Gap(gap)),
         }
     }

@@ -4,6 +4,7 @@ mod architecture;
 mod btf;
 mod containers;
 mod decode;
+mod event;
 mod host_name;
 mod layout;
 mod load;
@@ -12,6 +13,7 @@ mod mounts;
 pub mod preflight;
 mod resolve;
 mod system_calls;
+mod view;
 
 use std::{
     collections::BTreeMap,
@@ -28,15 +30,14 @@ use aya::{
 use aya_log::EbpfLogger;
 use bytemuck::{cast, must_cast};
 use observer_common::Variable;
-use observer_core::record::{Action, Actor, Body, Cause, Gap, Mark, Record, Time};
+use observer_core::record::{Action, Actor, Body, Mark, Record, Time};
 
-pub use self::member::Tree;
 use self::{
     containers::Containers,
     load::{Object, Types},
     member::{MemberWords, kernel_mark},
-    resolve::Resolver,
 };
+pub use self::{event::Event, member::Tree, mounts::Container, resolve::Resolver};
 use crate::system::clock;
 
 pub use observer_common::{Losses, Member, Ticket, role};
@@ -94,7 +95,6 @@ pub struct Sensor {
     losses: PerCpuHashMap<MapData, Tree, LossWords>,
     variables: HashMap<MapData, Tree, VariableWords>,
     log: EbpfLogger<&'static dyn log::Log>,
-    resolver: Resolver,
     links: Vec<FdLink>,
     /// The kernel takes a while to let go of links, which is waited for on a thread.
     detaching: Option<JoinHandle<()>>,
@@ -119,7 +119,6 @@ impl Sensor {
             kind: settings.sensor.unwrap_or(Kind::Vfs),
             fallback_cause: None,
             object,
-            resolver: Resolver::default(),
             links: Vec::new(),
             detaching: None,
             skips: BTreeMap::new(),
@@ -130,9 +129,9 @@ impl Sensor {
                 (sensor.kind, sensor.fallback_cause) = (Kind::Tracepoint, Some(error.to_string()));
                 sensor.bring_up(&types)?;
             }
-            result => result.with_context(|| {
-                format!("the {} sensor cannot run here; leave out --sensor", sensor.kind)
-            })?,
+            result => {
+                result.with_context(|| format!("the {} sensor cannot run here", sensor.kind))?
+            }
         }
         Ok(sensor)
     }
@@ -181,8 +180,8 @@ impl Sensor {
         self.untrack(std::process::id());
         opened.context("the sensor's self-test could not open /dev/null")?;
         let mut seen = Vec::new();
-        self.drain(clock::now(), usize::MAX, |_, Record(_, body)| {
-            if let Body::Effect(effect) = body
+        self.drain(clock::now(), usize::MAX, |_, event| {
+            if let Body::Effect(effect) = event.record.1
                 && let Action::Write { file, .. } = &effect.action
             {
                 seen.push(file.path.clone());
@@ -299,10 +298,9 @@ impl Sensor {
         &mut self,
         until: Time,
         most: usize,
-        mut deliver: impl FnMut(Tree, Record),
+        mut deliver: impl FnMut(Tree, Event),
     ) -> usize {
         self.log.flush();
-        self.resolver.look_afresh();
         for count in 0..most {
             let Some(event) = self.ring.next() else { return count };
             let (header, rest) = match decode::header(&event) {
@@ -310,23 +308,17 @@ impl Sensor {
                 Err(gap) => {
                     // The event names no tree, so any open one may have lost it.
                     for &tree in self.skips.keys() {
-                        deliver(tree, Record(until, Body::Gap(gap.clone())));
+                        deliver(tree, Record(until, Body::Gap(gap.clone())).into());
                     }
                     continue;
                 }
             };
             let (tree, time) = (header.member.tree, header.time);
-            self.resolver.neighbour = self.containers.holder(tree, header.mounts);
-            let Some(mut body) = decode::event(header, rest, &mut self.resolver) else { continue };
-            if let Body::Effect(effect) = &mut body {
-                for earlier in self.containers.place(&header, effect) {
-                    deliver(tree, Record(time, earlier));
-                }
+            let Some(mut event) = decode::event(header, rest) else { continue };
+            for earlier in self.containers.place(&header, &mut event) {
+                deliver(tree, Record(time, earlier).into());
             }
-            deliver(tree, Record(time, body));
-            if let Some(doubt) = self.resolver.doubt.take() {
-                deliver(tree, Record(time, Body::Gap(Gap::new(Cause::UnresolvedPath, doubt))));
-            }
+            deliver(tree, event);
             if time > until {
                 return count + 1;
             }
@@ -338,14 +330,16 @@ impl Sensor {
 /// Events that lie one after the other, without a kernel.
 #[cfg(any(fuzzing, test))]
 pub fn decode_all(mut bytes: &[u8]) -> impl Iterator<Item = Record> {
-    let mut resolver = Resolver::default();
     let events = std::iter::from_fn(move || {
         let (header, rest) = decode::header(bytes).ok()?;
         let length: usize = header.lengths.iter().map(|length| *length as usize).sum();
         bytes = rest.get(length..).unwrap_or_default();
-        Some(decode::event(header, rest, &mut resolver).map(|body| Record(header.time, body)))
+        Some(decode::event(header, rest))
     });
-    events.flatten()
+    let (events, mut resolver): (Vec<_>, _) = (events.flatten().collect(), Resolver::default());
+    let mut look = |paths: Vec<_>| vec![crate::system::dir_entry::DirEntry::Plain; paths.len()];
+    let mut paths = resolver.prepare(events.iter(), &mut look);
+    events.into_iter().map(|event| paths.complete(event).0).collect::<Vec<_>>().into_iter()
 }
 
 impl AsFd for Sensor {

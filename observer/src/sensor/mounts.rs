@@ -3,8 +3,10 @@
 use std::{fs, io, sync::LazyLock};
 
 use bstr::ByteSlice;
-use observer_core::{name::Name, path};
+use observer_core::{name::Name, path, record::Effect};
 use regex::bytes::{Captures, Regex};
+
+use crate::system::process::{self, Entry};
 
 struct Mount {
     device: Name,
@@ -36,6 +38,42 @@ fn table(text: &[u8]) -> Vec<Mount> {
         Some(Mount { device, root, point, file_system })
     };
     text.lines().filter_map(mount).collect()
+}
+
+pub struct Container {
+    /// The container's oldest process. It vouches for the namespace, whose number is soon used
+    /// again.
+    pub(super) holder: u32,
+    pub(super) mounts: Mounts,
+}
+
+impl Container {
+    pub(super) fn find(namespace: u32, agent: u32) -> Option<Self> {
+        let inside = Entry::all()
+            .into_iter()
+            .filter(|entry| process::mount_namespace(entry.pid) == Some(namespace));
+        let holder = inside.min_by_key(|entry| entry.start)?.pid;
+        Some(Self { holder, mounts: Mounts::read(holder, agent).ok()? })
+    }
+
+    /// Where a process outside finds what the container calls `path`.
+    pub fn location_of(&self, path: &[u8]) -> Name {
+        let inside = || [format!("/proc/{}/root", self.holder).as_bytes(), path].concat().into();
+        self.mounts.on_host(path).unwrap_or_else(inside)
+    }
+
+    /// Marks the effect as one in this container, and gives its files their paths on this machine.
+    pub(super) fn place(&self, effect: &mut Effect) {
+        effect.in_container = true;
+        for file in effect.action.files_mut() {
+            // A partial path has no known start, so it must not pass for the container's own.
+            file.host = if file.partial {
+                Some(file.path.clone())
+            } else {
+                self.mounts.on_host(&file.path)
+            };
+        }
+    }
 }
 
 impl Mounts {

@@ -49,8 +49,7 @@ pub fn privilege() -> Result<()> {
     let held = u64::from_str_radix(effective.trim(), 16)?;
     ensure!(
         held & CAP_SYS_ADMIN != 0 || held & CAP_PERFMON_AND_BPF == CAP_PERFMON_AND_BPF,
-        "tracing needs root (or CAP_BPF and CAP_PERFMON). Run it again with sudo: the command \
-         itself will still run as you"
+        "tracing needs root (or CAP_BPF and CAP_PERFMON)"
     );
     Ok(())
 }

@@ -2,109 +2,157 @@
 //! fact, so it is best effort; links that the tree itself made are known exactly.
 
 use std::{
-    ffi::OsStr,
-    fs, io,
-    os::unix::ffi::OsStrExt,
-    sync::LazyLock,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use hashbrown::{HashMap, HashSet};
-use observer_common::Header;
 use observer_core::{
     name::Name,
     path,
-    record::{Action, Created, Effect},
+    record::{Action, Address, Body, Cause, Created, Effect, Exec, Gap, Record},
 };
 
-use crate::system::{clock, process};
-
-static OWN_MOUNTS: LazyLock<Option<u32>> =
-    LazyLock::new(|| process::mount_namespace(std::process::id()));
+use super::{
+    event::{Event, Field, Last, Unresolved},
+    view::{Look, View},
+};
+use crate::system::{clock, dir_entry::DirEntry};
 
 const MAX_HOPS: u32 = 40;
 const MAX_REMEMBERED: usize = 50_000;
 
-/// What to do if the last component is a link.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Last {
-    Keep,
-    Follow,
-}
-
+/// One session's.
 #[derive(Default)]
 pub struct Resolver {
-    /// The tree's own links and their targets, as of the event being decoded.
+    /// The tree's own links and their targets, as of the event in hand.
     made: HashMap<Name, Name>,
     /// Names lately taken for folders. One that is then unlinked as a file was a link.
     folders: HashSet<Name>,
-    /// Names that were found not to be links, in the observer's own mount namespace, since it last
-    /// began to read the ring.
-    plain: HashSet<Name>,
-    /// A process that outlasts the one whose event is being decoded, and sees the same files.
-    pub neighbour: Option<u32>,
-    /// Why a path that was handed over may be wrong.
-    pub doubt: Option<&'static str>,
+    /// The reasons for which a path may have been wrong. Each is one gap.
+    doubts: HashSet<&'static str>,
+}
+
+/// The resolver at work on some events.
+pub struct Pass<'a> {
+    resolver: &'a mut Resolver,
+    view: View<'a>,
+    doubt: Option<&'static str>,
+}
+
+/// The file whose presence makes the program's prefix a virtualenv.
+fn virtualenv_marker(exec: &Exec) -> Option<Name> {
+    let program = path::join(&exec.cwd, &exec.invoked);
+    path::ancestors(&program).nth(2).map(|prefix| path::join(prefix, b"pyvenv.cfg"))
 }
 
 impl Resolver {
-    pub fn look_afresh(&mut self) {
-        self.plain.clear();
+    /// Looks up, in one question, nearly all that completing these events will take.
+    pub fn prepare<'a, 'e>(
+        &'a mut self,
+        events: impl Iterator<Item = &'e Event>,
+        look: Look<'a>,
+    ) -> Pass<'a> {
+        let (mut view, mut locations) = (View::new(look), HashSet::new());
+        for event in events {
+            let Body::Effect(effect) = &event.record.1 else { continue };
+            for Unresolved { start, text, last, .. } in &event.unresolved {
+                let whole = path::join(start, text);
+                let links = path::ancestors(&whole).skip(usize::from(*last == Last::Keep));
+                for link in links.take_while(|link| !path::is_within(link, start)) {
+                    // Those above it have been noted with it.
+                    if !view
+                        .location(link, &effect.actor, event)
+                        .is_some_and(|own| locations.insert(own))
+                    {
+                        break;
+                    }
+                }
+            }
+            if let (Action::Exec(exec), 0) = (&effect.action, effect.errno) {
+                locations.extend(virtualenv_marker(exec));
+            }
+        }
+        view.fetch(locations.into_iter().collect());
+        Pass { resolver: self, view, doubt: None }
+    }
+}
+
+impl Pass<'_> {
+    /// Returns the event's record with its real paths, and the gap if they are in doubt for a new reason.
+    pub fn complete(&mut self, mut event: Event) -> (Record, Option<Gap>) {
+        let time = event.record.0;
+        let mut body = std::mem::replace(&mut event.record.1, Body::Tick);
+        if let Body::Effect(effect) = &mut body {
+            self.complete_effect(Arc::make_mut(effect), &event);
+        }
+        let doubt = self.doubt.take().filter(|doubt| self.resolver.doubts.insert(doubt));
+        (Record(time, body), doubt.map(|doubt| Gap::new(Cause::UnresolvedPath, doubt)))
     }
 
-    pub fn observe(&mut self, effect: &Effect) {
-        if matches!(&effect.action, Action::Rename { file, .. } if self.plain.contains(&file.path))
-        {
-            self.look_afresh();
+    fn complete_effect(&mut self, effect: &mut Effect, event: &Event) {
+        for Unresolved { field, start, text, last } in &event.unresolved {
+            let mut real = start.strip_suffix(b"/").unwrap_or(start).to_vec();
+            self.descend(&mut real, text, *last, (effect, event), &mut 0);
+            set_path(&mut effect.action, *field, path::finish(real));
         }
-        if effect.errno == 0 && self.reveals_link(&effect.action) {
+        if let (Action::Exec(exec), 0) = (&mut effect.action, effect.errno) {
+            exec.in_virtualenv =
+                virtualenv_marker(exec).is_some_and(|own| self.view.at(&own).exists());
+        }
+        if effect.errno == 0 {
+            self.note_change(effect, event);
+        }
+        if let Some(container) = &event.container {
+            container.place(effect);
+        }
+    }
+
+    fn note_change(&mut self, effect: &Effect, event: &Event) {
+        if self.reveals_link(effect, event) {
             self.doubt = Some("a path led through a link that was gone before it could be read");
         }
+        let made = &mut self.resolver.made;
         match &effect.action {
-            _ if effect.errno != 0 => {}
             Action::Create { file, what: Created::Symlink, target: Some(target) } => {
-                if self.made.len() >= MAX_REMEMBERED {
-                    self.made.clear();
+                if made.len() >= MAX_REMEMBERED {
+                    made.clear();
                 }
-                self.made.insert(file.path.clone(), target.clone());
+                made.insert(file.path.clone(), target.clone());
             }
             Action::Unlink { file, .. } | Action::Create { file, .. } => {
-                self.made.remove(&file.path);
+                _ = made.remove(&file.path)
             }
             Action::Rename { file, from, .. } => {
-                self.made.remove(&file.path);
-                if let Some(target) = self.made.remove(&from.path) {
-                    self.made.insert(file.path.clone(), target);
+                made.remove(&file.path);
+                if let Some(target) = made.remove(&from.path) {
+                    made.insert(file.path.clone(), target);
                 }
             }
             _ => {}
         }
     }
 
-    fn reveals_link(&mut self, action: &Action) -> bool {
-        match action {
-            Action::Unlink { file, folder } => self.folders.remove(&file.path) && !folder,
+    fn reveals_link(&mut self, effect: &Effect, event: &Event) -> bool {
+        let Resolver { made, folders, .. } = self.resolver;
+        match &effect.action {
+            Action::Unlink { file, folder } => folders.remove(&file.path) && !folder,
             Action::Rename { file, from, .. } => {
-                let was_replaced =
-                    self.folders.remove(&file.path) && self.made.contains_key(&from.path);
-                let was_moved = self.folders.remove(&from.path);
-                self.folders.extend(was_moved.then(|| file.path.clone()));
-                was_replaced || (was_moved && file.path.as_path().is_symlink())
+                let was_replaced = folders.remove(&file.path) && made.contains_key(&from.path);
+                let was_moved = folders.remove(&from.path);
+                folders.extend(was_moved.then(|| file.path.clone()));
+                let mut is_link = || {
+                    let location = self.view.location(&file.path, &effect.actor, event);
+                    location.is_some_and(|own| matches!(self.view.at(&own), DirEntry::Link { .. }))
+                };
+                was_replaced || (was_moved && is_link())
             }
             Action::Create { file, .. } | Action::Write { file, created: true, .. } => {
-                self.folders.remove(&file.path);
+                folders.remove(&file.path);
                 false
             }
             _ => false,
         }
-    }
-
-    /// Follows `text` from `start`, which is a real path.
-    pub fn resolve(&mut self, start: &[u8], text: &[u8], last: Last, event: &Header) -> Name {
-        let mut resolved = Vec::with_capacity(start.len() + text.len() + 1);
-        resolved.extend_from_slice(start.strip_suffix(b"/").unwrap_or(start));
-        self.descend(&mut resolved, text, last, event, &mut 0);
-        path::finish(resolved)
     }
 
     fn descend(
@@ -112,7 +160,7 @@ impl Resolver {
         at: &mut Vec<u8>,
         text: &[u8],
         last: Last,
-        event: &Header,
+        of: (&Effect, &Event),
         hops: &mut u32,
     ) {
         let mut components = path::components(text).peekable();
@@ -122,7 +170,7 @@ impl Resolver {
             if follow
                 && component != b".."
                 && *hops < MAX_HOPS
-                && let Some(target) = self.target_of(at, event)
+                && let Some(target) = self.target_of(at, of)
             {
                 *hops += 1;
                 if target.starts_with(b"/") {
@@ -130,55 +178,60 @@ impl Resolver {
                 } else {
                     path::push(at, b"..");
                 }
-                self.descend(at, &target, Last::Follow, event, hops);
-            } else if components.peek().is_some()
-                && event.errno == 0
-                && !self.folders.contains(&**at)
-            {
-                if self.folders.len() >= MAX_REMEMBERED {
-                    self.folders.clear();
+                self.descend(at, &target, Last::Follow, of, hops);
+            } else if components.peek().is_some() && of.0.errno == 0 {
+                let folders = &mut self.resolver.folders;
+                if folders.len() >= MAX_REMEMBERED {
+                    folders.clear();
                 }
-                self.folders.insert(Name::from(&**at));
+                folders.get_or_insert_with(&**at, |folder| folder.into());
             }
         }
     }
 
-    fn target_of(&mut self, link: &[u8], event: &Header) -> Option<Name> {
+    fn target_of(&mut self, link: &[u8], (effect, event): (&Effect, &Event)) -> Option<Name> {
         if matches!(link, b"/proc/self" | b"/proc/thread-self") {
-            return Some(event.pid.to_string().as_str().into());
+            return Some(effect.actor.pid.to_string().as_str().into());
         }
-        if let Some(target) = self.made.get(link) {
+        if let Some(target) = self.resolver.made.get(link) {
             return Some(target.clone());
         }
-        let is_ours = Some(event.mounts) == *OWN_MOUNTS;
-        if is_ours && self.plain.contains(link) {
-            return None;
-        }
-        // In another mount namespace, the same path can be another file.
-        let view = Some(format!("/proc/{}/root", self.neighbour.unwrap_or(event.pid)))
-            .filter(|root| !is_ours && fs::exists(root).unwrap_or(false));
-        let location = [view.unwrap_or_default().as_bytes(), link].concat();
-        let location = OsStr::from_bytes(&location);
-        let target = fs::read_link(location).inspect_err(|error| {
-            if error.kind() == io::ErrorKind::PermissionDenied && event.errno == 0 && !link.starts_with(b"/proc/") {
-                self.doubt = Some("the observer may not look into a folder, so it cannot follow links there; it needs CAP_DAC_READ_SEARCH");
+        let location = self.view.location(link, &effect.actor, event)?;
+        match self.view.at(&location) {
+            DirEntry::Link { target, born } => {
+                // A link made since then was not what the kernel followed.
+                let age = Duration::from_nanos(clock::now().saturating_sub(event.record.0));
+                return born
+                    .is_none_or(|born| born + age <= SystemTime::now())
+                    .then(|| target.clone());
             }
-        });
-        let is_plain =
-            target.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied);
-        if is_ours && is_plain && self.plain.len() < MAX_REMEMBERED {
-            self.plain.insert(link.into());
+            _ if effect.errno != 0 || link.starts_with(b"/proc/") => {}
+            DirEntry::Denied => {
+                self.doubt = Some(
+                    "a process went where its user may not look, so links there were not followed",
+                );
+            }
+            DirEntry::Unknown => {
+                self.doubt = Some(
+                    "the helper that looks at the user's files gave no answer, so links in some paths were not followed",
+                );
+            }
+            DirEntry::Missing | DirEntry::Plain => {}
         }
-        let target = target.ok()?;
-        // A link made since then was not what the kernel followed.
-        let happened =
-            SystemTime::now() - Duration::from_nanos(clock::now().saturating_sub(event.time));
-        let born = fs::symlink_metadata(location).and_then(|link| link.created());
-        (!born.is_ok_and(|born| born > happened)).then(|| Name::of(target))
+        None
     }
 }
 
-pub fn is_in_virtualenv(program: &Name) -> bool {
-    let prefix = program.as_path().ancestors().nth(2);
-    prefix.is_some_and(|prefix| prefix.join("pyvenv.cfg").is_file())
+fn set_path(action: &mut Action, field: Field, real: Name) {
+    let file = match (field, action) {
+        (Field::File, action) => action.files_mut().into_iter().next(),
+        (Field::Other, Action::Rename { from, .. }) => Some(from),
+        (Field::Other, Action::Exec(exec)) => return exec.script = Some(real),
+        (Field::Other, Action::Create { target, .. }) => return *target = Some(real),
+        (Field::Other, Action::Connect(address)) => return *address = Address::Unix(real),
+        (Field::Other, _) => None,
+    };
+    if let Some(file) = file.filter(|file| file.path != real) {
+        file.given = Some(std::mem::replace(&mut file.path, real));
+    }
 }

@@ -22,6 +22,19 @@ use super::{
 /// A finding's line lists each of its effects.
 const MAX_LINE: u64 = 512 << 20;
 
+/// The failures for which a caller may have advice.
+#[derive(Debug, strum::Display)]
+pub enum Unusable {
+    #[strum(to_string = "the export {file} is damaged: {flaw}")]
+    Damaged { file: Name, flaw: String },
+    #[strum(to_string = "it was made with {filter}, so it has no records to read back")]
+    WithoutRecords { filter: Name },
+    #[strum(
+        to_string = "it does not begin as a JSON Lines export does: UTF-8, not compressed, one object a line"
+    )]
+    OtherKindOfFile,
+}
+
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Line {
@@ -106,11 +119,10 @@ impl Archive {
         let mut archive = Self::open_unchecked(path)?;
         let listing = archive.listing.clone();
         let flaw = first_flaw(&mut archive, &listing)?.or_else(|| {
-            (!archive.has_its_digest)
-                .then(|| "a line is altered, added or missing; `observer verify` names it".into())
+            (!archive.has_its_digest).then(|| "a line is altered, added or missing".into())
         });
         match flaw {
-            Some(flaw) => bail!("the export {} is damaged: {flaw}", Name::of(path)),
+            Some(flaw) => bail!(Unusable::Damaged { file: Name::of(path), flaw }),
             None => Ok(archive),
         }
     }
@@ -143,15 +155,10 @@ impl<R: Read + Seek> Archive<R> {
                 bail!("it has format {format}, and this observer reads up to {FORMAT}: upgrade it")
             }
             Some(Ok(Line::Session { filter: Some(filter), .. })) => {
-                bail!(
-                    "it was made with {}, so it has no records to read back; export the session with no filter and no --policy",
-                    Name::of(filter)
-                )
+                bail!(Unusable::WithoutRecords { filter: Name::of(filter) })
             }
             Some(Ok(Line::Session { .. })) => {}
-            _ => bail!(
-                "it does not begin as `observer export --format jsonl` does: UTF-8, not compressed, one object a line"
-            ),
+            _ => bail!(Unusable::OtherKindOfFile),
         }
         let (mut batches, mut chain) = (BTreeMap::new(), None);
         let finders = ["\"records\"", "\"session\""].map(bstr::Finder::new);

@@ -2,12 +2,13 @@
 
 use std::{
     fs::{DirBuilder, OpenOptions},
+    io::{self, ErrorKind},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow};
 use nix::unistd::{AccessFlags, access};
 use rusqlite::{Connection, OpenFlags};
 use url::Url;
@@ -55,30 +56,26 @@ impl Store {
 
     pub fn open(folder: &Path) -> Result<Self> {
         let shown = folder.display();
-        ensure!(
-            !folder.is_file(),
-            "{shown} is a file, and --store takes a folder. Give an export in place of the session"
-        );
+        // Each failure has an `ErrorKind`, by which a caller can choose its advice.
+        let fail = |kind, message: String| Err(io::Error::new(kind, message).into());
+        if folder.is_file() {
+            return fail(
+                ErrorKind::NotADirectory,
+                format!("{shown} is a file, and a store is a folder"),
+            );
+        }
         match folder.join(FILE).try_exists() {
             Ok(true) => {}
-            Ok(false)
-                if Path::new(SYSTEM_FOLDER).exists()
-                    && folder == default_folder()
-                    && folder != Path::new(SYSTEM_FOLDER) =>
-            {
-                bail!(
-                    "there is no store in {shown}. To read what `sudo observer run` recorded, use sudo"
-                )
-            }
-            Ok(false) => bail!(
-                "there is no store in {shown}. `observer run` makes one; --store names another"
-            ),
+            Ok(false) => return fail(ErrorKind::NotFound, format!("there is no store in {shown}")),
             Err(error) => {
-                bail!("cannot read the store in {shown}: {error}. If root recorded it, use sudo")
+                return fail(error.kind(), format!("cannot read the store in {shown}: {error}"));
             }
         }
         if access(&folder.join(FILE), AccessFlags::R_OK).is_err() {
-            bail!("the store in {shown} is another user's. If root recorded it, use sudo");
+            return fail(
+                ErrorKind::PermissionDenied,
+                format!("the store in {shown} is another user's"),
+            );
         }
         let open = || -> Result<Self> {
             let folder = folder.canonicalize()?;

@@ -67,3 +67,19 @@ pub fn read_records(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A change to a record's type is a change of the format, and must be made on purpose.
+    #[test]
+    fn the_records_have_their_published_schema() {
+        let schema = serde_json::to_string_pretty(&schemars::schema_for!(Record)).unwrap() + "\n";
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/records.schema.json");
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(file, &schema).unwrap();
+        }
+        assert!(std::fs::read_to_string(file).unwrap() == schema, "run it with UPDATE_SCHEMA=1");
+    }
+}

@@ -16,13 +16,7 @@ use nix::unistd::{self, Gid, Uid, User};
 use crate::system::process;
 
 /// Where a program installed in a home may be, though no `PATH` says so.
-const HOME_PROGRAMS: [&str; 5] = [
-    ".local/bin",
-    "bin",
-    ".hermes/hermes-agent/venv/bin",
-    ".hermes/hermes-agent/.venv/bin",
-    ".hermes/bin",
-];
+const HOME_PROGRAMS: [&str; 2] = [".local/bin", "bin"];
 /// Sudo sets these for root.
 const SET_BY_SUDO: [&str; 6] = ["HOME", "USER", "LOGNAME", "MAIL", "SHELL", "PATH"];
 
@@ -31,10 +25,33 @@ pub struct Caller {
     pub environment: HashMap<OsString, OsString>,
     /// Set under sudo: the group, and all the groups, to go back to.
     groups: Option<(Gid, Vec<Gid>)>,
+    program_folders: Vec<PathBuf>,
 }
 
 impl Caller {
     pub fn find() -> Result<Self> {
+        let mut caller = Self::from_environment()?;
+        caller.also_search(HOME_PROGRAMS.map(|folder| caller.home().join(folder)))?;
+        Ok(caller)
+    }
+
+    /// Looks for programs in these folders too, after those on the `PATH`.
+    pub fn also_search(&mut self, folders: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        self.program_folders.extend(folders);
+        // The caller's own `PATH` may be lost under sudo, and their commands need these as well.
+        if self.is_behind_sudo() {
+            let mut path: Vec<_> = env::split_paths(self.search_path()).collect();
+            for folder in &self.program_folders {
+                if folder.is_dir() && !path.contains(folder) {
+                    path.push(folder.clone());
+                }
+            }
+            self.environment.insert("PATH".into(), env::join_paths(path)?);
+        }
+        Ok(())
+    }
+
+    fn from_environment() -> Result<Self> {
         let sudo_uid =
             env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok()).map(Uid::from_raw);
         let Some(uid) = sudo_uid.filter(|uid| unistd::geteuid().is_root() && !uid.is_root()) else {
@@ -42,6 +59,7 @@ impl Caller {
                 uid: unistd::getuid(),
                 environment: env::vars_os().collect(),
                 groups: None,
+                program_folders: Vec::new(),
             });
         };
         let user = User::from_uid(uid)?
@@ -62,17 +80,12 @@ impl Caller {
             .cloned()
             .or(env::var_os("PATH"))
             .unwrap_or_default();
-        let mut folders: Vec<_> = env::split_paths(&path).collect();
-        let in_home = HOME_PROGRAMS.map(|folder| user.dir.join(folder));
-        folders.extend(in_home.into_iter().filter(|folder| {
-            folder.is_dir() && !env::split_paths(&path).any(|known| known == *folder)
-        }));
-        environment.insert("PATH".into(), env::join_paths(folders)?);
+        environment.insert("PATH".into(), path);
         environment.insert("HOME".into(), user.dir.into());
         environment.insert("USER".into(), user.name.clone().into());
         environment.insert("LOGNAME".into(), user.name.into());
         environment.entry("SHELL".into()).or_insert(user.shell.into());
-        Ok(Self { uid, environment, groups: Some((user.gid, groups)) })
+        Ok(Self { uid, environment, groups: Some((user.gid, groups)), program_folders: Vec::new() })
     }
 
     pub fn is_behind_sudo(&self) -> bool {
@@ -102,7 +115,7 @@ impl Caller {
     }
 
     pub fn find_program(&self, name: &OsStr) -> Option<PathBuf> {
-        let in_home = env::join_paths(HOME_PROGRAMS.map(|folder| self.home().join(folder))).ok();
+        let in_home = env::join_paths(&self.program_folders).ok();
         let mut paths = [Some(self.search_path().to_owned()), in_home].into_iter().flatten();
         paths.find_map(|path| {
             which::which_in(name, Some(path), env::current_dir().unwrap_or_default()).ok()
@@ -115,7 +128,7 @@ impl Caller {
         std::os::unix::fs::fchown(file, Some(self.uid.as_raw()), Some(group.as_raw()))
     }
 
-    /// With the caller's own rights, so that a link in their home cannot lead root elsewhere.
+    /// Does `action` with the caller's own rights, so that a link in their home cannot lead root elsewhere.
     pub fn acting_as<T>(&self, action: impl FnOnce() -> T) -> io::Result<T> {
         let Some((group, _)) = &self.groups else { return Ok(action()) };
         let own_group = unistd::getegid();
@@ -127,7 +140,7 @@ impl Caller {
         Ok(result)
     }
 
-    /// For good: there is no way back to root.
+    /// Becomes the caller for good: there is no way back to root.
     pub fn drop_privilege(&mut self) -> io::Result<()> {
         become_user(self.uid, self.groups.take().as_ref())
     }

@@ -9,3 +9,8 @@ pub fn now() -> Time {
     let since_boot = ClockId::CLOCK_BOOTTIME.now().map(Duration::from).unwrap_or_default();
     since_boot.as_nanos().try_into().unwrap_or(Time::MAX)
 }
+
+pub fn wall_time(past: Time) -> jiff::Timestamp {
+    let (wall, ago) = (jiff::Timestamp::now(), Duration::from_nanos(now().saturating_sub(past)));
+    wall.saturating_sub(ago).unwrap_or(wall)
+}

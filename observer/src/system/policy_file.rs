@@ -1,61 +1,68 @@
 //! Finds and reads a user's policy file.
 
 use std::{
-    fs::{File, Metadata, OpenOptions},
+    fs::{File, OpenOptions},
     io::{self, Read},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
-use observer_core::policy::PolicyFile;
+use anyhow::{Context, Result, bail, ensure};
+use nix::{
+    errno::Errno,
+    libc::{O_NOCTTY, O_NONBLOCK},
+    unistd::{AccessFlags, eaccess},
+};
+use observer_core::{name::Name, policy::PolicyFile};
 
 const MAX_FILE: u64 = 1 << 20;
+const IN_HOME: &str = ".config/observer/policy.toml";
 
 pub fn user_file(home: &Path) -> PathBuf {
-    home.join(".config/observer/policy.toml")
+    home.join(IN_HOME)
+}
+
+pub fn is_users_own(path: &Path) -> bool {
+    path.ends_with(IN_HOME)
 }
 
 /// The file that a flag names, else the user's own if they have one.
 pub fn chosen(flag: Option<&Path>, home: &Path) -> Result<Option<PolicyFile>> {
-    let own = Some(user_file(home)).filter(|file| file.exists());
-    flag.or(own.as_deref()).map(read).transpose()
+    flag.map_or_else(|| if_any(&user_file(home)), |named| read(named).map(Some))
 }
 
 pub fn read(path: &Path) -> Result<PolicyFile> {
-    read_open(
-        path,
-        File::open(path).with_context(|| format!("cannot read the policy {}", path.display()))?,
-    )
+    read_open(path, File::open(path).with_context(|| cannot_read(path))?)
 }
 
-/// For the daemon, which may read more than the user who says where their home is.
-pub fn file_owned_by(home: &Path, user: u32) -> Result<Option<PolicyFile>> {
-    let path = user_file(home);
-    let is_theirs = |found: Metadata| found.is_file() && found.uid() == user;
-    let open = || {
-        OpenOptions::new()
-            .read(true)
-            .custom_flags(nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY)
-            .open(&path)
-    };
-    match path.metadata().map(is_theirs) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        checked => {
-            let file = checked
-                .ok()
-                .filter(|is_theirs| *is_theirs)
-                .and_then(|_| open().ok())
-                .filter(|file| file.metadata().is_ok_and(is_theirs));
-            read_open(
-                &path,
-                file.with_context(|| {
-                    format!("{} is not a readable file of that user's", path.display())
-                })?,
-            )
-            .map(Some)
+/// `None` only if nothing is there: a link that leads nowhere is a mistake, not an absence.
+pub fn if_any(path: &Path) -> Result<Option<PolicyFile>> {
+    match OpenOptions::new().read(true).custom_flags(O_NONBLOCK | O_NOCTTY).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            match path.ancestors().find(|link| link.is_symlink() && !link.exists()) {
+                Some(link) => {
+                    bail!("{}: {} is a link to nothing", cannot_read(path), Name::of(link))
+                }
+                None => Ok(None),
+            }
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(None),
+        // A home that the user may not enter is not theirs, as when `sudo -u` has kept `HOME`.
+        Err(_) if is_users_own(path) && path.ancestors().nth(3).is_some_and(is_closed) => Ok(None),
+        opened => {
+            let file = opened.with_context(|| cannot_read(path))?;
+            ensure!(file.metadata()?.is_file(), "{}: it is not a plain file", cannot_read(path));
+            read_open(path, file).map(Some)
         }
     }
+}
+
+fn is_closed(folder: &Path) -> bool {
+    eaccess(folder, AccessFlags::X_OK) == Err(Errno::EACCES)
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read the policy {}", Name::of(path))
 }
 
 fn read_open(path: &Path, file: File) -> Result<PolicyFile> {

@@ -1,12 +1,20 @@
 //! What `/proc` says about processes.
 
-use std::{collections::HashMap, net::SocketAddr, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    os::{
+        fd::AsRawFd,
+        unix::{fs::MetadataExt, net::UnixDatagram},
+    },
+    path::PathBuf,
+};
 
 use observer_core::{
     name::Name,
     record::{SECOND, Time},
 };
-use procfs::process::{FDTarget, Process, Stat, StatFlags};
+use procfs::process::{Process, Stat, StatFlags};
 use serde::{Deserialize, Serialize};
 
 /// The process that records a session, told apart from any that has its id later or after a reboot.
@@ -25,6 +33,8 @@ pub struct RecorderId {
 pub struct Entry {
     pub pid: u32,
     pub parent: u32,
+    /// The leaders of its process group and of its session.
+    pub leaders: [u32; 2],
     /// The start is on the boot clock, rounded down to a scheduler tick.
     pub start: Time,
 }
@@ -62,16 +72,31 @@ pub fn holder_of_connection(pids: Vec<u32>, own: SocketAddr, other: SocketAddr) 
     pids.first()?;
     let mut table = procfs::net::tcp().ok()?.into_iter();
     let socket = table.find(|one| (one.local_address, one.remote_address) == (own, other))?;
+    // Unlike `fd`, `fdinfo` is open to whoever may trace the process.
+    let field = |text: &str, name| {
+        text.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
+    };
+    let identity = |info: PathBuf| {
+        let text = std::fs::read_to_string(info).ok()?;
+        field(&text, "mnt_id:").zip(field(&text, "ino:"))
+    };
+    let sample = UnixDatagram::unbound().ok()?;
+    let (sockets, _) = identity(format!("/proc/self/fdinfo/{}", sample.as_raw_fd()).into())?;
+    let wanted = Some((sockets, socket.inode.to_string()));
     pids.into_iter().find(|pid| {
-        let mut files =
-            open(*pid).and_then(|process| process.fd().ok()).into_iter().flatten().flatten();
-        files.any(|file| matches!(file.target, FDTarget::Socket(inode) if inode == socket.inode))
+        let files = std::fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter().flatten();
+        files.flatten().any(|file| identity(file.path()) == wanted)
     })
 }
 
 /// Whether the process takes in orphans.
 pub fn is_init(pid: u32) -> bool {
     pid == 1 || open(pid).and_then(|own| own.stat().ok()).is_some_and(|own| own.comm == "systemd")
+}
+
+/// The process, then each above it.
+pub fn lineage(pid: u32) -> impl Iterator<Item = Entry> {
+    std::iter::successors(Entry::of(pid), |entry| Entry::of(entry.parent))
 }
 
 /// Returns the process's name and id, for a message.
@@ -98,6 +123,7 @@ impl Entry {
         is_alive.then(|| Self {
             pid: status.pid.cast_unsigned(),
             parent: status.ppid.cast_unsigned(),
+            leaders: [status.pgrp, status.session].map(i32::cast_unsigned),
             start: status.starttime * tick(),
         })
     }
@@ -109,6 +135,10 @@ impl Entry {
     pub fn all() -> Vec<Self> {
         let processes = procfs::process::all_processes().into_iter().flatten().flatten();
         processes.filter_map(|process| Self::from(&process.stat().ok()?)).collect()
+    }
+
+    pub fn started_before(&self, time: Time) -> bool {
+        self.start / tick() < time / tick()
     }
 
     pub fn started_at(&self, time: Time) -> bool {

@@ -6,12 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
-use observer_core::name::Escaped;
+use anyhow::{Result, anyhow, bail};
+use observer_core::{hint::Hint, name::Escaped};
 
 use crate::{
     client::{Client, request::Request},
-    store::{self, Batches, Listing, Packed, Selection, Span, Store, archive::Archive},
+    store::{Batches, Listing, Packed, Selection, Span, Store, archive::Archive},
 };
 
 const POLL: Duration = Duration::from_millis(20);
@@ -23,17 +23,6 @@ pub enum Source {
 }
 
 impl Source {
-    /// With no folder: the daemon if one is up, else the default store.
-    pub fn open(folder: Option<&Path>) -> Result<Self> {
-        match folder {
-            Some(folder) => Store::open(folder).map(Self::Store),
-            None => Client::to_daemon()?.map_or_else(
-                || Store::open(&store::default_folder()).map(Self::Store),
-                |client| Ok(Self::Daemon(client)),
-            ),
-        }
-    }
-
     pub fn export(file: &Path) -> Result<Self> {
         Ok(Self::Export(Box::new(Archive::open(file)?)))
     }
@@ -52,14 +41,18 @@ impl Source {
         }
     }
 
-    /// By the start of its id; by default the newest.
+    /// Whether the listing's summary is the one that was stored with the records. An export has none.
+    pub fn has_summary_of(&self, session: &Listing) -> bool {
+        !matches!(self, Self::Export(_)) && session.is_sealed
+    }
+
+    /// Finds a session by the start of its id, or else the newest.
     pub fn find(&mut self, id: Option<&str>) -> Result<Listing> {
         let mut sessions = self.sessions(Selection::starting_with(id.unwrap_or_default()))?;
         match (sessions.pop(), id) {
             (None, None) => bail!("there are no sessions yet"),
-            (None, Some(id)) => {
-                bail!("there is no session `{}`; `observer sessions` lists them", Escaped(id))
-            }
+            (None, Some(id)) => Err(anyhow!("there is no session `{}`", Escaped(id))
+                .hint("`observer sessions` lists them.")),
             (Some(_), Some(id)) if !sessions.is_empty() => {
                 bail!("several sessions begin with `{}`", Escaped(id))
             }

@@ -109,7 +109,7 @@ pub fn enter_in_ledger(ledger: &mut Ledger, attributed: &AttributedEffect) {
     };
     let is_new = attributed.targets.last().is_some_and(|target| !target.is_older());
     match &attributed.effect.action {
-        Action::Write { file, created, pipe: false } => {
+        Action::Write { file, created, pipe: false, .. } => {
             ledger.write(&file.path, writer, *created && is_new)
         }
         Action::Create { file, what, target } => {

@@ -78,7 +78,9 @@ fn add_effect(world: &mut World, pid: u32, verb: &str, target: &str) {
         "mkdir" => mkdir(target),
         "replace" => rename("/draft", target),
         "chmod" => Action::Chmod { file: file(target), owner: false },
-        "pipe" => Action::Write { file: file(target), created: false, pipe: true },
+        "pipe" => {
+            Action::Write { file: file(target), created: false, pipe: true, truncated: false }
+        }
         "connect" | "proxy" if target.contains(':') => connect(target),
         "connect" if target.contains('/') => Action::Connect(Address::Unix(file(target).path)),
         "connect" => {

@@ -56,11 +56,11 @@ fn unlink(path: &str) -> Action {
 }
 
 fn write(path: &str) -> Action {
-    Action::Write { file: file(path), created: false, pipe: false }
+    Action::Write { file: file(path), created: false, pipe: false, truncated: false }
 }
 
 fn create(path: &str) -> Action {
-    Action::Write { file: file(path), created: true, pipe: false }
+    Action::Write { file: file(path), created: true, pipe: false, truncated: false }
 }
 
 fn mkdir(path: &str) -> Action {

@@ -23,7 +23,7 @@ struct Checked {
     failures: Vec<String>,
 }
 
-/// Returns the version, if all of them hold.
+/// Returns Hermes's version, if all of the plugin's assumptions hold.
 pub fn understood_version(caller: &Caller, program: &Path) -> Result<String> {
     let output = run(caller, program)?;
     let mut lines = output.lines().rev().filter(|line| !line.trim().is_empty());

@@ -5,10 +5,10 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{Job, View};
+use super::{excerpt::Excerpt, job::Job};
 use crate::{
-    store::Span,
-    view::report::json::{self, Chain, Line, write_line},
+    store::{Span, archive::Chain},
+    view::json::{self, Line, write_line},
 };
 
 struct Hashing<W> {
@@ -28,34 +28,41 @@ impl<W: Write> Write for Hashing<W> {
     }
 }
 
-pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<()> {
-    let flags = view.selection.description.as_deref().into_iter();
-    let flags =
-        flags.chain(job.policy.is_some().then_some("--policy")).collect::<Vec<_>>().join(" ");
-    let (report, filter) = (&view.report, Some(flags.as_str()).filter(|flags| !flags.is_empty()));
+pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> Result<()> {
+    let flags = excerpt.selection.description.as_deref().into_iter();
+    let judging = excerpt.report.rejudged.as_ref();
+    let judging =
+        judging.map(|how| if how.policy_file.is_some() { "--policy" } else { "--rejudge" });
+    let flags = flags.chain(judging).collect::<Vec<_>>().join(" ");
+    let (report, filter) =
+        (&excerpt.report, Some(flags.as_str()).filter(|flags| !flags.is_empty()));
     let out =
         &mut BufWriter::with_capacity(1 << 16, Hashing { out, hasher: blake3::Hasher::new() });
     write_line(out, &Line::session(json::Session::new(report, filter)))?;
-    view.calls()
+    excerpt
+        .calls()
         .try_for_each(|row| write_line(out, &Line::Call(Box::new(json::Call::new(report, row)))))?;
     for (time, change) in report
         .modes
         .iter()
-        .filter(|(_, change)| view.selection.has_conversation(&change.conversation))
+        .filter(|(_, change)| excerpt.selection.has_conversation(&change.conversation))
     {
-        write_line(out, &Line::mode(report.wall_time(*time), change))?;
+        write_line(out, &Line::mode(report.tally.wall_time(*time), change))?;
     }
-    job.effects(view, |judged| {
+    job.effects(excerpt, |judged| {
         write_line(out, &Line::effect(report, judged))?;
         Ok(Line::handoff(report, judged).map_or(Ok(()), |line| write_line(out, &line))?)
     })?;
-    for finding in
-        report.findings.values().filter(|finding| view.selection.has_finding(finding.number))
+    for finding in report
+        .tally
+        .findings
+        .values()
+        .filter(|finding| excerpt.selection.has_finding(finding.number))
     {
         write_line(out, &Line::Finding(Box::new(json::Finding::new(report, finding))))?;
     }
-    report.gaps.iter().try_for_each(|gap| write_line(out, &Line::gap(gap)))?;
-    // The records would give away what a filter left out, and contradict another policy's verdicts.
+    report.tally.gaps.iter().try_for_each(|gap| write_line(out, &Line::gap(gap)))?;
+    // The records would give away what a filter left out, and contradict verdicts that were reached again.
     if filter.is_none() {
         records(out, job)?;
         out.flush()?;

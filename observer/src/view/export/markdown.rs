@@ -3,10 +3,10 @@
 
 use std::io::{self, Write};
 
-use observer_core::{name::Escaped, words::count};
+use observer_core::{finding::Finding, name::Escaped, words::count};
 
-use super::View;
-use crate::view::report::{Finding, text, words};
+use super::excerpt::Excerpt;
+use crate::view::words;
 
 const MOST: usize = 10;
 /// Of each line, so that the whole fits in a comment.
@@ -38,26 +38,27 @@ fn listed(
     block(out, lines.into_iter().take(MOST).map(|line| (label, line)).chain(rest))
 }
 
-pub(super) fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
-    let (report, summary) = (&view.report, &view.report.summary);
-    writeln!(out, "### observer: {}\n", text::answer(summary, report.is_running))?;
+pub(super) fn write(out: &mut impl Write, excerpt: &Excerpt) -> io::Result<()> {
+    let (report, summary) = (&excerpt.report, &excerpt.report.tally.summary);
+    writeln!(out, "### observer: {}\n", words::answer(summary, report.is_running))?;
     writeln!(
         out,
         "Session `{}`, {}: {}, {}. {}",
         report.id,
-        text::utc_time(summary.started, "%F %R UTC"),
+        words::utc_time(summary.started, "%F %R UTC"),
         count(summary.calls, "call"),
         count(summary.effects, "effect"),
-        text::unasked(summary)
+        words::unasked(summary)
     )?;
-    text::failed_open(summary).map_or(Ok(()), |warning| writeln!(out, "\n{warning}"))?;
+    listed(out, "Before you read on", "Note", words::caveats(report))?;
+    words::failed_open(summary).map_or(Ok(()), |warning| writeln!(out, "\n{warning}"))?;
     listed(
         out,
         "Only part of it is shown",
         "Filter",
-        view.selection.description.iter().cloned().collect(),
+        excerpt.selection.description.iter().cloned().collect(),
     )?;
-    let findings = view.findings();
+    let findings = excerpt.findings();
     for finding in findings.iter().take(MOST) {
         let (severity, id) =
             (finding.severity.to_string().to_uppercase(), report.id_of('f', finding.number));
@@ -67,7 +68,7 @@ pub(super) fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     if findings.len() > MOST {
         writeln!(out, "\nAnd {} more, none of them graver.", findings.len() - MOST)?;
     }
-    listed(out, "Not seen", "Gap", report.gaps.iter().map(text::gap_line).collect())?;
+    listed(out, "Not seen", "Gap", report.tally.gaps.iter().map(words::gap_line).collect())?;
     let changes =
         report.policy.changes().into_iter().map(|change| Escaped(change.summary).to_string());
     listed(out, "Changes to the built-in policy", "Policy", changes.collect())
@@ -85,5 +86,6 @@ fn rows(finding: &Finding) -> Vec<(&'static str, String)> {
         .into_iter()
         .chain(call)
         .chain([("Why", words::because(lead))])
+        .chain(finding.raised_by.as_ref().map(|by| ("Raised", words::raised_by(by))))
         .collect()
 }

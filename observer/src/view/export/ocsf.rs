@@ -5,35 +5,37 @@ use std::io::Write;
 use anyhow::Result;
 use bstr::ByteSlice;
 use observer_core::{
+    finding::Finding,
     name::Name,
     path,
     record::{Action, Address, Created, File, Gap, Outcome, Severity, Time},
     shell,
-    verdict::{Image, Judged},
+    verdict::{Image, Judged, target_of},
 };
 use serde_json::{Value, json};
 
-use super::{Job, View};
-use crate::view::report::{Finding, Report, json::write_line, text, words};
+use super::{excerpt::Excerpt, job::Job};
+use crate::view::{json::write_line, report::Report, words};
 
 const VERSION: &str = "1.8.0";
 const MOST_RELATED: usize = 1000;
 
-/// With its `activity_id`.
+/// A class's id and name, and those of its activity.
 #[derive(Clone, Copy)]
 struct Class(u32, &'static str, u32, &'static str);
 
 const LAUNCH: Class = Class(1007, "Process Activity", 1, "Launch");
 const DETECTION: Class = Class(2004, "Detection Finding", 1, "Create");
 
-pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<()> {
-    let report = &view.report;
-    job.effects(view, |judged| Ok(write_line(out, &activity(view, judged))?))?;
-    view.findings()
+pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> Result<()> {
+    let report = &excerpt.report;
+    job.effects(excerpt, |judged| Ok(write_line(out, &activity(excerpt, judged))?))?;
+    excerpt
+        .findings()
         .into_iter()
-        .try_for_each(|finding| write_line(out, &detection(view, finding)))?;
-    for (index, gap) in report.gaps.iter().enumerate() {
-        write_line(out, &blind_spot(view, &format!("{}.g{}", report.id, index + 1), gap))?;
+        .try_for_each(|finding| write_line(out, &detection(excerpt, finding)))?;
+    for (index, gap) in report.tally.gaps.iter().enumerate() {
+        write_line(out, &gap_event(excerpt, &format!("{}.g{}", report.id, index + 1), gap))?;
     }
     Ok(())
 }
@@ -58,24 +60,26 @@ fn merge(mut event: Value, more: Value) -> Value {
 }
 
 fn event(
-    view: &View,
+    excerpt: &Excerpt,
     id: &str,
     Class(class, class_name, activity, activity_name): Class,
     time: Time,
     severity: Option<Severity>,
 ) -> Value {
-    let report = &view.report;
+    let report = &excerpt.report;
+    let labels: Vec<_> =
+        excerpt.selection.description.iter().cloned().chain(words::caveats(report)).collect();
     json!({
         "class_uid": class, "class_name": class_name, "category_uid": class / 1000,
         "activity_id": activity, "activity_name": activity_name, "type_uid": 100 * class + activity,
-        "time": report.wall_time(time).as_millisecond(),
+        "time": report.tally.wall_time(time).as_millisecond(),
         "severity_id": severity.map_or(1, |severity| 2 + severity as u8),
         "metadata": {
             "version": VERSION, "profiles": ["host", "security_control"], "uid": id, "correlation_uid": report.id,
             "product": {"name": "observer", "version": env!("CARGO_PKG_VERSION")},
-            "labels": view.selection.description.as_ref().map(|filter| [filter]),
+            "labels": (!labels.is_empty()).then_some(labels),
         },
-        "device": {"type_id": 0, "name": report.start.host},
+        "device": {"type_id": 0, "name": report.tally.start.host},
     })
 }
 
@@ -99,8 +103,8 @@ fn process(image: Option<&Image>, pid: u32) -> Value {
 
 fn actor(report: &Report, image: Option<&Image>, pid: u32) -> Value {
     json!({
-        "process": process(image, pid), "app_name": report.summary.agent,
-        "user": {"uid": report.start.user.to_string()}, "session": {"uid": report.id},
+        "process": process(image, pid), "app_name": report.tally.summary.agent,
+        "user": {"uid": report.tally.start.user.to_string()}, "session": {"uid": report.id},
     })
 }
 
@@ -125,8 +129,8 @@ fn control(report: &Report, judged: &Judged) -> Value {
     })
 }
 
-fn activity(view: &View, judged: &Judged) -> Value {
-    let (report, effect, image) = (&view.report, &judged.effect, judged.image.as_deref());
+fn activity(excerpt: &Excerpt, judged: &Judged) -> Value {
+    let (report, effect, image) = (&excerpt.report, &judged.effect, judged.image.as_deref());
     let on_file = |activity, name, target: &File, type_id| {
         (
             Class(1001, "File System Activity", activity, name),
@@ -179,20 +183,25 @@ fn activity(view: &View, judged: &Judged) -> Value {
             on_network(json!({"ip": address.ip(), "port": address.port(), "name": judged.host}))
         }
         Action::Connect(_) | Action::Forgery { .. } => {
-            on_network(json!({"name": crate::view::report::target_of(judged).to_str_lossy()}))
+            on_network(json!({"name": target_of(judged).to_str_lossy()}))
         }
     };
     let common = json!({
         "message": words::effect(judged), "actor": actor(report, image, effect.actor.pid),
         "status_id": if effect.failed() { 2 } else { 1 }, "status_code": effect.failed().then(|| words::errno_name(effect.errno)),
     });
-    let event =
-        event(view, &report.id_of('e', judged.number), class, judged.time, judged.ruling.severity);
+    let event = event(
+        excerpt,
+        &report.id_of('e', judged.number),
+        class,
+        judged.time,
+        judged.ruling.severity,
+    );
     [common, control(report, judged), details].into_iter().fold(event, merge)
 }
 
-fn detection(view: &View, finding: &Finding) -> Value {
-    let (report, lead) = (&view.report, &finding.lead);
+fn detection(excerpt: &Excerpt, finding: &Finding) -> Value {
+    let (report, lead) = (&excerpt.report, &finding.lead);
     let id = report.id_of('f', finding.number);
     let related = report
         .effects_of(finding)
@@ -205,19 +214,23 @@ fn detection(view: &View, finding: &Finding) -> Value {
         "finding_info": {
             "uid": id, "title": finding.sentence(), "desc": words::because(lead), "types": [finding.reason],
             "related_events": related.collect::<Vec<_>>(), "related_events_count": finding.count,
+            "analytic": finding.raised_by.as_ref().map(|by| json!({"type_id": 1, "name": "observer", "version": by.version, "uid": by.policy})),
         },
         "evidences": lead.call.as_ref().map(|call| [json!({"name": "call", "data": words::call_text(call, 4096)})]),
     });
     [control(report, lead), details]
         .into_iter()
-        .fold(event(view, &id, DETECTION, lead.time, Some(finding.severity)), merge)
+        .fold(event(excerpt, &id, DETECTION, lead.time, Some(finding.severity)), merge)
 }
 
-/// So that a reader of alerts alone does not take the session for clean.
-fn blind_spot(view: &View, id: &str, gap: &Gap) -> Value {
+/// A gap is an alert too, so that a reader of alerts alone does not take the session for clean.
+fn gap_event(excerpt: &Excerpt, id: &str, gap: &Gap) -> Value {
     let details = json!({
-        "message": text::gap_line(gap), "is_alert": true, "status_id": 1,
-        "finding_info": {"uid": id, "title": "Part of the session was not seen", "desc": text::gap_line(gap), "types": ["gap", gap.cause]},
+        "message": words::gap_line(gap), "is_alert": true, "status_id": 1,
+        "finding_info": {"uid": id, "title": "Part of the session was not seen", "desc": words::gap_line(gap), "types": ["gap", gap.cause]},
     });
-    merge(event(view, id, DETECTION, view.report.span().end, Some(Severity::Medium)), details)
+    merge(
+        event(excerpt, id, DETECTION, excerpt.report.tally.span().end, Some(Severity::Medium)),
+        details,
+    )
 }

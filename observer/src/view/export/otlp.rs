@@ -8,13 +8,17 @@ use bstr::ByteSlice;
 use observer_core::{
     name::Name,
     record::{Action, CallNumber, Outcome, Time},
-    verdict::Judged,
+    verdict::{Judged, target_of},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Job, View, spool::Spool};
-use crate::view::report::{self, CallRow, Report, json, text, words};
+use super::{excerpt::Excerpt, job::Job, spool::Spool};
+use crate::view::{
+    json,
+    report::{CallRow, Report},
+    words,
+};
 
 const INTERNAL: u8 = 1;
 const ERROR: u8 = 2;
@@ -75,18 +79,18 @@ impl<'a> Attributes<'a> {
 }
 
 fn nanoseconds(report: &Report, time: Time) -> String {
-    report.wall_time(time).as_nanosecond().to_string()
+    report.tally.wall_time(time).as_nanosecond().to_string()
 }
 
-/// The same in every export of the session, so that a second import adds nothing.
+/// An id is the same in every export of the session, so that a second import adds nothing.
 fn hex_id(report: &Report, of: &str, bytes: usize) -> String {
-    blake3::hash(format!("{} {} {of}", report.id, report.summary.started).as_bytes()).to_hex()
+    blake3::hash(format!("{} {} {of}", report.id, report.tally.summary.started).as_bytes()).to_hex()
         [..2 * bytes]
         .into()
 }
 
-pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<()> {
-    let (report, mut spool, mut item) = (&view.report, Spool::default(), Vec::new());
+pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> Result<()> {
+    let (report, mut spool, mut item) = (&excerpt.report, Spool::default(), Vec::new());
     let mut add = |owner: Option<CallNumber>, name, time, attributes: Attributes| {
         item.clear();
         json::write(
@@ -96,29 +100,32 @@ pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<
         spool.add(owner, &item)
     };
     let owner = |judged: &Judged| judged.call.as_ref().map(|call| call.number);
-    // First, since a reader that keeps only so many events must keep these.
-    for finding in view.findings() {
+    // Findings come first, since a reader that keeps only so many events must keep these.
+    for finding in excerpt.findings() {
         let attributes = Attributes::default()
             .text("observer.finding.id", report.id_of('f', finding.number))
             .text("observer.finding.summary", finding.sentence())
             .number("observer.finding.count", finding.count)
             .text("observer.reason", finding.reason)
-            .text("observer.severity", finding.severity);
+            .text("observer.severity", finding.severity)
+            .maybe("observer.finding.version", finding.raised_by.as_ref().map(|by| &by.version))
+            .maybe("observer.finding.policy", finding.raised_by.as_ref().map(|by| &by.policy));
         add(owner(&finding.lead), "observer.finding", finding.lead.time, attributes)?;
     }
-    for gap in &report.gaps {
+    for gap in &report.tally.gaps {
         let attributes = Attributes::default()
             .text("observer.gap.cause", gap.cause)
-            .text("observer.gap.detail", text::gap_line(gap));
-        add(None, "observer.gap", report.span().end, attributes)?;
+            .text("observer.gap.detail", words::gap_line(gap));
+        add(None, "observer.gap", report.tally.span().end, attributes)?;
     }
-    job.effects(view, |judged| {
+    job.effects(excerpt, |judged| {
         Ok(add(owner(judged), "observer.effect", judged.time, effect(report, judged))?)
     })?;
 
-    let agent = report.summary.agent.as_deref().unwrap_or("unknown");
-    let resource =
-        Attributes::default().text("service.name", agent).text("host.name", &report.start.host);
+    let agent = report.tally.summary.agent.as_deref().unwrap_or("unknown");
+    let resource = Attributes::default()
+        .text("service.name", agent)
+        .text("host.name", &report.tally.start.host);
     write!(out, r#"{{"resourceSpans":[{{"resource":{{"attributes":"#)?;
     json::write(out, &resource)?;
     write!(
@@ -126,8 +133,8 @@ pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<
         r#"}},"scopeSpans":[{{"scope":{{"name":"observer","version":"{}"}},"spans":["#,
         env!("CARGO_PKG_VERSION")
     )?;
-    write_span(out, &session_span(view, agent), &mut spool, None)?;
-    for row in view.calls() {
+    write_span(out, &session_span(excerpt, agent), &mut spool, None)?;
+    for row in excerpt.calls() {
         out.write_all(b",")?;
         write_span(out, &call_span(report, row), &mut spool, Some(row.call.number))?;
     }
@@ -162,16 +169,18 @@ fn span(
     })
 }
 
-fn session_span(view: &View, agent: &str) -> Value {
-    let report = &view.report;
+fn session_span(excerpt: &Excerpt, agent: &str) -> Value {
+    let report = &excerpt.report;
     let attributes = Attributes::default()
         .text("gen_ai.operation.name", "invoke_agent")
         .text("gen_ai.agent.name", agent)
         .text("observer.session.id", &report.id)
         .text("observer.session.status", report.status())
-        .text("observer.sensor", &report.start.sensor)
-        .maybe("observer.filter", view.selection.description.as_ref());
-    span(report, "session", &format!("invoke_agent {agent}"), report.span(), &attributes)
+        .maybe("observer.session.continues", report.tally.summary.continues.as_ref())
+        .maybe("observer.rejudged", words::rejudged(report))
+        .text("observer.sensor", &report.tally.start.sensor)
+        .maybe("observer.filter", excerpt.selection.description.as_ref());
+    span(report, "session", &format!("invoke_agent {agent}"), report.tally.span(), &attributes)
 }
 
 fn call_span(report: &Report, row: &CallRow) -> Value {
@@ -191,7 +200,7 @@ fn call_span(report: &Report, row: &CallRow) -> Value {
         .text("observer.decision.by", decision.by)
         .maybe("observer.decision.detail", decision.detail.as_ref())
         .maybe("observer.screening", row.screening.as_deref().map(words::screening));
-    let times = row.started..row.ended.unwrap_or(report.span().end);
+    let times = row.started..row.ended.unwrap_or(report.tally.span().end);
     let mut span = span(report, &id, &format!("execute_tool {}", call.tool), times, &attributes);
     span["parentSpanId"] = hex_id(report, "session", 8).into();
     span["status"] = if is_refused {
@@ -203,7 +212,7 @@ fn call_span(report: &Report, row: &CallRow) -> Value {
 }
 
 fn effect<'a>(report: &Report, judged: &'a Judged) -> Attributes<'a> {
-    let (effect, target) = (&judged.effect, report::target_of(judged));
+    let (effect, target) = (&judged.effect, target_of(judged));
     let from = if let Action::Rename { from, .. } = &effect.action {
         Some(from.outer_path())
     } else {

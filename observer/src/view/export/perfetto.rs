@@ -10,13 +10,13 @@ use std::{
 use anyhow::Result;
 use observer_core::{
     record::{Action, CallNumber, Time},
-    verdict::{Judged, Output},
+    verdict::{Judged, Output, target_of},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Job, View};
-use crate::view::report::{Report, json, text, words};
+use super::{excerpt::Excerpt, job::Job};
+use crate::view::{json, report::Report, words};
 
 /// The trace's `pid`s. Its `tid`s are lanes, since the slices of one must not overlap.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -61,11 +61,12 @@ struct Event<'a> {
     more: Value,
 }
 
-pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<()> {
-    let report = &view.report;
+pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> Result<()> {
+    let report = &excerpt.report;
     let about = json!({
-        "session": report.id, "result": text::answer(&report.summary, report.is_running),
-        "started": report.summary.started, "filter": view.selection.description,
+        "session": report.id, "result": words::answer(&report.tally.summary, report.is_running),
+        "started": report.tally.summary.started, "filter": excerpt.selection.description,
+        "rejudged": words::rejudged(report), "continues": report.tally.summary.continues,
     });
     write!(out, r#"{{"displayTimeUnit":"ms","otherData":"#)?;
     json::write(out, &about)?;
@@ -76,9 +77,9 @@ pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<
     out.write_all(names.join(",\n").as_bytes())?;
 
     let mut trace = Trace { out, report, lanes: HashMap::new(), running: HashMap::new() };
-    let calls = trace.calls(view)?;
-    trace.findings(view, &calls)?;
-    job.stream(view, |output| match output {
+    let calls = trace.calls(excerpt)?;
+    trace.findings(excerpt, &calls)?;
+    job.stream(excerpt, |output| match output {
         Output::Effect(judged) => Ok(trace.effect(judged)?),
         Output::Exit { pid, time, .. } => Ok(trace.end_process(*pid, *time)?),
         _ => Ok(()),
@@ -91,7 +92,7 @@ pub(super) fn write(out: &mut impl Write, job: &mut Job, view: &View) -> Result<
 
 impl<W: Write> Trace<'_, W> {
     fn micros(&self, time: Time) -> u64 {
-        time.saturating_sub(self.report.span().start) / 1000
+        time.saturating_sub(self.report.tally.span().start) / 1000
     }
 
     fn event(
@@ -137,15 +138,15 @@ impl<W: Write> Trace<'_, W> {
         self.event("X", label, track, times.start, json!({"dur": duration, "args": args}))
     }
 
-    fn calls(&mut self, view: &View) -> io::Result<HashMap<CallNumber, (Track, Time)>> {
+    fn calls(&mut self, excerpt: &Excerpt) -> io::Result<HashMap<CallNumber, (Track, Time)>> {
         let (report, mut places) = (self.report, HashMap::new());
-        for row in view.calls() {
+        for row in excerpt.calls() {
             let (call, track) = (&row.call, self.take_lane(Group::Calls, row.started)?);
             let args = json!({
                 "id": report.id_of('c', call.number), "conversation": call.conversation, "text": words::call_text(call, 4096),
                 "outcome": row.decision.outcome, "by": row.decision.by,
             });
-            let times = row.started..row.ended.unwrap_or(report.span().end);
+            let times = row.started..row.ended.unwrap_or(report.tally.span().end);
             self.slice((&words::call_text(call, 80), "call"), track, times, &args)?;
             places.insert(call.number, (track, row.started));
         }
@@ -154,17 +155,17 @@ impl<W: Write> Trace<'_, W> {
 
     fn findings(
         &mut self,
-        view: &View,
+        excerpt: &Excerpt,
         calls: &HashMap<CallNumber, (Track, Time)>,
     ) -> io::Result<()> {
-        let (report, mut findings) = (self.report, view.findings());
+        let (report, mut findings) = (self.report, excerpt.findings());
         findings.sort_by_key(|finding| finding.lead.time);
         for finding in findings {
             let (lead, track) =
                 (&finding.lead, self.take_lane(Group::Findings, finding.lead.time)?);
             let args = json!({
                 "id": report.id_of('f', finding.number), "severity": finding.severity, "reason": finding.reason,
-                "why": words::because(lead), "count": finding.count,
+                "why": words::because(lead), "count": finding.count, "raised_by": finding.raised_by,
             });
             self.slice((&finding.sentence(), "finding"), track, lead.time..lead.time, &args)?;
             if let Some(&(from, started)) =
@@ -186,12 +187,12 @@ impl<W: Write> Trace<'_, W> {
                 )?;
             }
         }
-        for gap in &report.gaps {
+        for gap in &report.tally.gaps {
             self.event(
                 "i",
-                (&text::gap_line(gap), "gap"),
+                (&words::gap_line(gap), "gap"),
                 (Group::Findings, 0),
-                report.span().end,
+                report.tally.span().end,
                 json!({"s": "g", "args": {"cause": gap.cause}}),
             )?;
         }
@@ -222,7 +223,7 @@ impl<W: Write> Trace<'_, W> {
         process.times.end = process.times.end.max(time);
         let args = json!({
             "id": report.id_of('e', judged.number), "call": call, "verdict": judged.ruling.verdict(), "reason": judged.ruling.reason,
-            "finding": judged.finding.map(|number| report.id_of('f', number)), "target_base64": crate::view::report::target_of(judged).base64(),
+            "finding": judged.finding.map(|number| report.id_of('f', number)), "target_base64": target_of(judged).base64(),
         });
         self.event(
             "i",

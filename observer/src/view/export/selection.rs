@@ -10,7 +10,10 @@ use observer_core::{
     verdict::{Judged, Output},
 };
 
-use crate::view::report::{CallRow, Filter, Report};
+use crate::view::{
+    filter::Filter,
+    report::{CallRow, Report},
+};
 
 const CONVERSATIONS_TO_LIST: usize = 10;
 
@@ -45,7 +48,7 @@ pub struct Selection<'a> {
     /// The filters as flags, if there are any.
     pub description: Option<String>,
     conversations: HashSet<String>,
-    /// Those with an effect that passes.
+    /// The calls with an effect that passes.
     calls: HashSet<CallNumber>,
     findings: HashSet<u32>,
 }
@@ -69,7 +72,7 @@ impl<'a> Selection<'a> {
         }
     }
 
-    /// For the first pass. True for an effect that passes.
+    /// Call it in the first pass. Returns true for an effect that passes.
     pub fn take(&mut self, report: &Report, output: &Output) -> bool {
         match output {
             Output::Call(call, _)
@@ -112,7 +115,7 @@ impl<'a> Selection<'a> {
 
     pub fn passes(&self, report: &Report, judged: &Judged) -> bool {
         self.filters.effects.passes(judged)
-            && self.filters.since.is_none_or(|since| report.wall_time(judged.time) >= since)
+            && self.filters.since.is_none_or(|since| report.tally.wall_time(judged.time) >= since)
             && (self.filters.conversation.is_none()
                 || judged
                     .call
@@ -125,7 +128,7 @@ impl<'a> Selection<'a> {
             self.filters
                 .since
                 .zip(row.ended)
-                .is_none_or(|(since, ended)| report.wall_time(ended) >= since)
+                .is_none_or(|(since, ended)| report.tally.wall_time(ended) >= since)
         };
         self.calls.contains(&row.call.number)
             || (!self.filters.effects.is_set()

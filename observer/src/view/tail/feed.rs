@@ -8,23 +8,30 @@ use std::{
 
 use anyhow::Result;
 use observer_core::{
+    finding::Finding,
     record::{Screened, Severity},
     verdict::Output,
 };
 
-use super::{Event, hook::Hook};
-use crate::view::report::{
-    Filter, Finding, Report,
+use super::{follower::Event, hook::Hook};
+use crate::view::{
+    filter::Filter,
     json::{self, Line},
-    text, words,
+    report::{Report, TRIMMED_EFFECT_IDS},
+    text::live,
+    words,
 };
 
 /// How long a finding must stop growing before its new state is shown.
 const SETTLED: Duration = Duration::from_secs(1);
 
+/// What has been said of one session's findings.
+#[derive(Default)]
 struct Progress {
-    shown: Option<Severity>,
-    grew: Option<Instant>,
+    /// The severity with which each was last shown.
+    shown: HashMap<u32, Severity>,
+    /// When each last grew, if it has since then.
+    grown: BTreeMap<u32, Instant>,
 }
 
 pub struct Feed<W> {
@@ -33,8 +40,8 @@ pub struct Feed<W> {
     is_json: bool,
     shows_all: bool,
     pub hook: Option<Hook>,
-    /// By session, then by finding.
-    progress: HashMap<String, BTreeMap<u32, Progress>>,
+    /// By the sessions' ids.
+    progress: HashMap<String, Progress>,
 }
 
 impl<W: Write> Feed<W> {
@@ -44,10 +51,13 @@ impl<W: Write> Feed<W> {
 
     pub fn take(&mut self, event: &Event) -> Result<()> {
         match *event {
-            Event::Output { is_past: true, .. } | Event::Connection { .. } => {}
+            Event::Output { is_past: true, .. }
+            | Event::Connection { .. }
+            | Event::Continued { .. } => {}
+            Event::Trimming(report) => self.findings(report, true)?,
             Event::Output { report, output, .. } => self.output(report, output)?,
             Event::CaughtUp(report) => {
-                self.findings(report)?;
+                self.findings(report, !report.is_running)?;
                 self.out.flush()?;
             }
             Event::Ended(ref report) => {
@@ -57,14 +67,14 @@ impl<W: Write> Feed<W> {
                         &mut self.out,
                         &Line::session(json::Session::new(report, None)),
                     )?,
-                    false if self.shows_all => text::stamped(
+                    false if self.shows_all => live::stamped(
                         &mut self.out,
                         report,
                         None,
                         format_args!(
                             "session {} ended: {}",
                             report.id,
-                            text::answer(&report.summary, false)
+                            words::answer(&report.tally.summary, false)
                         ),
                     )?,
                     _ => {}
@@ -79,33 +89,32 @@ impl<W: Write> Feed<W> {
         let out = &mut self.out;
         match output {
             Output::Gap(gap) if self.is_json => Line::gap(gap).write_of(report, out)?,
-            Output::Gap(gap) => text::stamped(
+            Output::Gap(gap) => live::stamped(
                 out,
                 report,
                 None,
-                format_args!("GAP      {} [{}]", text::gap_line(gap), report.id),
+                format_args!("GAP      {} [{}]", words::gap_line(gap), report.id),
             )?,
             Output::Effect(judged) if self.filter.passes(judged) => {
                 if let Some(number) = judged.finding {
-                    let findings = self.progress.entry(report.id.clone()).or_default();
-                    findings.entry(number).or_insert(Progress { shown: None, grew: None }).grew =
-                        Some(Instant::now());
+                    let progress = self.progress.entry(report.id.clone()).or_default();
+                    progress.grown.insert(number, Instant::now());
                 }
                 match self.is_json {
                     true if self.shows_all => Line::effect(report, judged).write_of(report, out)?,
-                    false if self.shows_all => text::stamped(
+                    false if self.shows_all => live::stamped(
                         out,
                         report,
                         Some(judged.time),
-                        text::effect_line(report, judged),
+                        live::effect_line(report, judged),
                     )?,
                     _ => {}
                 }
             }
             Output::Mode(change) if self.shows_all && self.is_json => {
-                Line::mode(report.summary.latest, change).write_of(report, out)?
+                Line::mode(report.tally.summary.latest, change).write_of(report, out)?
             }
-            Output::Mode(change) if self.shows_all => text::stamped(
+            Output::Mode(change) if self.shows_all => live::stamped(
                 out,
                 report,
                 None,
@@ -120,7 +129,7 @@ impl<W: Write> Feed<W> {
                         words::screening(screening),
                         report.id_of('c', *call)
                     );
-                    text::stamped(out, report, None, line)?;
+                    live::stamped(out, report, None, line)?;
                 }
             }
             Output::Effect(_)
@@ -136,20 +145,20 @@ impl<W: Write> Feed<W> {
         Ok(())
     }
 
-    fn findings(&mut self, report: &Report) -> Result<()> {
-        let Some(mut findings) = self.progress.remove(&report.id) else { return Ok(()) };
-        findings.retain(|number, _| report.findings.contains_key(number));
-        for (number, progress) in &mut findings {
-            let (Some(finding), Some(grew)) = (report.findings.get(number), progress.grew) else {
-                continue;
-            };
-            let is_news = progress.shown < Some(finding.severity);
-            if is_news || !report.is_running || grew.elapsed() >= SETTLED {
+    /// Shows the findings that are news or have settled. With `is_last_chance`, all that have grown.
+    fn findings(&mut self, report: &Report, is_last_chance: bool) -> Result<()> {
+        let Some(mut progress) = self.progress.remove(&report.id) else { return Ok(()) };
+        for (number, grew) in std::mem::take(&mut progress.grown) {
+            let Some(finding) = report.tally.findings.get(&number) else { continue };
+            let is_news = progress.shown.get(&number) < Some(&finding.severity);
+            if is_news || is_last_chance || grew.elapsed() >= SETTLED {
                 self.finding(report, finding, is_news)?;
-                *progress = Progress { shown: Some(finding.severity), grew: None };
+                progress.shown.insert(number, finding.severity);
+            } else {
+                progress.grown.insert(number, grew);
             }
         }
-        self.progress.insert(report.id.clone(), findings);
+        self.progress.insert(report.id.clone(), progress);
         Ok(())
     }
 
@@ -157,14 +166,15 @@ impl<W: Write> Feed<W> {
     fn finding(&mut self, report: &Report, finding: &Finding, is_news: bool) -> Result<()> {
         let (kind, mut line) =
             (if is_news { Line::Finding } else { Line::FindingUpdate }, Vec::new());
-        kind(Box::new(json::Finding::new(report, finding))).write_of(report, &mut line)?;
+        let object = json::Finding::new(report, finding).with_first_effects(TRIMMED_EFFECT_IDS);
+        kind(Box::new(object)).write_of(report, &mut line)?;
         if self.is_json {
             self.out.write_all(&line)?;
         } else {
-            text::live_finding(&mut self.out, report, finding, is_news)?;
+            live::finding(&mut self.out, report, finding, is_news)?;
         }
         if let Some(hook) = self.hook.as_mut().filter(|_| is_news) {
-            hook.send(line);
+            hook.send(finding.severity, line);
         }
         Ok(())
     }

@@ -7,12 +7,12 @@ use observer_core::{
     name::Escaped,
     path,
     record::{Action, Address, CallNumber, File, Reason, Severity, Verdict},
-    verdict::Judged,
+    verdict::{Judged, target_of},
 };
 use serde::Serialize;
 
-use super::tree::Tree;
-use crate::view::report::{self, words};
+use super::tree::{Tree, rank};
+use crate::view::words;
 
 const MAX_DEPTH: usize = 24;
 const MAX_NAME: usize = 80;
@@ -20,7 +20,8 @@ const MAX_LINE: usize = 240;
 const LINES_OF_FINDING: usize = 50;
 const LINES_OF_CALL: usize = 12;
 const MAX_LINES: usize = 3000;
-const MAX_HOSTS: [usize; 2] = [500, 1000];
+/// The limit on hosts, by `rank`.
+const MAX_HOSTS: [usize; 5] = [500, 700, 850, 950, 1000];
 const CALLS_OF_HOST: usize = 5;
 const CALLS_IN_TREE: usize = 600;
 
@@ -192,7 +193,7 @@ impl Digest {
         }
     }
 
-    fn add_file(&mut self, file: &File, deed: &'static str, judged: &Judged) {
+    fn add_file(&mut self, file: &File, change: &'static str, judged: &Judged) {
         if judged.finding.is_none()
             && [&b"/dev"[..], b"/proc"].iter().any(|folder| path::is_within(folder, &file.path))
         {
@@ -206,16 +207,13 @@ impl Digest {
             self.files.reach(names.map(|name| (name, || words::clip(name, MAX_NAME))), judged)
         {
             node.count += 1;
-            node.notes.insert(if judged.effect.failed() { "a failed attempt" } else { deed });
+            node.notes.insert(if judged.effect.failed() { "a failed attempt" } else { change });
         }
     }
 
     fn add_host(&mut self, judged: &Judged) {
-        let (name, severity) =
-            (words::clip(&report::target_of(judged), MAX_LINE), judged.ruling.severity);
-        if self.hosts.len() >= MAX_HOSTS[usize::from(severity.is_some())]
-            && !self.hosts.contains_key(&name)
-        {
+        let (name, severity) = (words::clip(&target_of(judged), MAX_LINE), judged.ruling.severity);
+        if self.hosts.len() >= MAX_HOSTS[rank(severity)] && !self.hosts.contains_key(&name) {
             return self.more_connections += 1;
         }
         let host = self.hosts.entry(name).or_default();

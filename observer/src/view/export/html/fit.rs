@@ -1,6 +1,8 @@
 //! Escapes text, and cuts it by the bytes that it then takes.
 
+use bstr::ByteSlice;
 use minijinja::{Environment, Value};
+use observer_core::name::Escaped;
 
 /// At most `most` bytes, and a mark where it is cut.
 fn escaped(text: &str, most: usize) -> String {
@@ -33,4 +35,16 @@ pub fn all(environment: &mut Environment, most: usize) {
         Some(text) if !value.is_safe() => Ok(out.write_str(&escaped(text, most))?),
         _ => minijinja::escape_formatter(out, state, value),
     });
+}
+
+/// Escapes at most `most` characters of a text, and keeps its line breaks.
+pub fn lines_of(text: &[u8], most: usize) -> String {
+    let end = text.char_indices().nth(most).map_or(text.len(), |(end, ..)| end);
+    let lines: Vec<_> = text[..end].split_str("\n").map(|line| Escaped(line).to_string()).collect();
+    let rest = if end < text.len() {
+        format!("… ({} more bytes)", text.len() - end)
+    } else {
+        String::new()
+    };
+    lines.join("\n") + &rest
 }

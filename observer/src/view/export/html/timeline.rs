@@ -10,12 +10,9 @@ use serde::Serialize;
 
 use super::{
     digest::{Digest, Line},
-    lines_of,
+    fit::lines_of,
 };
-use crate::view::{
-    export::View,
-    report::{CallRow, text, words},
-};
+use crate::view::{export::excerpt::Excerpt, report::CallRow, words};
 
 const MAX_CALLS: usize = 1500;
 const LONGEST_PAUSE: Time = SECOND;
@@ -72,10 +69,10 @@ fn duration(from: Time, to: Time) -> String {
 }
 
 /// Returns the rows, and how many calls found no room.
-pub fn rows<'a>(view: &View, digest: &'a Digest) -> (Vec<Row<'a>>, usize) {
-    let report = &view.report;
+pub fn rows<'a>(excerpt: &Excerpt, digest: &'a Digest) -> (Vec<Row<'a>>, usize) {
+    let report = &excerpt.report;
     let mut findings = HashMap::<_, Vec<_>>::new();
-    for finding in view.findings() {
+    for finding in excerpt.findings() {
         findings
             .entry(finding.lead.call.as_ref().map(|call| call.number))
             .or_default()
@@ -83,7 +80,7 @@ pub fn rows<'a>(view: &View, digest: &'a Digest) -> (Vec<Row<'a>>, usize) {
     }
     let findings_of =
         |row: &CallRow| findings.get(&Some(row.call.number)).map_or(&[][..], Vec::as_slice);
-    let mut calls: Vec<_> = view.calls().collect();
+    let mut calls: Vec<_> = excerpt.calls().collect();
     calls.sort_by_key(|row| {
         std::cmp::Reverse((
             findings_of(row).first().map(|finding| finding.severity),
@@ -94,7 +91,7 @@ pub fn rows<'a>(view: &View, digest: &'a Digest) -> (Vec<Row<'a>>, usize) {
     let left_out = calls.drain(calls.len().min(MAX_CALLS)..).len();
     calls.sort_by_key(|row| row.call.number);
 
-    let end_of = |row: &CallRow| row.ended.unwrap_or(report.span().end).max(row.started);
+    let end_of = |row: &CallRow| row.ended.unwrap_or(report.tally.span().end).max(row.started);
     let last_of = |row: &CallRow| row.busy_until.max(end_of(row));
     let places = axis(calls.iter().map(|row| [row.started, end_of(row), last_of(row)]));
     let rows = calls.into_iter().map(|row| {
@@ -103,7 +100,7 @@ pub fn rows<'a>(view: &View, digest: &'a Digest) -> (Vec<Row<'a>>, usize) {
         let is_background = last_of(row) > end_of(row).saturating_add(LINGERING);
         Row {
             number: call.number,
-            time: text::utc_time(report.wall_time(row.started), "%T"),
+            time: words::utc_time(report.tally.wall_time(row.started), "%T"),
             took: row.ended.map(|ended| duration(row.started, ended)),
             brief: words::call_text(call, 100),
             text: (text.len() > 60).then(|| lines_of(&text, 600)),

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use observer_core::{name::Name, record::Severity, verdict::Judged};
 use serde::Serialize;
 
-/// For explained effects, and with the unexplained ones, which so find room however late they come.
-const MAX_NODES: [usize; 2] = [3000, 6000];
-const MAX_CHILDREN: [usize; 2] = [60, 200];
+/// The limits grow with an effect's `rank`, so that lesser ones cannot take a graver one's room.
+const MAX_NODES: [usize; 5] = [3000, 4200, 5000, 5600, 6000];
+const MAX_CHILDREN: [usize; 5] = [60, 120, 160, 185, 200];
 /// A branch with no finding in it starts open if it has no more nodes than this.
 const SMALL: usize = 12;
 
@@ -44,6 +44,11 @@ pub struct Branch {
     size: usize,
 }
 
+/// Counts from 0 for an explained effect to 4 for a critical one.
+pub fn rank(severity: Option<Severity>) -> usize {
+    severity.map_or(0, |severity| 1 + severity as usize)
+}
+
 impl Tree {
     pub fn new(roots: usize) -> Self {
         Self { nodes: vec![Node::default()], roots }
@@ -56,7 +61,7 @@ impl Tree {
         judged: &Judged,
     ) -> Option<&mut Node> {
         let (mut at, severity) = (0, judged.ruling.severity);
-        let class = usize::from(severity.is_some());
+        let class = rank(severity);
         for (key, label) in steps {
             let (total, most) =
                 (self.nodes.len(), MAX_CHILDREN[class] + if at == 0 { self.roots } else { 0 });

@@ -3,13 +3,10 @@
 use observer_core::{summary::Summary, verdict::Output};
 
 use super::{
-    outline::{Item, Key},
+    key::{Item, Key},
     session::Session,
 };
-use crate::view::{
-    report::{Filter, Report},
-    tail::Event,
-};
+use crate::view::{filter::Filter, report::Report, tail::follower::Event};
 
 const MAX_ENDED: usize = 16;
 
@@ -20,7 +17,7 @@ pub struct Board {
     /// The latest session, call, finding or gap to appear.
     pub newest: Option<Key>,
     pub dropped_sessions: u64,
-    /// The findings and gaps of those, which still count.
+    /// The findings and gaps of the dropped sessions, which still count.
     dropped: Summary,
     pub missed_by_hook: u64,
     pub is_cut_off: bool,
@@ -50,7 +47,7 @@ impl Board {
         }
     }
 
-    /// Of every session since the tail began, whatever is filtered out or was dropped.
+    /// Adds up every session since the tail began, whatever is filtered out or was dropped.
     pub fn total(&self) -> Summary {
         let mut total = self.dropped.clone();
         self.sessions.iter().for_each(|session| add(&mut total, &session.state.0));
@@ -61,7 +58,7 @@ impl Board {
         match event {
             Event::Output { report, output, .. } => self.output(report, output),
             Event::CaughtUp(report) => {
-                let state = (report.summary.clone(), report.is_running);
+                let state = (report.tally.summary.clone(), report.is_running);
                 if std::mem::replace(&mut self.session(&report.id).state, state.clone()) == state {
                     return;
                 }
@@ -69,8 +66,9 @@ impl Board {
             Event::Ended(report) => {
                 let session = self.session(&report.id);
                 session.ended = Some(report);
-                self.drop_oldest();
+                self.drop_least_grave();
             }
+            Event::Trimming(_) | Event::Continued { .. } => {}
             Event::Connection { is_up } => self.is_cut_off = !is_up,
         }
         self.has_changed = true;
@@ -111,17 +109,19 @@ impl Board {
             | Output::Policy(_)
             | Output::Finding(_)
             | Output::Growth(_) => None,
-            Output::Gap(_) => report.gaps.len().checked_sub(1).map(Item::Gap),
+            Output::Gap(_) => report.tally.gaps.len().checked_sub(1).map(Item::Gap),
         };
         if let Some(item) = item {
             self.newest = Some(Key { session: session.id.clone(), item });
         }
     }
 
-    fn drop_oldest(&mut self) {
-        let has_ended = |session: &Session| session.ended.is_some();
-        if self.sessions.iter().filter(|session| has_ended(session)).count() > MAX_ENDED
-            && let Some(index) = self.sessions.iter().position(has_ended)
+    /// Of those with equal findings, the oldest session goes.
+    fn drop_least_grave(&mut self) {
+        let ended = self.sessions.iter().enumerate().filter(|(_, session)| session.ended.is_some());
+        if ended.clone().count() > MAX_ENDED
+            && let Some((index, _)) =
+                ended.min_by_key(|(_, own)| own.state.0.findings.keys().last())
         {
             add(&mut self.dropped, &self.sessions.remove(index).state.0);
             self.dropped_sessions += 1;

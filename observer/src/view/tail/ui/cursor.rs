@@ -2,7 +2,8 @@
 
 use super::{
     input::Order,
-    outline::{Item, Key, Outline},
+    key::{Item, Key},
+    outline::Outline,
 };
 
 #[derive(Default)]

@@ -1,15 +1,19 @@
-//! The account of the selected line.
+//! The lower pane: all that is known of the selected line.
 
 use std::io::{self, Write};
 
 use observer_core::{name::Escaped, words::count};
 
-use super::{
-    label,
-    outline::{Item, Row},
-    session::MAX_ADVISED,
+use super::{key::Item, label, outline::Row, session::MAX_ADVISED};
+use crate::{
+    client::request::SessionState,
+    view::{
+        report::{CallRow, Report},
+        suggestion::Suggestion,
+        text::{session, style, why},
+        words,
+    },
 };
-use crate::view::report::{CallRow, Suggestion, text, why, words};
 
 const MOST_TEXT: usize = 4000;
 
@@ -24,9 +28,10 @@ fn write(out: &mut impl Write, row: &Row) -> io::Result<()> {
     let (report, id) = (row.report, Escaped(&row.report.id));
     match row.item {
         Item::Session => {
-            text::ending(out, &report.standing(), "observer show")?;
-            text::row(out, "Started", text::local_time(report.summary.started, "%F %T"))?;
-            text::row(out, "Command", Escaped(&report.summary.command))
+            session::ending(out, &state(report), "observer show")?;
+            style::row(out, "Started", words::local_time(report.tally.summary.started, "%F %T"))?;
+            style::row(out, "Command", Escaped(&report.tally.summary.command))?;
+            style::rows(out, "Note", words::caveats(report).into_iter())
         }
         Item::Dropped | Item::DroppedEffects(_) => {
             writeln!(out, "This view keeps to a fixed size. The store has everything:")?;
@@ -37,7 +42,7 @@ fn write(out: &mut impl Write, row: &Row) -> io::Result<()> {
         }
         Item::Group(Some(number)) => report.calls.get(&number).map_or(Ok(()), |row| call(out, row)),
         Item::Finding(number) => {
-            let found = report.findings.get(&number).zip(row.session.findings.get(&number));
+            let found = report.tally.findings.get(&number).zip(row.session.findings.get(&number));
             let Some((finding, advice)) = found else { return Ok(()) };
             why::finding(out, report, finding, &advice.suggestion)?;
             if finding.count > MAX_ADVISED {
@@ -61,14 +66,28 @@ fn write(out: &mut impl Write, row: &Row) -> io::Result<()> {
     }
 }
 
+fn state(report: &Report) -> SessionState {
+    let gravest = report.tally.ranked_findings().into_iter().take(session::SHOWN_IN_SUMMARY);
+    SessionState {
+        id: report.id.clone(),
+        summary: report.tally.summary.clone(),
+        findings: gravest.map(|finding| finding.notice(&report.id)).collect(),
+        gaps: report.tally.gaps.clone(),
+    }
+}
+
 fn call(out: &mut impl Write, row: &CallRow) -> io::Result<()> {
     let call = &row.call;
-    text::row(out, "Call", format_args!("c{} {}", call.number, words::call_text(call, MOST_TEXT)))?;
-    text::row(out, "Decision", words::decision(&row.decision))?;
-    text::row(out, "Directory", words::clip(&call.cwd, MOST_TEXT))?;
+    style::row(
+        out,
+        "Call",
+        format_args!("c{} {}", call.number, words::call_text(call, MOST_TEXT)),
+    )?;
+    style::row(out, "Decision", words::decision(&row.decision))?;
+    style::row(out, "Directory", words::clip(&call.cwd, MOST_TEXT))?;
     if let Some(why) = row.unreadable {
-        text::row(out, "Names", format_args!("nothing, because {why}"))?;
+        style::row(out, "Names", format_args!("nothing, because {why}"))?;
     }
     let state = if row.ended.is_some() { "has ended" } else { "has not ended" };
-    text::row(out, "State", format_args!("{state}; {}", count(row.effects, "effect")))
+    style::row(out, "State", format_args!("{state}; {}", count(row.effects, "effect")))
 }

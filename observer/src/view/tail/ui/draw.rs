@@ -12,10 +12,13 @@ use super::{
     board::Board,
     cursor::Cursor,
     detail, fit,
-    label::{self, ALERT, BOLD, DIM},
+    label::{self, ALERT},
     outline::{Outline, Row},
 };
-use crate::view::report::text;
+use crate::view::{
+    text::style::{BOLD, DIM},
+    words,
+};
 
 /// Below this, the `why` shows only when it is asked for.
 const LEAST_FOR_BOTH: usize = 10;
@@ -63,7 +66,7 @@ fn totals(board: &Board) -> String {
         format!("{BOLD}No findings{BOLD:#}")
     } else {
         let style = AnsiColor::Red.on_default().bold();
-        format!("{style}{}{style:#}", text::answer(&Summary { gaps: 0, ..total.clone() }, false))
+        format!("{style}{}{style:#}", words::answer(&Summary { gaps: 0, ..total.clone() }, false))
     }];
     let mut warn = |is_so: bool, text: String| {
         parts.extend(is_so.then(|| format!("{ALERT}{text}{ALERT:#}")));
@@ -119,7 +122,7 @@ fn why(row: &Row, cursor: &mut Cursor, width: usize, height: usize) -> Lines {
 fn keys(cursor: &Cursor) -> String {
     let keys = if cursor.zoom.is_some() { ZOOMED_KEYS } else { KEYS };
     let mut parts: Vec<_> =
-        keys.iter().map(|(key, deed)| format!("{BOLD}{key}{BOLD:#} {deed}")).collect();
+        keys.iter().map(|(key, action)| format!("{BOLD}{key}{BOLD:#} {action}")).collect();
     parts.push(if cursor.is_following() {
         format!("{DIM}(following){DIM:#}")
     } else {

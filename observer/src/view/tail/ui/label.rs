@@ -1,16 +1,21 @@
-//! The text of each line of the outline, with ANSI styles as in `report::text`.
+//! The text of each line of the outline, with ANSI styles as in `view::text`.
 
 use anstyle::{AnsiColor, Style};
 use observer_core::{name::Escaped, record::Outcome, words::count};
 
 use super::{
-    outline::{self, Item, Row},
+    key::Item,
+    outline::{self, Row},
     session::Owner,
 };
-use crate::view::report::{text, words};
+use crate::view::{
+    text::{
+        live,
+        style::{BOLD, DIM, colour},
+    },
+    words,
+};
 
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
 pub const ALERT: Style = AnsiColor::Yellow.on_default().bold();
 const MOST_TEXT: usize = 300;
 
@@ -21,8 +26,8 @@ pub fn of(row: &Row) -> Option<String> {
             "{BOLD}Session {}{BOLD:#} ({}): {}  {DIM}{}{DIM:#}",
             Escaped(&report.id),
             state(row),
-            text::answer(&report.summary, report.is_running),
-            Escaped(report.summary.agent.as_ref().unwrap_or(&report.summary.command)),
+            words::answer(&report.tally.summary, report.is_running),
+            Escaped(report.tally.summary.agent.as_ref().unwrap_or(&report.tally.summary.command)),
         ),
         Item::Dropped => {
             let (calls, findings) = outline::dropped(report);
@@ -31,9 +36,9 @@ pub fn of(row: &Row) -> Option<String> {
         }
         Item::Group(owner) => group(row, owner)?,
         Item::Finding(number) => {
-            // The deed comes first: a long command would push it off the screen.
-            let finding = report.findings.get(&number)?;
-            let (style, severity) = (text::style(finding.severity), finding.severity.to_string());
+            // What was done comes first: a long command would push it off the screen.
+            let finding = report.tally.findings.get(&number)?;
+            let (style, severity) = (colour(finding.severity), finding.severity.to_string());
             format!(
                 "    {style}! {}{style:#} {} {DIM}[{}, {}]{DIM:#}",
                 severity.to_uppercase(),
@@ -48,10 +53,10 @@ pub fn of(row: &Row) -> Option<String> {
             format!("      {DIM}{effects} dropped from this view{DIM:#}")
         }
         Item::Effect(owner, number) => {
-            format!("      {}", text::effect_line(report, row.session.effect(owner, number)?))
+            format!("      {}", live::effect_line(report, row.session.effect(owner, number)?))
         }
         Item::Gap(index) => {
-            format!("{ALERT}? GAP{ALERT:#} {}", text::gap_line(report.gaps.get(index)?))
+            format!("{ALERT}? GAP{ALERT:#} {}", words::gap_line(report.tally.gaps.get(index)?))
         }
     })
 }
@@ -84,7 +89,7 @@ fn group(row: &Row, owner: Owner) -> Option<String> {
     };
     Some(format!(
         "{mark} {DIM}{}{DIM:#} c{number:<3} {style}{outcome:<7}{style:#} {by:<10} {effects} {}",
-        text::local_time(row.report.wall_time(call.started), "%T"),
+        words::local_time(row.report.tally.wall_time(call.started), "%T"),
         words::call_text(&call.call, MOST_TEXT)
     ))
 }

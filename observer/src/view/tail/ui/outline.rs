@@ -1,32 +1,13 @@
 //! Which lines there are, in order.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use super::{
     board::Board,
+    key::{Item, Key},
     session::{Group, Owner, Session, owner},
 };
-use crate::view::{report::Report, tail::Follower};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Item {
-    Session,
-    /// Stands for the calls and findings that the report let go of.
-    Dropped,
-    Group(Owner),
-    Finding(u32),
-    /// Stands for the effects that a group let go of.
-    DroppedEffects(Owner),
-    Effect(Owner, u64),
-    Gap(usize),
-}
-
-/// Names a line, wherever it moves to.
-#[derive(Clone, PartialEq)]
-pub struct Key {
-    pub session: Arc<str>,
-    pub item: Item,
-}
+use crate::view::{report::Report, tail::follower::Follower};
 
 pub struct Row<'a> {
     pub session: &'a Session,
@@ -52,12 +33,12 @@ pub struct Outline<'a> {
     pub newest: Option<&'a Key>,
 }
 
-/// How many calls, and how many findings.
+/// Returns how many calls, and how many findings, were trimmed from the report.
 pub fn dropped(report: &Report) -> (u64, u64) {
-    let findings: u64 = report.summary.findings.values().sum();
+    let findings: u64 = report.tally.summary.findings.values().sum();
     (
-        report.summary.calls.saturating_sub(report.calls.len() as u64),
-        findings.saturating_sub(report.findings.len() as u64),
+        report.tally.summary.calls.saturating_sub(report.calls.len() as u64),
+        findings.saturating_sub(report.tally.findings.len() as u64),
     )
 }
 
@@ -80,7 +61,7 @@ impl<'a> Outline<'a> {
     fn add(&mut self, session: &'a Session, report: &'a Report, starts_unfolded: bool) {
         let row = |item| Row { session, report, item, head: None, is_unfolded: false };
         let (mut findings, mut orphans) = (BTreeMap::<Owner, Vec<Item>>::new(), Vec::new());
-        for (number, finding) in &report.findings {
+        for (number, finding) in &report.tally.findings {
             if session.findings.get(number).is_some_and(|advice| advice.passes) {
                 match owner(&finding.lead) {
                     Some(call) if !report.calls.contains_key(&call) => &mut orphans,
@@ -105,6 +86,6 @@ impl<'a> Outline<'a> {
             }
             self.rows.extend(items.into_iter().map(|item| Row { head, is_unfolded, ..row(item) }));
         }
-        self.rows.extend((0..report.gaps.len()).map(|index| row(Item::Gap(index))));
+        self.rows.extend((0..report.tally.gaps.len()).map(|index| row(Item::Gap(index))));
     }
 }

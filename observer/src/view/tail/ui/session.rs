@@ -7,7 +7,7 @@ use std::{
 
 use observer_core::{record::CallNumber, summary::Summary, verdict::Judged};
 
-use crate::view::report::{Report, Suggestion};
+use crate::view::{report::Report, suggestion::Suggestion};
 
 const MAX_IN_GROUP: usize = 500;
 const MAX_IN_SESSION: usize = 5000;
@@ -26,7 +26,7 @@ pub struct Group {
 }
 
 pub struct Advice {
-    /// For the finding's first `MAX_ADVISED` effects.
+    /// It covers the finding's first `MAX_ADVISED` effects.
     pub suggestion: Suggestion,
     effects: u64,
     pub passes: bool,
@@ -37,7 +37,7 @@ pub struct Session {
     pub id: Arc<str>,
     /// Until it ends, the follower has its report.
     pub ended: Option<Box<Report>>,
-    /// As last seen, with whether it was running.
+    /// Its summary as last seen, with whether it was running.
     pub state: (Summary, bool),
     pub groups: BTreeMap<Owner, Group>,
     pub findings: BTreeMap<u32, Advice>,
@@ -57,7 +57,7 @@ impl Session {
         }
     }
 
-    /// True if this effect brings its finding onto the screen.
+    /// Returns true if this effect brings its finding onto the screen.
     pub fn add(&mut self, report: &Report, judged: &Judged, passes: bool) -> bool {
         let owner = owner(judged);
         if passes && owner.is_none_or(|call| report.calls.contains_key(&call)) {
@@ -65,7 +65,7 @@ impl Session {
         }
         let Some(number) = judged.finding else { return false };
         if !self.findings.contains_key(&number) {
-            self.findings.retain(|known, _| report.findings.contains_key(known));
+            self.findings.retain(|known, _| report.tally.findings.contains_key(known));
         }
         let advice = self.findings.entry(number).or_insert_with(|| Advice {
             suggestion: Suggestion::new(&report.id_of('f', number)),
@@ -84,9 +84,10 @@ impl Session {
         group.count += 1;
         group.kept.push_back(judged.clone());
         if group.kept.len() > MAX_IN_GROUP {
-            // A flood of ordinary effects must not push out the one that matters.
-            let explained = group.kept.iter().position(|kept| kept.finding.is_none());
-            group.kept.remove(explained.unwrap_or(0));
+            // A flood of lesser effects must not push out the one that matters.
+            let least =
+                (0..group.kept.len()).min_by_key(|index| group.kept[*index].ruling.severity);
+            group.kept.remove(least.unwrap_or(0));
         } else {
             self.kept += 1;
         }

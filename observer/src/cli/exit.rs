@@ -1,0 +1,8 @@
+//! The exit codes that are the observer's own.
+
+/// `--fail-on` is met, or `verify` found a flaw.
+pub const FAILED_CHECK: u8 = 3;
+/// These three are `run`'s, and are those of `env` and the shell.
+pub const RUN_FAILED: u8 = 125;
+pub const CANNOT_RUN: u8 = 126;
+pub const NOT_FOUND: u8 = 127;

@@ -1,0 +1,120 @@
+//! The daemon as its tasks share it.
+
+use std::{
+    cell::{RefCell, RefMut},
+    rc::Rc,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::Result;
+use hashbrown::HashMap;
+use observer_core::{
+    policy::{Policy, PolicyFile},
+    record::Time,
+};
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, sleep},
+};
+
+use super::{
+    policies::SessionPolicy,
+    policy_files::{FileKey, PolicyFiles},
+    sessions::Sessions,
+    shared_store::SharedStore,
+    tracer::Tracer,
+};
+use crate::{
+    store::Store,
+    survey::Spawner,
+    system::{clock, process::RecorderId},
+};
+
+const LAST_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Settings<'a> {
+    pub own: RecorderId,
+    pub spawner: Spawner,
+    pub built_in: Policy,
+    /// Rules for every user, laid between the built-in ones and each user's own.
+    pub policy: Option<&'a PolicyFile>,
+    /// The advice for a session in which no agent reported.
+    pub how_to_install: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Daemon {
+    sessions: Rc<RefCell<Sessions>>,
+    /// A connection of its own, so that readers and sessions never wait for each other.
+    reader: Arc<Mutex<Store>>,
+}
+
+impl Daemon {
+    pub fn new(tracer: Box<dyn Tracer>, store: Store, settings: Settings) -> Result<Self> {
+        let reader = Store::open(&store.folder)?;
+        let policy_file = settings.policy.map(|file| file.path.clone());
+        let shared_file = policy_file.clone().map(|path| FileKey { user: None, path });
+        let sessions = Sessions {
+            tracer,
+            own: settings.own,
+            began: clock::now(),
+            spawner: Arc::new(settings.spawner),
+            helpers: HashMap::new(),
+            policy: SessionPolicy::new(settings.built_in.clone().under(settings.policy)?)?,
+            built_in: Arc::new(settings.built_in),
+            shared_file,
+            policy_files: PolicyFiles::default(),
+            missed: HashMap::new(),
+            own_files: store
+                .files()
+                .into_iter()
+                .chain(std::env::current_exe())
+                .chain(policy_file)
+                .collect(),
+            how_to_install: settings.how_to_install,
+            hears_telemetry: false,
+            open: HashMap::new(),
+            closing: Vec::new(),
+            ids: reader.ids()?,
+            last_tree: 0,
+            store: Arc::new(SharedStore::new(store)?),
+        };
+        Ok(Self { sessions: Rc::new(RefCell::new(sessions)), reader: Arc::new(Mutex::new(reader)) })
+    }
+
+    /// It must be let go of before anything is awaited.
+    pub(super) fn sessions(&self) -> RefMut<'_, Sessions> {
+        self.sessions.borrow_mut()
+    }
+
+    /// Call it before anyone can report, so that no tool of an old session can pass for a new agent.
+    pub fn resume_sessions(&self) -> Result<()> {
+        self.sessions().resume_all(&self.reader.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Does to the sessions what the passing of time does.
+    pub fn tick(&self, now: Time) {
+        self.sessions().tick(now);
+    }
+
+    /// Gives the writers a while to store what they have.
+    pub async fn stop(&self) {
+        self.sessions().stop();
+        let deadline = Instant::now() + LAST_PATIENCE;
+        let is_settled =
+            || self.sessions().closing.iter().all(|(_, own)| own.is_done() || own.is_failing());
+        while !is_settled() && Instant::now() < deadline {
+            sleep(Duration::from_millis(2)).await;
+        }
+    }
+
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reader = self.reader.clone();
+        spawn_blocking(move || work(&mut reader.lock().unwrap_or_else(PoisonError::into_inner)))
+            .await?
+    }
+}

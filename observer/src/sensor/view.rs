@@ -1,0 +1,71 @@
+//! The file system as a watched process sees it, through whoever may look at that user's files.
+
+use std::sync::LazyLock;
+
+use hashbrown::HashMap;
+use observer_core::{name::Name, record::Actor};
+
+use super::event::Event;
+use crate::system::{dir_entry::DirEntry, process};
+
+static OWN_MOUNTS: LazyLock<Option<u32>> =
+    LazyLock::new(|| process::mount_namespace(std::process::id()));
+
+/// Says what stands at each path.
+pub type Look<'a> = &'a mut dyn FnMut(Vec<Name>) -> Vec<DirEntry>;
+
+/// It remembers every answer, so it serves only for events from before it was made.
+pub struct View<'a> {
+    look: Look<'a>,
+    entries: HashMap<Name, DirEntry>,
+    /// For a mount namespace, the root of a process in it.
+    roots: HashMap<u32, Name>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(look: Look<'a>) -> Self {
+        Self { look, entries: HashMap::new(), roots: HashMap::new() }
+    }
+
+    /// Asks about many locations at once, which costs little more than one.
+    pub fn fetch(&mut self, mut locations: Vec<Name>) {
+        locations.retain(|location| {
+            !self.entries.contains_key(location)
+                && self.entries.insert(location.clone(), DirEntry::Unknown).is_none()
+        });
+        if !locations.is_empty() {
+            let entries = (self.look)(locations.clone());
+            self.entries.extend(locations.into_iter().zip(entries));
+        }
+    }
+
+    pub fn at(&mut self, location: &Name) -> &DirEntry {
+        if !self.entries.contains_key(location) {
+            self.fetch(vec![location.clone()]);
+        }
+        self.entries.get(location).unwrap_or(&DirEntry::Unknown)
+    }
+
+    /// Where the observer finds what the process calls `path`. In another mount namespace, the same
+    /// path can be another file. `None` for a container's own file that the user cannot reach.
+    pub fn location(&mut self, path: &[u8], actor: &Actor, event: &Event) -> Option<Name> {
+        if Some(event.mounts) == *OWN_MOUNTS {
+            return Some(path.into());
+        }
+        if !self.roots.contains_key(&event.mounts) {
+            // The longest-lived comes first, since the process itself may be about to exit.
+            let holder = event.container.as_ref().map(|container| container.holder);
+            let pids =
+                holder.into_iter().chain(actor.mark.map(|mark| mark.agent)).chain([actor.pid]);
+            let inside = pids.filter(|pid| process::mount_namespace(*pid) == Some(event.mounts));
+            let mut roots = inside.map(|pid| Name::from(&*format!("/proc/{pid}/root")));
+            let root = roots.find(|root| self.at(root).exists());
+            self.roots.extend(root.map(|root| (event.mounts, root)));
+        }
+        match (self.roots.get(&event.mounts), &event.container) {
+            (Some(root), _) => Some([root, path].concat().into()),
+            (None, Some(container)) => container.mounts.on_host(path),
+            (None, None) => Some(path.into()),
+        }
+    }
+}

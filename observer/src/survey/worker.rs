@@ -1,0 +1,81 @@
+//! A user's helper process. It has that user's rights and no more, and answers on many channels at once.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
+    sync::Arc,
+    thread,
+};
+
+use anyhow::{Context, Result};
+use nix::{
+    sys::resource::{Resource, getrlimit, setrlimit},
+    unistd::{self, Gid, Uid},
+};
+
+use super::question::Question;
+use crate::system::{
+    capabilities::{self, Capability},
+    descriptors,
+};
+
+/// The hidden subcommand that runs [`run`].
+pub const SUBCOMMAND: &str = "help-user";
+/// A file system that hangs keeps a thread for each question. Past these, questions fail at once.
+const MAX_CHANNELS: usize = 320;
+/// One that runs into a limit is replaced.
+const LIMITS: [(Resource, u64); 3] = [
+    (Resource::RLIMIT_CPU, 6 * 3600),
+    (Resource::RLIMIT_DATA, 2 << 30),
+    (Resource::RLIMIT_CORE, 0),
+];
+
+/// The user's own group comes first.
+pub fn run(user: u32, groups: &[u32]) -> Result<()> {
+    for (resource, limit) in LIMITS {
+        let limit = limit.min(getrlimit(resource)?.1);
+        setrlimit(resource, limit, limit)?;
+    }
+    let (user, groups) = (Uid::from_raw(user), groups.iter().copied().map(Gid::from_raw));
+    if user != unistd::geteuid() {
+        become_user(user, &groups.collect::<Vec<_>>()).with_context(|| {
+            format!("the helper cannot become user {user} without CAP_SETUID and CAP_SETGID")
+        })?;
+    }
+    capabilities::keep_only(|own| user.is_root() && own == Capability::CAP_DAC_READ_SEARCH)?;
+    // The watched processes are this user's too, and must not be able to write its answers.
+    nix::sys::prctl::set_dumpable(false)?;
+    Ok(serve(io::stdin().as_fd())?)
+}
+
+fn become_user(user: Uid, groups: &[Gid]) -> Result<()> {
+    let (&own, others) = groups.split_first().context("no group")?;
+    unistd::setgroups(others)?;
+    unistd::setresgid(own, own, own)?;
+    Ok(unistd::setresuid(user, user, user)?)
+}
+
+/// Returns when the daemon has closed its end.
+pub(super) fn serve(control: BorrowedFd) -> io::Result<()> {
+    let open = Arc::new(());
+    while let Some((_, channels)) = descriptors::receive(control)? {
+        for channel in channels.into_iter().filter(|_| Arc::strong_count(&open) <= MAX_CHANNELS) {
+            let open = open.clone();
+            let answer = move || (answer_all(&channel.into()).ok(), open).0;
+            thread::Builder::new().spawn(answer).ok();
+        }
+    }
+    Ok(())
+}
+
+fn answer_all(mut channel: &UnixStream) -> Result<()> {
+    for line in BufReader::new(channel).split(b'\n') {
+        let mut answer = serde_json::from_slice::<Question>(&line?)?.answer()?;
+        answer.push(b'\n');
+        channel.write_all(&answer)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! Text for a person at a terminal. Its styles are stripped where the output is no terminal.
+
+mod finding;
+pub mod live;
+pub mod session;
+pub mod style;
+pub mod why;
