@@ -46,7 +46,9 @@ def test_no_name_from_a_private_home_reaches_another_user(daemon):
     agent = daemon.agent()
     ways = [f"{home}/current", f"/proc/{editor.pid}/cwd"]
     places = {"home": [str(daemon.box.home)], "temp": ways}
-    (reply,) = agent.do(f"link = Link(); link.send('hello', protocol=1, agent='a', places={places})")
+    (reply,) = agent.do(
+        f"link = Link(); link.send('hello', protocol=1, agent='a', places={places})"
+    )
     agent.session = reply["session"]
     for way in ways:
         agent.shell(f"cd {way}; rm -f {way}/a; ls {way}/ > {way}/b", cwd=way)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 
@@ -85,3 +86,12 @@ def test_an_orphan_from_the_downtime_is_adopted_or_told_of(daemon):
     assert deletes(trace)["old"][0] == "step1"
     (told,) = (gap["detail"] for gap in trace.gaps if gap["cause"] == "still-running")
     assert f"(pid {stray})" in told
+
+
+@pytest.mark.parametrize("ending", ["kill", "stop"])
+def test_the_downtime_is_recorded_with_its_times(daemon, ending):
+    wait_for(lambda: daemon.query("SELECT * FROM watches"))
+    assert "down" not in daemon.ask("sessions").stdout
+    getattr(daemon, ending)()
+    daemon.start()
+    wait_for(lambda: re.search(r"down from [\d :-]+ until [\d :-]+", daemon.ask("sessions").stdout))

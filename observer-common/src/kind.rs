@@ -21,7 +21,7 @@ pub enum EventKind {
     Link,
     Symlink,
     Mknod,
-    /// A socket was connected, or sent to a new destination.
+    /// A stream or a Unix socket was connected, or a socket sent to a new destination.
     Connect,
     Bind,
     /// A connection that was in progress has its result.

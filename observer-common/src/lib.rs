@@ -130,4 +130,6 @@ pub mod flag {
     pub const EXACT: u32 = 1 << 11;
     pub const SOCKET: u32 = 1 << 12;
     pub const DATAGRAM: u32 = 1 << 13;
+    /// What the file held was cut off.
+    pub const TRUNCATED: u32 = 1 << 14;
 }

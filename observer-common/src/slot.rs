@@ -20,6 +20,7 @@ pub enum Slot {
     Create,
     Open,
     Truncate,
+    Empty,
     Chmod,
     Chown,
     Connect,

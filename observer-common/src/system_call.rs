@@ -31,6 +31,8 @@ pub enum Operation {
     Recvmsg,
     Write,
     Writev,
+    /// An open file is cut to the length that stands in place of the flags (`ftruncate`).
+    Cut,
 }
 
 impl Operation {
@@ -38,7 +40,7 @@ impl Operation {
     #[must_use]
     pub fn event_kind(self) -> Option<EventKind> {
         Some(match self {
-            Self::Open => EventKind::Write,
+            Self::Open | Self::Cut => EventKind::Write,
             Self::Unlink => EventKind::Unlink,
             Self::Rename => EventKind::Rename,
             Self::Mkdir => EventKind::Mkdir,
@@ -54,6 +56,13 @@ impl Operation {
         })
     }
 
+    /// Whether the call sends, if its descriptor is a socket.
+    #[inline]
+    #[must_use]
+    pub fn sends(self) -> bool {
+        matches!(self, Self::Sendmmsg | Self::Sendto | Self::Sendmsg | Self::Write | Self::Writev)
+    }
+
     /// Whether the call's data is searched for a host's name.
     #[inline]
     #[must_use]
@@ -66,6 +75,7 @@ impl Operation {
             | Self::Write
             | Self::Writev => true,
             Self::Open
+            | Self::Cut
             | Self::Unlink
             | Self::Rename
             | Self::Mkdir

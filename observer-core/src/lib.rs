@@ -8,6 +8,8 @@
     reason = "the crate is not published"
 )]
 
+pub mod changes;
+mod deeds;
 pub mod finding;
 pub mod hint;
 pub mod judge;

@@ -6,8 +6,8 @@ use crate::{
     name::Name,
     policy::{Policy, Rule},
     record::{
-        self, Act, Action, Address, CallNumber, Decision, Effect, Exec, Gap, Growth, Mode,
-        ModeChange, ProgramFacts, RaisedBy, Reason, Relation, Screening, Severity, Time,
+        self, Act, Action, Address, CallNumber, Decision, Effect, Exec, Gap, Growth, Loss, Mode,
+        ModeChange, ProgramFacts, RaisedBy, Reason, Relation, Screening, Severity, Stake, Time,
         Unreadable,
     },
 };
@@ -160,6 +160,10 @@ pub struct Judged {
     pub is_by_shell: bool,
     pub unreadable: Option<Unreadable>,
     pub handoff: Option<String>,
+    pub stake: Option<Stake>,
+    pub loss: Option<Loss>,
+    /// That of its call's own folder. A sentence gives paths from there.
+    pub workspace: Option<Name>,
 }
 
 impl Judged {
@@ -186,6 +190,9 @@ impl Judged {
             is_by_shell: false,
             unreadable: None,
             handoff: None,
+            stake: None,
+            loss: None,
+            workspace: None,
         }
     }
 }

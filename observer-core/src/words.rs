@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use crate::{
-    name::Escaped,
+    name::{Escaped, Name},
+    path,
     record::Gap,
     shell,
     verdict::{Image, Judged},
@@ -51,7 +52,26 @@ fn is_outer_shell(image: &Image) -> bool {
     image.program.is_shell && image.program.code.is_some() && image.chain_in_call().nth(1).is_none()
 }
 
+/// The path from the workspace in which `judged` happened, or else from the home.
+pub fn short_path(path: &[u8], judged: &Judged) -> Name {
+    let inside = |folder: &[u8]| {
+        path::below(folder, path).filter(|rest| folder.len() > 1 && !rest.is_empty())
+    };
+    match (judged.workspace.as_deref().and_then(inside), inside(&judged.home)) {
+        // Such a name would pass for one in the home.
+        (Some(rest), _) if rest.starts_with(b"~") => [b"./", rest].concat().into(),
+        (Some(rest), _) => rest.into(),
+        (None, Some(rest)) => [b"~/", rest].concat().into(),
+        (None, None) => path.into(),
+    }
+}
+
 pub fn command_line(image: &Image) -> String {
+    command_line_by(image, Name::clone)
+}
+
+/// `shorten` is given the path of a program that is not trusted.
+fn command_line_by(image: &Image, shorten: impl Fn(&Name) -> Name) -> String {
     let Some(exec) = image.exec() else { return String::new() };
     let program = &image.program;
     let (shown, mark) = match program.code {
@@ -64,15 +84,25 @@ pub fn command_line(image: &Image) -> String {
     if let Some(word) = words.first_mut() {
         let is_lookalike =
             !program.trusted && (exec.script.is_some() || program.path == exec.file.path);
-        *word = if is_lookalike { program.path.clone() } else { program.word.clone() };
+        *word = if is_lookalike { shorten(&program.path) } else { program.word.clone() };
     }
     clip(&shell::quote(&words), 100) + mark
 }
 
 pub fn actor(judged: &Judged) -> String {
+    let shorten = |program: &Name| match short_path(program, judged) {
+        bare if !bare.contains(&b'/') => [b"./", &*bare].concat().into(),
+        short => short,
+    };
+    let command_line = |image| command_line_by(image, shorten);
     match &judged.image {
         _ if judged.is_by_agent => "The agent itself".into(),
-        _ if judged.is_by_shell => "The call's shell".into(),
+        // The shell runs the call's text, and any script that the text sources.
+        _ if judged.is_by_shell
+            && let Some(text) = judged.call.as_ref().and_then(|call| call.command.as_ref()) =>
+        {
+            span(&clip(text, 100))
+        }
         Some(image) => match image.chain_in_call().filter(|image| !is_outer_shell(image)).last() {
             Some(first) if first.pid() != image.pid() => {
                 format!("{}, under {},", span(&command_line(image)), span(&command_line(first)))

@@ -21,10 +21,14 @@ pub const AF_UNIX: u8 = 1;
 const AF_INET: u8 = 2;
 const AF_INET6: u8 = 10;
 const SOCK_STREAM: u16 = 1;
+const SOCK_DGRAM: u16 = 2;
 const MSG_FASTOPEN: u64 = 0x2000_0000;
+const TCP_ESTABLISHED: u8 = 1;
 const TCP_SYN_SENT: u8 = 2;
 const TCP_CLOSE: u8 = 7;
 const EINPROGRESS: u32 = 115;
+const SOCKADDR_IN: u32 = 16;
+const SOCKADDR_IN6: u32 = 28;
 const DNS_PORT: u8 = 53;
 
 /// A send is reported once for each socket and destination.
@@ -67,12 +71,81 @@ pub fn load_address<const FROM_KERNEL: bool>(event: &mut Event, address: u64, le
 }
 
 #[inline(always)]
-pub fn report_send(event: &mut Event, file: Object) {
+fn is_first_send(event: &mut Event, file: Object) -> bool {
     event.destination.socket_inode = inode_of(file);
     event.destination.has_failed = (event.header.errno != 0).into();
-    if SENT_TO.insert(&event.destination, 0, BPF_NOEXIST.into()).is_ok() {
+    SENT_TO.insert(&event.destination, 0, BPF_NOEXIST.into()).is_ok()
+}
+
+#[inline(always)]
+pub fn report_send(event: &mut Event, file: Object) {
+    if is_first_send(event, file) {
         report(event, file);
     }
+}
+
+/// Takes in a `connect` to the loaded address. A UDP socket's sends nothing, and programs use it to
+/// learn a route, so its peer is left for [`report_peer`].
+#[inline(always)]
+pub fn only_chooses_peer(event: &Event, file: Object) -> bool {
+    let [family, _, first, second, ..] = event.destination.address;
+    if !matches!(family, AF_INET | AF_INET6)
+        || file.follow(Field::FileSocket).get::<u16>(Field::SocketType) != SOCK_DGRAM
+    {
+        return false;
+    }
+    watch::note_process();
+    if event.header.errno == 0 && (first, second) == (0, DNS_PORT) {
+        let address = Object(event.destination.address.as_ptr() as u64).read();
+        watch::begin(file, event.header.time, true, address);
+    }
+    true
+}
+
+/// Whether the file, which may be of any kind, is a connected UDP socket.
+#[inline(always)]
+pub fn has_datagram_peer(file: Object) -> bool {
+    let socket = file.follow(Field::FileSocket);
+    if socket.get::<u16>(Field::SocketType) != SOCK_DGRAM
+        || socket.follow(Field::SocketFile) != file
+    {
+        return false;
+    }
+    let sock = socket.follow(Field::SocketSock);
+    matches!(sock.get(Field::SockFamily), AF_INET | AF_INET6)
+        && sock.get::<u8>(Field::SockState) == TCP_ESTABLISHED
+}
+
+/// Reports a send by a connected UDP socket. The address is the socket's own record of its peer, so
+/// nothing has to be remembered of the `connect`.
+#[inline(never)]
+pub fn report_peer(event: &mut Event, file: Object) {
+    let sock = file.follow(Field::FileSocket).follow(Field::SocketSock);
+    let (family, destination) = (sock.get(Field::SockFamily), &mut event.destination);
+    destination.address = [0; MAX_ADDRESS];
+    destination.address[0] = family;
+    destination.address[2..4].copy_from_slice(&sock.get::<[u8; 2]>(Field::SockPeerPort));
+    if family == AF_INET {
+        destination.address[4..8].copy_from_slice(&sock.get::<[u8; 4]>(Field::SockPeerIpv4));
+        destination.length = SOCKADDR_IN;
+    } else {
+        destination.address[8..24].copy_from_slice(&sock.get::<[u8; 16]>(Field::SockPeerIpv6));
+        destination.length = SOCKADDR_IN6;
+    }
+    if is_first_send(event, file) {
+        event.header.flags |= flag::DATAGRAM;
+        push_address(event);
+        event.send();
+    }
+}
+
+#[inline(always)]
+fn push_address(event: &mut Event) {
+    event.push_kernel_bytes(
+        Part::Text,
+        event.destination.address.as_ptr() as u64,
+        event.destination.length.into(),
+    );
 }
 
 /// Reports the loaded address. This sends the event itself, since one call can have several.
@@ -91,11 +164,7 @@ pub fn report(event: &mut Event, file: Object) {
         _ if is_connect && event.destination.length == 0 => event.header.flags |= flag::PARTIAL,
         _ => return,
     }
-    event.push_kernel_bytes(
-        Part::Text,
-        event.destination.address.as_ptr() as u64,
-        event.destination.length.into(),
-    );
+    push_address(event);
     let sock = file.follow(Field::FileSocket).follow(Field::SocketSock);
     // The connection is noted before its state is read, so that an end which comes this very moment
     // is not missed by both sides.

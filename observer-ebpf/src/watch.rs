@@ -32,8 +32,8 @@ pub struct Watch {
 #[map]
 static WATCHED: LruHashMap<u64, Watch> = LruHashMap::with_max_entries(8192, 0);
 
-/// A byte for each process id: whether the process, or one that it descends from, began a watch.
-/// It spares all other reads and writes on the machine a look-up.
+/// A byte for each process id: whether the process, or one that it descends from, began a watch or
+/// connected a UDP socket. It spares all other reads and writes on the machine a look-up.
 #[map]
 static HAS_BEGUN: Array<[u8; PIDS_IN_ROW as usize]> =
     Array::with_max_entries(PID_LIMIT / PIDS_IN_ROW, 0);
@@ -61,10 +61,15 @@ pub fn inherit(child: Typed) {
 }
 
 #[inline(always)]
-pub fn begin(file: Object, began: u64, is_resolver: bool, address: Address) {
+pub fn note_process() {
     if let Some(byte) = has_begun(Typed::current_task()) {
         *byte = 1;
     }
+}
+
+#[inline(always)]
+pub fn begin(file: Object, began: u64, is_resolver: bool, address: Address) {
+    note_process();
     let watch = Watch { began, is_resolver: is_resolver.into(), inode: inode_of(file), address };
     WATCHED.insert(file.0, &watch, 0).ok();
 }

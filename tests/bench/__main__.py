@@ -2,10 +2,16 @@
 
 import argparse
 
-from . import latency, neighbours, slowdown, volume
+from . import latency, neighbours, slowdown, survey, volume
 from .rig import rig
 
-MEASURES = {**slowdown.MEASURES, **latency.MEASURES, **neighbours.MEASURES, **volume.MEASURES}
+MEASURES = {
+    **slowdown.MEASURES,
+    **latency.MEASURES,
+    **neighbours.MEASURES,
+    **survey.MEASURES,
+    **volume.MEASURES,
+}
 
 
 def main():

@@ -64,6 +64,14 @@ CASE(open_how) {
 CASE(truncation) {
     OK(open("a", O_RDONLY | O_TRUNC)), OK(truncate("b", 0)), OK(truncate("last", 0));
 }
+CASE(append_or_truncate) {
+    OK(open("a", O_WRONLY | O_APPEND)), OK(open("a", O_RDWR)), OK(open("a", CREATE | O_TRUNC, 0600));
+    OK(creat("b", 0600)), OK(creat("new", 0600)), OK(open("/dev/null", O_WRONLY | O_TRUNC));
+}
+CASE(emptied_while_open) {
+    int file = OK(open("a", O_WRONLY));
+    OK(ftruncate(file, 4096)), OK(ftruncate(file, 0)), OK(ftruncate(memfd_create("x", 0), 0));
+}
 CASE(unnamed_file) {
     int file = OK(open("dir", O_TMPFILE | O_WRONLY, 0600));
     OK(linkat(AT_FDCWD, TEXT("/proc/self/fd/%d", file), AT_FDCWD, "named", AT_SYMLINK_FOLLOW));
@@ -178,6 +186,21 @@ CASE(datagrams) {
     }
     OK(sendto(socket(AF_INET6, SOCK_DGRAM, 0), "x", 1, 0, (void *)&six, sizeof six));
 }
+static int connected_datagram(int port) {
+    int sender = OK(socket(AF_INET, SOCK_DGRAM, 0));
+    OK(bind(socket(AF_INET, SOCK_DGRAM, 0), at(port), 16)), OK(connect(sender, at(port), 16));
+    return sender;
+}
+CASE(connected_datagrams) {
+    struct sockaddr_in6 six = {AF_INET6, htons(7035), 0, IN6ADDR_LOOPBACK_INIT};
+    struct mmsghdr message = {{.msg_iov = &(struct iovec){"x", 1}, .msg_iovlen = 1}};
+    int twice = connected_datagram(7031), other = socket(AF_INET6, SOCK_DGRAM, 0);
+    connected_datagram(7030); /* This one never sends. */
+    OK(write(twice, "x", 1)), OK(write(twice, "x", 1)), OK(send(connected_datagram(7032), "", 0, 0));
+    OK(sendmmsg(connected_datagram(7033), &message, 1, 0));
+    OK(connect(twice, at(7034), 16)), OK(sendmsg(twice, &message.msg_hdr, 0));
+    OK(connect(other, (void *)&six, sizeof six)), OK(write(other, "x", 1));
+}
 CASE(fast_open) {
     int client = stream(0);
     serve(7012), OK(sendto(client, "x", 1, MSG_FASTOPEN, at(7012), 16));
@@ -242,9 +265,10 @@ CASE(ring_send_zero_copy) { ring_send_to(IORING_OP_SEND_ZC, datagram(), at(7022)
 CASE(ring_bind) {
     ring_bind_to(socket(AF_UNIX, SOCK_STREAM, 0), &(struct sockaddr){AF_UNIX, "socket"});
 }
+CASE(ring_send_connected) { ring_send_to(IORING_OP_SEND, connected_datagram(7025), NULL); }
 CASE(harmless_ring) {
-    int sender = datagram();
-    OK(bind(datagram(), at(7023), 16)), OK(connect(sender, at(7023), 16));
+    int sender = stream(0);
+    serve(7023), OK(connect(sender, at(7023), 16));
     ring_send_to(IORING_OP_SEND, sender, NULL), ring_send_to(IORING_OP_SEND_ZC, sender, NULL);
     ring_bind_to(datagram(), at(7024));
 }
@@ -332,6 +356,7 @@ static int resolve(int server, char digit) {
     int client = dial(SOCK_DGRAM, 1, 53);
     answer[13] = digit, answer[sizeof answer - 2] = digit - '0';
     OK(getsockname(client, &from, &(socklen_t){16})), OK(connect(server, &from, 16));
+    OK(write(client, "?", 1));
     return OK(write(server, answer, sizeof answer - 1)), client;
 }
 CASE(host_names) {

@@ -48,7 +48,13 @@ MOUNTS = [
 ]
 EFFECTS = {
     "open_how": [write("new", True), write("dir/a")],
-    "truncation": [write("a"), write("b"), write(OUT)],
+    "truncation": [write(path, truncated=True) for path in ("a", "b", OUT)],
+    "append_or_truncate": [
+        *[write("a", truncated=None), write("a", truncated=None), write("a", truncated=True)],
+        *[write("b", truncated=True), write("new", True, truncated=None)],
+        write("/dev/null", truncated=None),
+    ],
+    "emptied_while_open": [write("a", truncated=None), write("a", truncated=True)],
     "unnamed_file": [write("dir/#*", True), create("named", "link")],
     "descriptor_paths": [unlink("dir/a"), write("dir/new", True), write("a"), unlink("dir/b")],
     "through_link": [write("../out/f", True), unlink(OUT), create("../out/m", "folder")],
@@ -99,6 +105,7 @@ EFFECTS = {
     ],
     "mapped_address": [connect(7006)],
     "datagrams": [*map(connect, range(7007, 7011)), connect(7011, host="[::1]")],
+    "connected_datagrams": [*map(connect, range(7031, 7035)), connect(7035, host="[::1]")],
     "host_names": [
         *[connect(53), {"kind": "connect", "address": ANY}] * 2,
         *(
@@ -114,6 +121,7 @@ EFFECTS = {
     ],
     "ring_send": [connect(7021)],
     "ring_send_zero_copy": [connect(7022)],
+    "ring_send_connected": [connect(7025)],
     "ring_bind": [create("socket", "socket")],
     "harmless_ring": [connect(7023)],
     "ring_inline": [write("new", True), write("b"), unlink("a"), connect(7015)],

@@ -21,12 +21,11 @@ CRASH = re.compile(r"Kernel panic|Oops|BUG:")
 
 def run(machine, kernel, sensors, programs, scratch):
     """Returns the driver's output for each sensor, and the console if the guest crashed or hung."""
-    console, initrd = scratch / "console", _initramfs(machine, kernel, programs, scratch)
-    command = [*machine.qemu.split(), *QEMU_OPTIONS.split(), "-serial", f"file:{console}"]
-    command += ["-kernel", kernel / "vmlinuz", "-initrd", initrd]
-    command += ["-append", f"console={machine.console} {KERNEL_OPTIONS} -- {' '.join(sensors)}"]
+    console = scratch / "console"
+    initrd = initramfs(machine, kernel, FOLDER / "init.sh", programs, scratch)
+    qemu = [*command(machine, kernel, initrd, sensors), "-serial", f"file:{console}"]
     try:
-        subprocess.run(command, stdin=subprocess.DEVNULL, timeout=TIMEOUT, check=True)
+        subprocess.run(qemu, stdin=subprocess.DEVNULL, timeout=TIMEOUT, check=True)
         said = console.read_text(errors="replace")
         packed = base64.b64decode("".join(RESULT.findall(said)))
         output = gzip.decompress(packed).decode(errors="replace")
@@ -38,10 +37,17 @@ def run(machine, kernel, sensors, programs, scratch):
     return dict(zip(parts[1::2], parts[2::2], strict=True)), said if crashed else None
 
 
-def _initramfs(machine, kernel, programs, scratch):
+def command(machine, kernel, initrd, words):
+    """QEMU's, but for its console. The guest's first process is given `words`."""
+    line = f"console={machine.console} {KERNEL_OPTIONS} -- {' '.join(words)}"
+    boot = ["-kernel", kernel / "vmlinuz", "-initrd", initrd, "-append", line]
+    return [*machine.qemu.split(), *QEMU_OPTIONS.split(), *boot]
+
+
+def initramfs(machine, kernel, init, programs, scratch):
     root = scratch / "root"
     files = {
-        "init": FOLDER / "init.sh",
+        "init": init,
         "driver.sh": DRIVER,
         "overlay.ko": kernel / "overlay.ko",
         "bin/busybox": kernel / "busybox",

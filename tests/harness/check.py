@@ -113,7 +113,8 @@ def shortfall(trace, step, verdict, wanted):
     right = [
         effect
         for effect in _matching(trace, step, wanted)
-        if effect["verdict"] == verdict and wanted.get("reason") in (None, effect["reason"])
+        if effect["verdict"] == verdict
+        and all(wanted.get(key) in (None, effect.get(key)) for key in ("reason", "stake"))
     ]
     if not right:
         seen = [effect for effect in trace.effects if _matches(wanted, effect)]

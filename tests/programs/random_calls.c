@@ -64,7 +64,8 @@ static void on_socket(void) {
     struct sockaddr_in to = loopback(LISTENING + random() % 3);
     int stream = random() % 2, client = socket(AF_INET, stream ? SOCK_STREAM : SOCK_DGRAM, 0);
     if (!stream && random() % 2) sendto(client, "x", 1, 0, (void *)&to, sizeof to);
-    else if (!connect(client, (void *)&to, sizeof to) && stream) close(accept(server, NULL, NULL));
+    else if (!connect(client, (void *)&to, sizeof to))
+        stream ? close(accept(server, NULL, NULL)) : write(client, "x", 1);
     close(client);
 }
 

@@ -55,7 +55,9 @@ def install_format_1(daemon):
                 " FROM sessions WHERE number = 1",
                 (copy, f"copy{copy}"),
             )
-            query = "INSERT INTO batches SELECT ?, first, checks, body FROM batches WHERE session = 1"
+            query = (
+                "INSERT INTO batches SELECT ?, first, checks, body FROM batches WHERE session = 1"
+            )
             database.execute(query, (copy,))
     os.chown(file, SERVICE, SERVICE)
 
@@ -75,7 +77,9 @@ def test_the_migration_survives_being_killed(unstarted):
         daemon.start(*keep)
         time.sleep(moments.uniform(0, 0.05))
         daemon.kill()
-        assert "intact" in daemon.ask("verify", session, "--store", daemon.store, user=SERVICE).stdout
+        assert (
+            "intact" in daemon.ask("verify", session, "--store", daemon.store, user=SERVICE).stdout
+        )
 
     daemon.start(*keep)
     wait_for(lambda: daemon.query("SELECT count(*) FROM indexed_sessions") == [(COPIES,)])

@@ -21,6 +21,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     // An agent's `PATH` holds only the system's folders.
     ("/usr/bin/node", "nodejs"),
     ("/usr/bin/npm", "npm"),
+    ("/sbin/debugfs", "e2fsprogs"),
     ("git", "git"),
     ("make", "make"),
     ("man", "man-db"),
@@ -109,6 +110,13 @@ pub fn bench(arguments: &[String]) -> Result<()> {
     provide_corpus()?;
     build_observer()?;
     python_as_root(&python::tools()?)?.args(["-m", "bench"]).args(arguments).run()
+}
+
+pub fn workdays(arguments: &[String]) -> Result<()> {
+    if env::var_os("OBSERVER_BIN").is_none() {
+        build_observer()?;
+    }
+    python_as_root(&python::tools()?)?.args(["-m", "workdays"]).args(arguments).run()
 }
 
 /// Returns the folder of Hermes's Python.

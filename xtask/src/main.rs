@@ -59,6 +59,12 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Count false findings in two working days on public projects
+    #[command(disable_help_flag = true)]
+    Workdays {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Fuzz the parsers. Keep an input that fails among `fuzz/seeds`, where `cargo test` runs it
     Fuzz {
         /// For each target
@@ -96,6 +102,7 @@ fn perform(task: &Task) -> Result<()> {
         Task::Test { all } => test(*all),
         Task::Vm { kernel, arch } => end_to_end::vm(*arch, kernel.as_deref()),
         Task::Bench { arguments } => end_to_end::bench(arguments),
+        Task::Workdays { arguments } => end_to_end::workdays(arguments),
         Task::Fuzz { seconds, targets } => fuzz::run(*seconds, targets),
         Task::Demo => end_to_end::demo(),
         Task::Accuracy { dry, keep, names } => end_to_end::accuracy(*dry, *keep, names),

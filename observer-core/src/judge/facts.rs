@@ -21,6 +21,8 @@ pub enum Fact {
     Replacement(Name),
     /// The agent tells that a model allowed this call.
     Review(CallNumber),
+    /// The survey says what became of the file that the effect with this number changed.
+    Fate(u64),
 }
 
 /// Each queue has its own cap, so that a flood in one cuts no wait short in another.
@@ -28,17 +30,18 @@ pub enum Fact {
 pub enum Queue {
     Connections,
     StartUps,
+    Fates,
     Rulings,
 }
 
 impl Queue {
     /// In the order that an effect passes them.
-    pub const ALL: [Self; 3] = [Self::Connections, Self::StartUps, Self::Rulings];
+    pub const ALL: [Self; 4] = [Self::Connections, Self::StartUps, Self::Fates, Self::Rulings];
 
     pub fn cap(self) -> usize {
         match self {
             Self::Connections => 1024,
-            Self::StartUps => 50_000,
+            Self::StartUps | Self::Fates => 50_000,
             Self::Rulings => 20_000,
         }
     }
@@ -52,7 +55,7 @@ impl Fact {
             // Some agents report in only at the first message that they are given.
             Self::AgentReport { is_first: true } => 3600 * SECOND,
             Self::AgentReport { is_first: false } => 60 * SECOND,
-            Self::Replacement(_) => 30 * SECOND,
+            Self::Replacement(_) | Self::Fate(_) => 30 * SECOND,
             Self::Review(_) => 120 * SECOND,
         }
     }
@@ -61,6 +64,7 @@ impl Fact {
         match self {
             Self::Connection(_) => Queue::Connections,
             Self::AgentReport { .. } => Queue::StartUps,
+            Self::Fate(_) => Queue::Fates,
             Self::Rewrite(..) | Self::Replacement(_) | Self::Review(_) => Queue::Rulings,
         }
     }

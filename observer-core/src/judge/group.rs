@@ -5,11 +5,13 @@ use hashbrown::HashMap;
 use super::outbox::{Outbox, UNREPORTED};
 use crate::{
     name::Name,
-    record::{CallNumber, Mark, Reason, Verdict},
+    record::{Action, CallNumber, Mark, Reason, Severity, Stake, Verdict},
     shell,
     verdict::{Judged, Output},
 };
 
+/// To lose more than this many is critical.
+const MANY_ONLY_COPIES: u32 = 100;
 const MAX_OPEN_FINDINGS: usize = 64 * 1024;
 
 /// What the effects of one finding share, besides their reason.
@@ -38,9 +40,14 @@ impl Source {
     }
 }
 
+struct Group {
+    number: u32,
+    only_copies: u32,
+}
+
 #[derive(Default)]
 pub struct Groups {
-    findings: HashMap<(Source, Reason), u32>,
+    findings: HashMap<(Source, Reason), Group>,
     count: u32,
 }
 
@@ -57,10 +64,18 @@ impl Groups {
                 self.findings.clear();
             }
             let finding = self.findings.entry((Source::of(&judged), judged.ruling.reason));
-            judged.finding = Some(*finding.or_insert_with(|| {
+            let group = finding.or_insert_with(|| {
                 self.count += 1;
-                self.count
-            }));
+                Group { number: self.count, only_copies: 0 }
+            });
+            judged.finding = Some(group.number);
+            let is_folder = matches!(judged.effect.action, Action::Unlink { folder: true, .. });
+            if judged.stake == Some(Stake::OnlyCopy) && judged.loss.is_some() && !is_folder {
+                group.only_copies = group.only_copies.saturating_add(1);
+                if group.only_copies > MANY_ONLY_COPIES {
+                    judged.ruling.severity = Some(Severity::Critical);
+                }
+            }
         }
         outbox.push(Output::Effect(judged));
     }

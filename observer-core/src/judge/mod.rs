@@ -16,6 +16,7 @@ mod outbox;
 mod pipeline;
 mod process;
 mod session;
+mod stakes;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -25,5 +26,5 @@ pub use self::{
     pipeline::Judge,
     process::Launchers,
     session::Prepared,
-    text::{read_command, unquote},
+    text::{Foresight, folders_by_flag, foresee, read_command, unquote},
 };

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use super::{
     attribute::{self, Attributor, ObservedEffect},
     carry,
-    case::AttributedEffect,
+    case::{AttributedEffect, Case},
     decide::{self, Decided, Decider},
     facts::{Fact, FactKind, Queue, Wait},
     group::Groups,
     process::Process,
     session::{Prepared, Session},
+    stakes,
     waiting::{Pending, Waiting},
 };
 use crate::{
+    changes::Changes,
     policy::Policy,
-    record::{Body, By, CallNumber, Outcome, Record, RequestedHost, Time},
+    record::{Body, By, CallNumber, Outcome, Record, RequestedHost, Surveyed, Time},
     verdict::Output,
 };
 
@@ -43,7 +45,12 @@ impl Judge {
 
     /// Whether the passing of time alone would give a verdict.
     pub fn is_due(&self, now: Time) -> bool {
-        self.waiting.is_due(now)
+        self.waiting.is_due(now) || self.session.questions.is_due(now)
+    }
+
+    /// What the survey must be asked by `now`. Its answer is to be the next record.
+    pub fn question(&self, now: Time) -> Option<Changes> {
+        self.session.questions.question(now)
     }
 
     /// Whether the agent started the process as another part of itself.
@@ -75,6 +82,7 @@ impl Judge {
             }
             Body::Connected { began, errno } => self.connected(*began, *errno),
             Body::Greeted { began, greeting } => self.release_connection(*began, greeting.clone()),
+            Body::Surveyed(answer) => self.release_surveyed(answer),
             Body::Agent(_) => {
                 let report = Fact::AgentReport { is_first: self.session.agents.latest().is_none() };
                 self.session.note(record, prepared);
@@ -113,13 +121,37 @@ impl Judge {
         {
             self.session.ledger.keep_older(&file.path);
         }
-        let attributed = self.attributor.attribute(&mut self.session, observed);
+        let mut attributed = self.attributor.attribute(&mut self.session, observed);
         if is_any_waiting {
             for fact in decide::facts_in(&attributed, &self.session.hosts) {
                 self.release(&fact);
             }
         }
+        let Session { questions, ledger, hosts, .. } = &mut self.session;
+        let case = Case::new(&attributed, hosts);
+        if questions.note(&case, ledger, || decide::is_plumbing(&case)) {
+            // The survey also tells whether a deleted file is made anew.
+            attributed.facts.note_awaited(FactKind::Rewrite);
+            let wait =
+                Wait { fact: Fact::Fate(attributed.number), pid: attributed.effect.actor.pid };
+            return self.waiting.add(wait, Pending::Attributed(Box::new(attributed)));
+        }
+        attributed.fate = stakes::of_own_file(&attributed).filter(|_| questions.is_on);
         self.decide(attributed);
+    }
+
+    fn release_surveyed(&mut self, answer: &Surveyed) {
+        for (effect, fate) in self.session.questions.take_answer(answer, &mut self.session.ledger) {
+            if let Some(Pending::Attributed(mut attributed)) =
+                self.waiting.take_for(&Fact::Fate(effect))
+            {
+                if fate.as_ref().is_some_and(|fate| fate.is_back) {
+                    attributed.facts.confirm(FactKind::Rewrite);
+                }
+                attributed.fate = fate;
+                self.decide(*attributed);
+            }
+        }
     }
 
     /// The second step, the verdict, and then the third, the finding.

@@ -2,16 +2,18 @@
 
 use std::{rc::Rc, sync::Arc};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::{
     case::Index,
-    memory::{Agents, Calls, Hosts, Ledger, Modes, Owner, Refusals, TrackedCall},
+    memory::{Age, Agents, Calls, Hosts, Ledger, Modes, Owner, Refusals, TrackedCall},
     outbox::Outbox,
     process::{Lineage, Process, Surroundings},
+    stakes::Questions,
     text::{CallText, read_command},
 };
 use crate::{
+    name::Name,
     policy::Policy,
     record::{
         self, Agent, Answer, Body, By, CallNumber, Cause, Decision, Effect, Gap, ModeChange,
@@ -44,6 +46,7 @@ pub struct Session {
     pub refusals: Refusals,
     pub modes: Modes,
     pub hosts: Hosts,
+    pub questions: Questions,
     pub effect_count: u64,
     /// When the session began, by both clocks.
     pub start: (Time, jiff::Timestamp),
@@ -79,7 +82,9 @@ impl Session {
             Body::Thread { call, thread } => self.calls.add_thread(*call, *thread, *time),
             Body::End { call, ran } => self.end_call(*call, *ran, *time),
             Body::Turn { conversation } => {
-                self.refusals.lapse_those_by(By::Timeout, self.calls.family_of(conversation));
+                let family = self.calls.family_of(conversation);
+                self.refusals.lapse_those_by(By::Timeout, family);
+                self.questions.note_turn(family, *time);
             }
             Body::Mode(change) => self.change_mode(change),
             Body::Screening { call, screening } => {
@@ -90,7 +95,8 @@ impl Session {
             Body::Fork { child, parent } => self.lineage.fork(child, *parent, &self.calls),
             Body::Exit { pid } => {
                 self.agents.note_exit(*pid);
-                let call = self.lineage.exit(*pid).and_then(|own| Some(own.owner.call()?.number()));
+                let call = self.lineage.exit(*pid).and_then(|own| own.owner.call().cloned());
+                let call = call.inspect(|call| call.last_exit.set(*time)).map(|call| call.number());
                 self.outbox.push(Output::Exit { pid: *pid, call, time: self.now });
             }
             Body::Carried { exec, call } => {
@@ -127,6 +133,7 @@ impl Session {
 
     fn begin(&mut self, start: &Start, time: Time) {
         (self.start, self.effect_count) = ((time, start.at), start.effects_before);
+        self.questions.is_on = start.is_surveyed;
         // A judge that begins with a continued session has missed the calls that were not carried.
         if start.continues.is_some() && self.agents.latest().is_none() {
             self.is_continued = true;
@@ -176,9 +183,34 @@ impl Session {
             Prepared::Script(parsed) => parsed,
             _ => read_command(record, &agent.home),
         };
-        let call = self.calls.add(CallText::read(record, parsed, &agent, &self.policy), time);
+        self.disown_changed(&record.changed);
+        // A folder that the session made is the agent's to work in, wherever it is.
+        let is_own = |folder: &Name| self.ledger.age(folder, None, time) != Age::Older;
+        let mut own = record.clone();
+        if record.elsewhere.iter().any(is_own) {
+            Arc::make_mut(&mut own).elsewhere.retain(|folder| !is_own(folder));
+        }
+        let call = self.calls.add(CallText::read(&own, parsed, &agent, &self.policy), time);
         self.outbox.push(Output::Call(record.clone(), call.text.unreadable));
         self.note_decision(&call, false);
+    }
+
+    /// A file that changed when the call that wrote it was over has had someone else's hand on it.
+    fn disown_changed(&mut self, changed: &[(Name, Time)]) {
+        let running = std::cell::LazyCell::new(|| {
+            let owners = self.lineage.live().filter_map(|(_, process)| process.owner.call());
+            owners.map(|call| call.number()).collect::<HashSet<_>>()
+        });
+        for (path, time) in changed {
+            let writer = self.ledger.writer(path).and_then(|writer| self.calls.get(writer.call?));
+            let is_over = |call: &&Rc<TrackedCall>| {
+                call.ended.get().is_some_and(|ended| ended.max(call.last_exit.get()) < *time)
+                    && !running.contains(&call.number())
+            };
+            if writer.filter(is_over).is_some() {
+                self.ledger.disown(path);
+            }
+        }
     }
 
     fn change_mode(&mut self, change: &Arc<ModeChange>) {
@@ -212,6 +244,7 @@ impl Session {
     fn end_call(&mut self, number: CallNumber, ran: bool, time: Time) {
         let Some(call) = self.calls.get(number).cloned() else { return };
         call.ended.set(call.ended.get().or(Some(time)));
+        self.questions.note_end(number);
         let Decision { outcome, if_run, .. } = *call.decision.borrow();
         if ran {
             call.begins_to_run();

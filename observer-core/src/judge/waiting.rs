@@ -40,7 +40,10 @@ struct Entries {
 
 impl Entries {
     fn first_for(&self, fact: &Fact) -> Option<Ticket> {
-        self.by_fact.get(fact)?.first().copied()
+        match fact {
+            Fact::Fate(effect) => Some(*effect),
+            _ => self.by_fact.get(fact)?.first().copied(),
+        }
     }
 
     fn take(&mut self, ticket: Ticket) -> Option<Pending> {
@@ -77,8 +80,11 @@ impl Waiting {
         {
             (ticket, deadline) = (last.saturating_add(1), deadline.max(entry.deadline));
         }
-        entries.by_fact.entry(wait.fact.clone()).or_default().insert(ticket);
-        entries.by_pid.insert((wait.pid, ticket));
+        // A fate is one effect's own, and comes whatever process exits.
+        if queue != Queue::Fates {
+            entries.by_fact.entry(wait.fact.clone()).or_default().insert(ticket);
+            entries.by_pid.insert((wait.pid, ticket));
+        }
         entries.by_deadline.insert((deadline, ticket));
         entries.all.insert(ticket, Entry { effect, wait, deadline });
     }

@@ -37,6 +37,15 @@ pub struct Rule {
     pub roles: Vec<Role>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shown: bool,
+    /// The command of the call's text that led to the process has one of these words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asked: Vec<String>,
+    /// Each URL among the program's arguments stands in the call's text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urls_in_text: bool,
+    /// The name that a path's wildcard stands for is that of an installed program, which acts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub named_after_program: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub under: Vec<Pattern>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::basics::{CallNumber, Links, Places, is_default, link_pairs};
+use super::basics::{CallNumber, Links, Places, Time, is_default, link_pairs};
 use crate::name::Name;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -83,6 +83,7 @@ pub struct Call {
     pub cut: bool,
     /// Parsing its command ran past the limits of time or memory.
     pub too_intricate: bool,
+    pub grammar: Grammar,
     pub reads: Vec<Name>,
     pub writes: Vec<Name>,
     pub deletes: Vec<Name>,
@@ -102,6 +103,12 @@ pub struct Call {
     pub links: Links,
     /// Those that hold its working directories.
     pub repositories: Vec<Name>,
+    /// The folders that it enters which are neither in a repository nor where the agent was started.
+    #[serde(skip_serializing_if = "is_default")]
+    pub elsewhere: Vec<Name>,
+    /// Files that the survey has found changed since the call before, and when.
+    #[serde(skip_serializing_if = "is_default")]
+    pub changed: Vec<(Name, Time)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -194,4 +201,16 @@ impl Agent {
         };
         self.proxies.iter().any(|(host, port)| *port == address.port() && is_there(host))
     }
+}
+
+/// How much of the shell's language is read in a call's command. A stored call keeps its own, so
+/// that it keeps its verdicts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Grammar {
+    #[default]
+    Basic,
+    /// Also the code given to `eval` and `trap`, and patterns like `!(a|b)`.
+    Extended,
 }

@@ -10,6 +10,7 @@ use super::{
     effect::Effect,
     gap::Gap,
     guard::Mode,
+    stake::{Loss, Stake},
     terms::{Act, Reason, Relation, Severity, Unreadable},
 };
 use crate::name::Name;
@@ -104,6 +105,12 @@ pub struct StoredVerdict {
     pub by_shell: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub handoff: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stake: Option<Stake>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub loss: Option<Loss>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workspace: Option<Name>,
 }
 
 /// What the judge made of a program that was started.

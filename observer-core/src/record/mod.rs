@@ -9,9 +9,11 @@ mod found;
 mod gap;
 mod guard;
 mod policy_text;
+mod stake;
 mod stream;
 mod terms;
 
 pub use self::{
-    agent::*, basics::*, effect::*, found::*, gap::*, guard::*, policy_text::*, stream::*, terms::*,
+    agent::*, basics::*, effect::*, found::*, gap::*, guard::*, policy_text::*, stake::*,
+    stream::*, terms::*,
 };

@@ -12,6 +12,7 @@ use super::{
     gap::Gap,
     guard::{ModeChange, Screening},
     policy_text::PolicyText,
+    stake::{Skipped, Surveyed},
 };
 use crate::name::Name;
 
@@ -76,6 +77,8 @@ pub enum Body {
         greeting: Option<RequestedHost>,
     },
     Resolved(Arc<Answer>),
+    Surveyed(Arc<Surveyed>),
+    Skipped(Vec<Skipped>),
     Gap(Gap),
     /// Processes that were still running when their agent had exited, with their command lines.
     Outlived(Vec<(u32, Name)>),
@@ -102,7 +105,10 @@ impl Body {
         match self {
             Self::Found(found) => found.is_bulk(),
             Self::Effect(_) | Self::Fork { .. } | Self::Exit { .. } | Self::Tick => true,
-            Self::Connected { .. } | Self::Greeted { .. } | Self::Resolved(_) => true,
+            Self::Connected { .. }
+            | Self::Greeted { .. }
+            | Self::Resolved(_)
+            | Self::Surveyed(_) => true,
             _ => false,
         }
     }
@@ -125,6 +131,8 @@ pub struct Start {
     /// The id of the session that rolled over into this one, and how many effects came before.
     pub continues: Option<String>,
     pub effects_before: u64,
+    /// The survey is asked about each change to an older file. Format 1 has none.
+    pub is_surveyed: bool,
 }
 
 /// A person added an entry to their policy for this effect or finding.

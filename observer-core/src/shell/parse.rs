@@ -6,10 +6,15 @@ use bstr::ByteSlice;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::{
+    extglob,
     script::{Command, Document, MAX_TEXT, Redirect, Script},
-    word::Word,
+    word::{Word, as_code},
 };
-use crate::{name::Name, path, record::Unreadable};
+use crate::{
+    name::Name,
+    path,
+    record::{Grammar, Unreadable},
+};
 
 const MAX_FOLDERS: usize = 256;
 const MAX_FOLDER_LENGTH: usize = 1024;
@@ -21,38 +26,69 @@ const SHELLS: [&[u8]; 6] = [b"sh", b"bash", b"dash", b"ash", b"zsh", b"ksh"];
 /// Built-ins and keywords that run the rest of their words as a command.
 const PREFIXES: [&str; 4] = ["exec", "command", "builtin", "time"];
 
+/// The whole text, or code that stands in it as a word.
+#[derive(Clone)]
+struct Piece {
+    text: Name,
+    folder: Option<Name>,
+    depth: u32,
+    /// Another shell runs it.
+    is_code: bool,
+}
+
 pub fn parse(text: &[u8], cwd: &Name, home: &[u8]) -> Result<Script, Unreadable> {
+    parse_by(Grammar::Extended, text, cwd, home)
+}
+
+pub fn parse_by(
+    grammar: Grammar,
+    text: &[u8],
+    cwd: &Name,
+    home: &[u8],
+) -> Result<Script, Unreadable> {
     let mut script = Script { folders: vec![cwd.clone()], ..Script::default() };
     let home_is_fixed = !text.contains_str("HOME=");
-    let mut pieces = vec![(Name::from(text), Some(cwd.clone()), 0)];
+    let mut pieces =
+        vec![Piece { text: text.into(), folder: Some(cwd.clone()), depth: 0, is_code: false }];
     let mut next = 0;
-    while let Some((text, folder, depth)) =
+    while let Some(Piece { text, folder, depth, is_code }) =
         pieces.get(next).filter(|_| next < MAX_CODE_PIECES).cloned()
     {
         next += 1;
-        let tree = match syntax_tree(&text) {
+        let tree = match grammar {
+            Grammar::Basic => syntax_tree(&text),
+            Grammar::Extended => syntax_tree(&extglob::blanked(&text)),
+        };
+        let tree = match tree {
             Ok(tree) => tree,
             Err(why) if depth == 0 => return Err(why),
             Err(_) => continue,
         };
-        let first = script.commands.len();
-        let place = Place { folder, previous: None };
-        let is_code = depth > 0;
+        let (first, mut own_code) = (script.commands.len(), Vec::new());
         Walk {
             text: &text,
+            grammar,
             home,
             home_is_fixed,
             is_code,
             script: &mut script,
-            place,
+            own_code: &mut own_code,
+            place: Place { folder, previous: None },
             outer: vec![],
             latest: None,
         }
         .through(&tree);
         if depth < MAX_CODE_DEPTH {
-            let commands = script.commands[first..].iter();
-            pieces.extend(commands.filter_map(|command| {
-                Some((shell_code(&command.words)?.clone(), command.folder.clone(), depth + 1))
+            let depth = depth + 1;
+            pieces.extend(script.commands[first..].iter().filter_map(|command| {
+                let (text, folder) = (shell_code(&command.words)?.clone(), command.folder.clone());
+                Some(Piece { text, folder, depth, is_code: true })
+            }));
+            pieces.extend(own_code.into_iter().map(|(text, folder)| Piece {
+                text,
+                folder,
+                depth,
+                is_code,
             }));
         }
     }
@@ -93,10 +129,13 @@ struct Place {
 
 struct Walk<'a> {
     text: &'a [u8],
+    grammar: Grammar,
     home: &'a [u8],
     home_is_fixed: bool,
     is_code: bool,
     script: &'a mut Script,
+    /// The code that `eval` and `trap` give to this same shell, and its folder.
+    own_code: &'a mut Vec<(Name, Option<Name>)>,
     place: Place,
     /// What to come back to after each open subshell.
     outer: Vec<(Place, Option<usize>)>,
@@ -149,7 +188,7 @@ impl Walk<'_> {
     fn words(&self, node: Node, field: &str) -> Vec<Word> {
         let read = |child: Node| {
             let source = self.text.get(child.byte_range()).unwrap_or_default();
-            Word::read(source, self.home, self.home_is_fixed)
+            Word::read(source, self.home, self.home_is_fixed, self.grammar)
         };
         node.children_by_field_name(field, &mut node.walk()).map(read).collect()
     }
@@ -161,6 +200,9 @@ impl Walk<'_> {
             |word: &&Word| word.is("-p") || PREFIXES.iter().any(|prefix| word.is(prefix));
         words.drain(..words.iter().take_while(is_prefix).count());
         let Some(program) = words.first() else { return };
+        if self.grammar == Grammar::Extended && (program.is("eval") || program.is("trap")) {
+            self.note_own_code(node, &words);
+        }
         if program.is("cd") || program.is("pushd") || program.is("popd") {
             self.change_folder(&words);
         } else {
@@ -168,6 +210,21 @@ impl Walk<'_> {
             let folder = self.place.folder.clone();
             self.script.commands.push(Command { words, folder, is_code: self.is_code });
         }
+    }
+
+    /// `eval` runs all its operands, and `trap` its first.
+    fn note_own_code(&mut self, node: Node, words: &[Word]) {
+        // Nested substitutions would be read again at every level.
+        if self.outer.len() > 1 || self.own_code.len() >= MAX_CODE_PIECES {
+            return;
+        }
+        let arguments: Vec<_> = node.children_by_field_name("argument", &mut node.walk()).collect();
+        let count = words.len() - 1 - usize::from(words.get(1).is_some_and(|word| word.is("--")));
+        let operands = arguments.iter().skip(arguments.len().saturating_sub(count));
+        let operands = operands.take(if words[0].is("trap") { 1 } else { count });
+        let code = operands
+            .map(|operand| as_code(self.text.get(operand.byte_range()).unwrap_or_default()));
+        self.own_code.push((bstr::join(" ", code).into(), self.place.folder.clone()));
     }
 
     fn change_folder(&mut self, words: &[Word]) {

@@ -5,7 +5,8 @@ use std::{cell::OnceCell, ffi::OsStr, os::unix::ffi::OsStrExt};
 use bstr::ByteSlice;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::{name::Name, path};
+use super::extglob;
+use crate::{name::Name, path, record::Grammar};
 
 const MAX_GLOB: usize = 1024;
 
@@ -82,12 +83,20 @@ impl Word {
     }
 
     /// Removes the quoting. `$HOME` counts as `~` when `home_is_fixed`.
-    pub(super) fn read(source: &[u8], home: &[u8], home_is_fixed: bool) -> Self {
+    pub(super) fn read(source: &[u8], home: &[u8], home_is_fixed: bool, grammar: Grammar) -> Self {
         let mut word = Builder::default();
         let mut quote = None;
         let mut rest = source;
         while let [byte, after @ ..] = rest {
             let at_start = rest.len() == source.len();
+            if quote.is_none()
+                && grammar == Grammar::Extended
+                && let Ok(length) = extglob::length(rest)
+            {
+                word.extended(&rest[..length]);
+                rest = &rest[length..];
+                continue;
+            }
             rest = after;
             match (quote, *byte) {
                 (Some(open), byte) if byte == open => quote = None,
@@ -120,6 +129,25 @@ impl Word {
         }
         word.finish()
     }
+}
+
+/// Takes one layer of quoting off, as the shell does before `eval` or `trap` reads a word as code.
+/// Variables and substitutions stay as they are written, so they are computed in the code too.
+pub(super) fn as_code(source: &[u8]) -> Vec<u8> {
+    let (mut code, mut quote, mut bytes) = (Vec::new(), None, source.iter().copied());
+    while let Some(byte) = bytes.next() {
+        match (quote, byte) {
+            (Some(open), _) if byte == open => quote = None,
+            (None, b'\'' | b'"') => quote = Some(byte),
+            (None | Some(b'"'), b'\\') => match bytes.next() {
+                Some(b'\n') | None => {}
+                Some(next) if quote.is_none() || b"$`\"\\".contains(&next) => code.push(next),
+                Some(next) => code.extend([byte, next]),
+            },
+            _ => code.push(byte),
+        }
+    }
+    code
 }
 
 fn after_home(text: &[u8]) -> Option<&[u8]> {
@@ -169,6 +197,13 @@ impl Builder {
                 }
             }
         }
+    }
+
+    /// An extended pattern stands for no more than `*` does.
+    fn extended(&mut self, pattern: &[u8]) {
+        self.literal.extend(pattern);
+        self.glob.push(b'*');
+        self.expands = true;
     }
 
     /// Bash expands the tilde in `of=~/x`, though not in `--out=~/x`.

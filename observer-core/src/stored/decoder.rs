@@ -238,6 +238,9 @@ impl Decoder {
             is_by_shell: verdict.by_shell,
             unreadable: verdict.call.and_then(|call| self.unreadable.get(&call).copied()),
             handoff: verdict.handoff.clone(),
+            stake: verdict.stake,
+            loss: verdict.loss.clone(),
+            workspace: verdict.workspace.clone(),
             ..Judged::new(number, time, effect, ruling)
         }
     }

@@ -51,6 +51,9 @@ fn stored_verdict(judged: &Judged) -> StoredVerdict {
         by_agent: judged.is_by_agent,
         by_shell: judged.is_by_shell,
         handoff: judged.handoff.clone(),
+        stake: judged.stake,
+        loss: judged.loss.clone(),
+        workspace: judged.workspace.clone(),
     }
 }
 

@@ -7,10 +7,13 @@ use observer_common::kernel::{Field, RingRequest};
 use crate::{
     kernel::{self, Object, setting},
     loss, open,
-    socket::AF_UNIX,
+    socket::{self, AF_UNIX},
     tree,
 };
 
+const WRITEV: u8 = 2;
+const WRITE_FIXED: u8 = 5;
+const WRITE: u8 = 23;
 const SEND: u8 = 26;
 const SEND_ZC: u8 = 47;
 const SENDMSG: u8 = 9;
@@ -20,6 +23,7 @@ const OPENAT: u8 = 18;
 const OPENAT2: u8 = 28;
 const RENAMEAT: u8 = 35;
 const LINKAT: u8 = 39;
+const FTRUNCATE: u8 = 55;
 const BIND: u8 = 56;
 const FIXED_FILE: u32 = 1;
 
@@ -40,9 +44,10 @@ fn io_uring_submit_req(context: BtfTracePointContext) -> i32 {
     let request = Object(context.arg(0));
     let is_effect = match request.plus(setting!(REQUEST.opcode)).read() {
         OPENAT | OPENAT2 => !open::only_reads(request.plus(setting!(REQUEST.open_flags)).read()),
-        SEND | SEND_ZC => has_destination(request),
+        SEND | SEND_ZC => has_destination(request) || has_datagram_peer(request),
+        WRITE | WRITEV | WRITE_FIXED => has_datagram_peer(request),
         BIND => may_be_unix_socket(request),
-        SENDMSG | SENDMSG_ZC | CONNECT | RENAMEAT..=LINKAT => true,
+        SENDMSG | SENDMSG_ZC | CONNECT | RENAMEAT..=LINKAT | FTRUNCATE => true,
         _ => false,
     };
     if is_effect {
@@ -59,6 +64,13 @@ fn has_destination(request: Object) -> bool {
         offset => request.plus(offset),
     };
     pointer.read::<u64>() != 0
+}
+
+#[inline(always)]
+fn has_datagram_peer(request: Object) -> bool {
+    request.plus(setting!(REQUEST.flags)).read::<u32>() & FIXED_FILE == 0
+        && kernel::open_file(request.plus(setting!(REQUEST.descriptor)).read())
+            .is_some_and(socket::has_datagram_peer)
 }
 
 /// A file in the ring's own table, or one that is not open yet, could be any kind of socket.

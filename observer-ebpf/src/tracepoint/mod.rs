@@ -16,7 +16,7 @@ use self::call::{Call, SLOT};
 use crate::{
     event::Event,
     kernel::{self, Typed},
-    open::{self, O_ACCMODE},
+    open::{self, O_ACCMODE, O_TRUNC},
     path::{self, MainPath, OtherPath},
     tree, watch,
 };
@@ -53,11 +53,15 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
     if operation.has_data() && result > 0 && watch::may_have_any(task) {
         socket_call::report_data(&call, result.cast_unsigned());
     }
+    if result >= 0 && socket_call::sends(&call, operation) && watch::may_have_any(task) {
+        socket_call::report_peer(&call);
+    }
     let Some(kind) = shape.event_kind() else { return 0 };
     let is_open = operation == Operation::Open;
-    // `creat` and `truncate` have no flags, and always write.
-    let flags = if is_open && shape.flags == 0 { O_ACCMODE } else { call.flags() };
-    if is_open && open::only_reads(flags) {
+    // `creat` and `truncate` have no flags, and always truncate.
+    let flags = if is_open && shape.flags == 0 { O_ACCMODE | O_TRUNC } else { call.flags() };
+    // Databases and linkers set their files' lengths all the time, so only emptying one is reported.
+    if (is_open && open::only_reads(flags)) || (operation == Operation::Cut && flags != 0) {
         return 0;
     }
     let Some((pid, member)) = tree::reported() else { return 0 };
@@ -79,6 +83,10 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
             false
         }
         Operation::Chmod | Operation::Chown if shape.path == 0 => describe_descriptor(event, &call),
+        Operation::Cut => {
+            event.header.flags |= flag::TRUNCATED;
+            result == 0 && describe_descriptor(event, &call)
+        }
         Operation::Open if result >= 0 && !call.has(quirk::NO_DESCRIPTOR) => {
             describe_open(event, &call, flags, result.cast_unsigned() as u32)
         }
@@ -128,6 +136,7 @@ fn describe_paths(event: &mut Event, call: &Call, flags: u64) -> bool {
         {
             flag::NO_FOLLOW
         }
+        Some(EventKind::Write) => open::truncation(flags),
         Some(EventKind::Rename) if flags & RENAME_NOREPLACE != 0 => flag::CREATED,
         Some(EventKind::Rename) if flags & RENAME_EXCHANGE != 0 => flag::EXCHANGE,
         _ => 0,
@@ -151,6 +160,6 @@ fn describe_descriptor(event: &mut Event, call: &Call) -> bool {
     let Some(file) = kernel::open_file(call.folder(call.shape.folder)) else { return false };
     event.header.flags |= flag::OPENED;
     path::push_walk::<MainPath>(event, file.at(Field::FilePath));
-    // A pipe or a memfd is in no folder, so its mode concerns nobody else.
+    // A pipe or a memfd is in no folder, so it concerns nobody else.
     event.header.flags & flag::NAMELESS == 0
 }

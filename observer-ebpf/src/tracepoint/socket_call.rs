@@ -20,6 +20,7 @@ const MAX_MESSAGES: u64 = 1024;
 // The first argument of `socketcall` selects its operation by these numbers.
 const SYS_BIND: u64 = 2;
 const SYS_CONNECT: u64 = 3;
+const SYS_SEND: u64 = 9;
 const SYS_SENDTO: u64 = 11;
 const SYS_SENDMSG: u64 = 16;
 const SYS_SENDMMSG: u64 = 20;
@@ -67,7 +68,10 @@ pub fn report_addresses(event: &mut Event, call: &Call, result: i64) {
             call.socket_argument(2),
             call.socket_argument(3) as u32,
         );
-        return socket::report(event, file);
+        if operation == Operation::Bind || !socket::only_chooses_peer(event, file) {
+            socket::report(event, file);
+        }
+        return;
     }
     if !socket::heeds_address(
         file,
@@ -132,4 +136,23 @@ pub fn report_data(call: &Call, length: u64) {
         pid,
         member,
     );
+}
+
+#[inline(always)]
+pub fn sends(call: &Call, operation: Operation) -> bool {
+    operation.sends()
+        || (call.has(quirk::MULTIPLEXED)
+            && matches!(call.argument(1), SYS_SEND | SYS_SENDTO | SYS_SENDMSG | SYS_SENDMMSG))
+}
+
+/// Reports where the call sent, if its descriptor is a connected UDP socket.
+#[inline(never)]
+pub fn report_peer(call: &Call) {
+    if let Some((pid, member)) = tree::reported()
+        && let Some(file) = kernel::open_file(call.socket_argument(1) as u32)
+        && socket::has_datagram_peer(file)
+        && let Some(event) = Event::begin(SLOT, EventKind::Connect, pid, member)
+    {
+        socket::report_peer(event, file);
+    }
 }

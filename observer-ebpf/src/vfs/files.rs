@@ -15,6 +15,7 @@ use crate::{
 const ECHILD: u32 = 10;
 const EAGAIN: u32 = 11;
 const ESTALE: u32 = 116;
+const ATTR_OPEN: u64 = 1 << 15;
 
 #[inline(always)]
 fn opened(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
@@ -28,6 +29,7 @@ fn opened(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
     let text = lookup.follow(Field::LookupName).follow(Field::FilenameText);
     event.header.errno = errno;
     if errno != 0 {
+        event.header.flags |= open::truncation(flags);
         path::push_folder::<MainPath>(
             event,
             lookup.get(Field::LookupFolder),
@@ -42,12 +44,36 @@ fn opened(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
     event.send();
 }
 
+/// Reports an open file that is cut to nothing. An open and `truncate` come this way too, and have
+/// hooks of their own.
+#[inline(always)]
+fn emptied(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
+    let (length, attributes, file) =
+        (context.argument(2).0, context.argument(3).0, context.argument(4));
+    if length == 0 && attributes & ATTR_OPEN == 0 && file != Object(0) && context.errno() == 0 {
+        changed_at(context, file.at(Field::FilePath), slot, EventKind::Write, pid, member);
+    }
+}
+
 /// Reports a change by a function whose first argument is the file's `struct path`.
 #[inline(always)]
 fn changed(context: &FExitContext, slot: Slot, kind: EventKind, pid: u32, member: &Member) {
+    changed_at(context, context.argument(0), slot, kind, pid, member);
+}
+
+#[inline(always)]
+fn changed_at(
+    context: &FExitContext,
+    path: Object,
+    slot: Slot,
+    kind: EventKind,
+    pid: u32,
+    member: &Member,
+) {
     let Some(event) = Event::begin(slot, kind, pid, member) else { return };
-    (event.header.errno, event.header.flags) = (context.errno(), flag::OPENED);
-    path::push_walk::<MainPath>(event, context.argument(0));
+    let truncation = if kind == EventKind::Write { flag::TRUNCATED } else { 0 };
+    (event.header.errno, event.header.flags) = (context.errno(), flag::OPENED | truncation);
+    path::push_walk::<MainPath>(event, path);
     // A pipe or a memfd is in no folder, so it concerns nobody else.
     if event.header.flags & flag::NAMELESS == 0 {
         event.send();
@@ -57,6 +83,7 @@ fn changed(context: &FExitContext, slot: Slot, kind: EventKind, pid: u32, member
 on_return! {
     path_openat in Open => |context, pid, member| opened(context, SLOT, pid, member),
     vfs_truncate in Truncate => |context, pid, member| changed(context, SLOT, EventKind::Write, pid, member),
+    do_truncate in Empty => |context, pid, member| emptied(context, SLOT, pid, member),
     chmod_common in Chmod => |context, pid, member| changed(context, SLOT, EventKind::Chmod, pid, member),
     chown_common in Chown => |context, pid, member| changed(context, SLOT, EventKind::Chown, pid, member),
 }

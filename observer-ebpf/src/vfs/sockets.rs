@@ -16,7 +16,9 @@ fn connected(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
     let Some(event) = Event::begin(slot, EventKind::Connect, pid, member) else { return };
     event.header.errno = context.errno();
     socket::load_address::<true>(event, context.argument(1).0, context.argument(2).0 as u32);
-    socket::report(event, context.argument(0));
+    if !socket::only_chooses_peer(event, context.argument(0)) {
+        socket::report(event, context.argument(0));
+    }
 }
 
 /// Reports the data of a function whose first two arguments are the socket and its message.
@@ -56,6 +58,12 @@ fn sending(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
         event.header.errno = context.errno();
         socket::load_address::<true>(event, address.0, length);
         socket::report_send(event, file);
+    }
+    if socket::has_datagram_peer(file)
+        && let Some(event) = Event::begin(slot, EventKind::Connect, pid, member)
+    {
+        event.header.errno = context.errno();
+        socket::report_peer(event, file);
     }
     transferred(context, slot, context.argument(2).0 & u64::from(u32::MAX), false, pid, member);
 }

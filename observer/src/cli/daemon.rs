@@ -1,20 +1,14 @@
 //! `daemon` and `attach`.
 
-use std::{
-    fs::{self, DirBuilder, OpenOptions},
-    io::Write,
-    os::unix::fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{io::Write, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
     signal::{SigSet, Signal},
     signalfd::SignalFd,
 };
-use observer_core::{hint::Hint, words::count};
+use observer_core::hint::Hint;
 
 use super::{hints, recording};
 use crate::{
@@ -22,13 +16,12 @@ use crate::{
         self, Client,
         request::{PolicyChoice, Request},
     },
+    daemon::{Socket, keep_store},
     sensor::{self, preflight},
     store::{self, Retention, Store},
     survey::Spawner,
     system::{caller::Caller, policy_file, priority, process::RecorderId, readiness},
 };
-
-const PRUNE_EVERY: Duration = Duration::from_mins(10);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -62,7 +55,7 @@ pub fn run(options: &Options) -> Result<()> {
     let policy = options.policy.as_deref().map(policy_file::read).transpose()?;
     let socket = std::path::absolute(options.socket.clone().unwrap_or_else(client::daemon_socket))?;
     preflight::all().map_err(|error| hints::for_sensor(error, options.sensor))?;
-    let _lock = claim(&socket)?;
+    let claimed = Socket::claim(&socket)?;
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     priority::raise();
@@ -81,55 +74,20 @@ pub fn run(options: &Options) -> Result<()> {
         policy.as_ref(),
     )?;
     daemon.resume_sessions()?;
-    let retention = options.retention;
-    recording::keep_store(&options.store, move |store| keep_pruning(store, retention))?;
+    let store_is_gone = keep_store(&daemon, Some(options.retention))?;
     recording::block_on(async {
         let stop = readiness::watch(SignalFd::new(&stop)?)?;
-        recording::serve(&daemon, &socket, options.otlp_port)?;
+        let serving = recording::serve(&daemon, claimed, options.otlp_port)?;
         log::info!("listening on {}; sessions go to {}", socket.display(), options.store.display());
-        stop.readable().await.ok();
-        fs::remove_file(&socket).ok();
+        // Under systemd only a new start brings back a folder that was removed.
+        let ending = tokio::select! {
+            _ = stop.readable() => Ok(()),
+            error = serving => Err(error),
+            Ok(error) = store_is_gone => Err(error),
+        };
         daemon.stop().await;
-        Ok(())
+        ending
     })
-}
-
-/// Makes sure that no other daemon has the socket, and clears away a dead one's.
-fn claim(socket: &Path) -> Result<fs::File> {
-    let shown = socket.display();
-    let lock = socket
-        .parent()
-        .map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o755).create(folder))
-        .and_then(|()| {
-            OpenOptions::new()
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .open(socket.with_added_extension("lock"))
-        });
-    let lock = lock.with_context(|| format!("cannot listen on {shown}"))?;
-    ensure!(
-        lock.try_lock().is_ok() && Client::connect(socket)?.is_none(),
-        "another observer is listening on {shown}"
-    );
-    if socket.symlink_metadata().is_ok_and(|old| old.file_type().is_socket()) {
-        fs::remove_file(socket)?;
-    }
-    Ok(lock)
-}
-
-fn keep_pruning(store: &Store, retention: Retention) {
-    loop {
-        match store.prune(retention) {
-            Ok(removed) if removed.is_empty() => {}
-            Ok(removed) => log::info!(
-                "removed {} past the limits of age or size",
-                count(removed.len() as u64, "session")
-            ),
-            Err(error) => log::warn!("cannot remove old sessions: {error}"),
-        }
-        std::thread::sleep(PRUNE_EVERY);
-    }
 }
 
 pub fn attach(out: &mut impl Write, options: &AttachOptions) -> Result<()> {

@@ -16,6 +16,8 @@ use crate::{
     },
 };
 
+const SHOWN_DOWNTIMES: usize = 10;
+
 #[derive(clap::Args)]
 pub struct ListOptions {
     #[command(flatten)]
@@ -57,7 +59,8 @@ struct Listed<'a> {
 }
 
 pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
-    let sessions = options.place.open()?.sessions(Selection::default())?;
+    let mut source = options.place.open()?;
+    let sessions = source.sessions(Selection::default())?;
     if !options.json {
         writeln!(
             out,
@@ -86,6 +89,12 @@ pub fn sessions(out: &mut impl Write, options: &ListOptions) -> Result<()> {
                 Escaped(&summary.command)
             )?;
         }
+    }
+    let downtimes = if options.json { Vec::new() } else { source.downtimes()? };
+    for downtime in downtimes.iter().skip(downtimes.len().saturating_sub(SHOWN_DOWNTIMES)) {
+        let [from, until] =
+            [downtime.from, downtime.until].map(|time| words::local_time(time, "%F %T"));
+        writeln!(out, "The daemon was down from {from} until {until}, and saw nothing.")?;
     }
     Ok(())
 }

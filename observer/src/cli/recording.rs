@@ -1,18 +1,16 @@
 //! Puts a daemon together, for `daemon` and for a `run` that has none to ask.
 
-use std::{path::Path, thread};
-
-use anyhow::Result;
+use anyhow::{Error, Result};
 use observer_core::policy::PolicyFile;
 
 use super::hints;
 use crate::{
     adapters,
-    daemon::{self, Daemon, Settings},
+    daemon::{self, Daemon, Settings, Socket},
     sensor::{self, Sensor},
     store::Store,
     survey::Spawner,
-    system::{priority, process::RecorderId},
+    system::process::RecorderId,
 };
 
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -41,25 +39,16 @@ pub fn assemble(
     )
 }
 
-/// Serves the socket, and the telemetry port if there is one, for as long as the runtime lasts.
-pub fn serve(daemon: &Daemon, socket: &Path, telemetry_port: Option<u16>) -> Result<()> {
+/// Serves the telemetry port, if there is one, for as long as the runtime lasts. The future serves
+/// the socket, and ends if that is lost for good.
+pub fn serve(
+    daemon: &Daemon,
+    socket: Socket,
+    telemetry_port: Option<u16>,
+) -> Result<impl Future<Output = Error> + use<>> {
     if let Some(port) = telemetry_port {
         daemon::serve_telemetry(port, daemon.clone(), adapters::telemetry::read_event)?;
     }
-    tokio::task::spawn_local(daemon::serve(daemon::listen(socket)?, daemon.clone()));
     tokio::task::spawn_local(daemon::pump(daemon.clone()));
-    Ok(())
-}
-
-/// Indexes older sessions and then does `more`, on a thread that nothing waits for.
-pub fn keep_store(folder: &Path, more: impl FnOnce(&Store) + Send + 'static) -> Result<()> {
-    let mut store = Store::open(folder)?;
-    thread::Builder::new().name("upkeep".into()).spawn(move || {
-        priority::lower();
-        if let Err(error) = store.index_older_sessions() {
-            log::warn!("cannot index the older sessions: {error:#}");
-        }
-        more(&store);
-    })?;
-    Ok(())
+    daemon::serve(socket, daemon.clone())
 }

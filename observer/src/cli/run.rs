@@ -38,7 +38,7 @@ use crate::{
         Client, SOCKET_VARIABLE,
         request::{PolicyChoice, Request, Run, SessionState},
     },
-    daemon::{Daemon, Peer},
+    daemon::{Daemon, Peer, Socket, keep_store},
     sensor,
     store::{self, Store},
     survey::Spawner,
@@ -113,7 +113,7 @@ fn cannot_start(name: &OsString, error: &io::Error) -> u8 {
 /// Whoever records the session.
 enum Watcher {
     Daemon(Client),
-    Own { daemon: Daemon, peer: Peer, socket_folder: TempDir, store: PathBuf },
+    Own { daemon: Daemon, peer: Peer, socket_folder: TempDir },
 }
 
 impl Watcher {
@@ -134,7 +134,6 @@ impl Watcher {
             .context("cannot make a folder in /tmp")?;
         std::fs::set_permissions(&socket_folder, Permissions::from_mode(0o711))?;
         let socket = socket_folder.path().join(OWN_SOCKET);
-        let folder = store.folder.clone();
         let daemon = recording::assemble(
             sensor,
             store,
@@ -142,13 +141,9 @@ impl Watcher {
             RecorderId::own(socket.clone(), false),
             None,
         )?;
-        recording::serve(&daemon, &socket, options.otlp_port)?;
-        Ok(Self::Own {
-            daemon,
-            peer: Peer::new(std::process::id(), 0),
-            socket_folder,
-            store: folder,
-        })
+        let serving = recording::serve(&daemon, Socket::claim(&socket)?, options.otlp_port)?;
+        tokio::task::spawn_local(async { say(format_args!("{:#}", serving.await)) });
+        Ok(Self::Own { daemon, peer: Peer::new(std::process::id(), 0), socket_folder })
     }
 
     fn socket(&self) -> PathBuf {
@@ -204,8 +199,8 @@ async fn observe(
     let mut watcher = Watcher::start(options)?;
     let signals = Signals::take_over()?;
     // Only now, so that its thread leaves the signals alone.
-    if let Watcher::Own { store, .. } = &watcher {
-        recording::keep_store(store, |_| {})?;
+    if let Watcher::Own { daemon, .. } = &watcher {
+        keep_store(daemon, None)?;
     }
     let argv: Vec<_> = options.command.iter().map(Name::of).collect();
     watcher

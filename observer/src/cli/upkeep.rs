@@ -79,5 +79,5 @@ pub fn prune(out: &mut impl Write, options: &PruneOptions) -> Result<()> {
         }
     };
     let removed = store.prune(options.retention)?;
-    Ok(writeln!(out, "Removed {}.", count(removed.len() as u64, "session"))?)
+    Ok(writeln!(out, "Removed {}.", count(removed, "session"))?)
 }

@@ -23,6 +23,8 @@ pub enum Request {
     Status,
     /// Answered with a list of `Listing`.
     Sessions(Selection),
+    /// Answered with a list of `Downtime`.
+    Downtimes,
     /// Answered with a list of `Packed`.
     Batches { session: String, span: Span },
     /// Answered with a number that differs from `seen` as soon as the store has changed.

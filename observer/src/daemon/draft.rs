@@ -1,23 +1,21 @@
 //! A call on its way to being a record. Completing it parses the command and looks at the file
 //! system, and needs nothing of the session, so it is done on another thread.
 
-use std::sync::Arc;
-
 use observer_core::{
     judge::{Prepared, read_command},
     name::Name,
     protocol,
-    record::{Call, CallNumber},
+    record::{Call, CallNumber, Grammar, Skipped},
     secrets::Masker,
     shell::{MAX_TEXT, Script},
 };
 
 use super::{
-    facts,
+    facts::{self, Surroundings},
     labels::{label, tidied},
     trial,
 };
-use crate::{sensor::Container, survey::Helper, system::process};
+use crate::system::process;
 
 const MAX_NAMED_PATHS: usize = 4096;
 
@@ -27,9 +25,8 @@ pub struct Draft {
     pub(super) remote: Option<String>,
     pub(super) memo: String,
     pub(super) masker: Masker,
-    home: Name,
-    pub(super) container: Option<Arc<Container>>,
-    helper: Arc<Helper>,
+    around: Surroundings,
+    pub(super) skipped: Vec<Skipped>,
     /// Why its paths could not be looked up.
     pub(super) failure: Option<anyhow::Error>,
 }
@@ -39,8 +36,7 @@ impl Draft {
         call: protocol::Call,
         agent: u32,
         types_into: Option<CallNumber>,
-        home: Name,
-        helper: Arc<Helper>,
+        around: Surroundings,
         mut masker: Masker,
     ) -> Self {
         let is_too_long = call.command.iter().chain(&call.code).any(|text| text.len() > MAX_TEXT);
@@ -72,6 +68,7 @@ impl Draft {
             any_service: call.any_service,
             interpreter: call.interpreter.as_deref().map(label),
             types_into,
+            grammar: Grammar::Extended,
             decision: tidied(&call.decision, &mut masker),
             id: call.id,
             ..Call::default()
@@ -83,9 +80,8 @@ impl Draft {
             memo,
             remote: call.remote.as_deref().map(label),
             masker,
-            home,
-            container: None,
-            helper,
+            around,
+            skipped: Vec::new(),
             failure: None,
         }
     }
@@ -110,21 +106,25 @@ impl Draft {
         let needs_trial = !call.cut && call.agent != std::process::id();
         call.too_intricate =
             needs_trial && call.command.as_ref().is_some_and(|text| !trial::is_affordable(text));
-        let located = facts::locate_folder(call, &self.helper);
-        let (parsed, nothing) = (read_command(call, &self.home), Script::default());
-        let (script, container) = (parsed.as_ref().unwrap_or(&nothing), self.container.as_deref());
-        self.failure =
-            located.and_then(|()| facts::locate_text(call, script, container, &self.helper)).err();
+        let located = facts::locate_folder(call, &self.around.helper);
+        let (parsed, nothing) = (read_command(call, &self.around.agent.home), Script::default());
+        let script = parsed.as_ref().unwrap_or(&nothing);
+        match located.and_then(|()| facts::locate_and_look(call, script, &self.around, false)) {
+            Ok(skipped) => self.skipped = skipped,
+            Err(error) => self.failure = Some(error),
+        }
         self.script = Prepared::Script(parsed);
         let cwd = call.cwd.clone();
         let paths = call.writes.iter_mut().chain(&mut call.deletes).chain(&mut call.repositories);
         paths
             .chain(&mut call.reads)
+            .chain(&mut call.elsewhere)
+            .chain(call.changed.iter_mut().map(|(path, _)| path))
             .chain([&mut call.cwd])
             .for_each(|path| self.masker.mask_path(path));
         // The script holds paths below its directory, which must match those of the effects.
         if call.cwd != cwd {
-            self.script = Prepared::Script(read_command(call, &self.home));
+            self.script = Prepared::Script(read_command(call, &self.around.agent.home));
         }
         self
     }

@@ -1,20 +1,24 @@
 //! Has the user's helper look up what the judge must know of the file system, so that it can go in a record.
 
-use std::{collections::BTreeSet, fs, net::IpAddr};
+use std::{collections::BTreeSet, fs, net::IpAddr, sync::Arc};
 
 use anyhow::Result;
 use observer_core::{
+    judge::{folders_by_flag, foresee},
     name::Name,
     path,
     policy::{Policy, Scope},
     protocol::Hello,
-    record::{Agent, Call, Links, Places},
+    record::{Agent, Call, Links, Places, Skipped},
     shell::{self, Script, Word},
 };
 use url::Url;
 
 use super::labels::label;
-use crate::{sensor::Container, survey::Helper};
+use crate::{
+    sensor::Container,
+    survey::{Helper, Surveyor},
+};
 
 const TEMP: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 const MAX_PLACES: usize = 64;
@@ -95,15 +99,47 @@ pub fn locate_folder(call: &mut Call, helper: &Helper) -> Result<()> {
     Ok(())
 }
 
-/// Notes the links on the way to the paths in the call's text, and the repositories that it works in.
-/// `container` is the session's, once it has one.
-pub fn locate_text(
+/// What a session knows that bears on where a call's paths lead.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub agent: Arc<Agent>,
+    pub policy: Arc<Policy>,
+    /// The folders in which the agent was started.
+    pub starts: Vec<Name>,
+    pub container: Option<Arc<Container>>,
+    pub helper: Arc<Helper>,
+    pub surveyor: Option<Arc<Surveyor>>,
+}
+
+/// Looks up all that the judge must know of the call's text, and has the survey look at what it names.
+/// Returns what the survey has had to skip.
+pub fn locate_and_look(
     call: &mut Call,
     script: &Script,
-    container: Option<&Container>,
-    helper: &Helper,
-) -> Result<()> {
-    let mut folders: Vec<_> = script.folders.iter().take(MAX_PATHS_OF_CALL).cloned().collect();
+    around: &Surroundings,
+    is_turn: bool,
+) -> Result<Vec<Skipped>> {
+    locate_text(call, script, around)?;
+    let Some(surveyor) = around.surveyor.as_ref().filter(|_| call.container.is_none()) else {
+        return Ok(Vec::new());
+    };
+    let looked = surveyor.look(foresee(call, script, &around.agent, &around.policy), is_turn)?;
+    call.changed = looked.changed;
+    Ok(looked.skipped)
+}
+
+/// Has the survey make its baseline of the folder where the agent was started, and of those since entered.
+pub fn begin_turn(around: &Surroundings) -> Result<()> {
+    let mut call =
+        Call { cwd: around.starts.first().cloned().unwrap_or("/".into()), ..Call::default() };
+    locate_and_look(&mut call, &Script::default(), around, true).map(drop)
+}
+
+/// Notes the links on the way to the paths in the call's text, and the repositories that it works in.
+fn locate_text(call: &mut Call, script: &Script, around: &Surroundings) -> Result<()> {
+    let (helper, container) = (&around.helper, around.container.as_deref());
+    let entered = script.folders.iter().cloned().chain(folders_by_flag(script, &around.policy));
+    let mut folders: Vec<_> = entered.take(MAX_PATHS_OF_CALL).collect();
     let is_here = call.container.is_none();
     if is_here {
         call.links = helper.links(paths_in(call, script))?;
@@ -122,9 +158,22 @@ pub fn locate_text(
         above.into_iter().filter_map(|folder| Some((folder, location(folder)?))).unzip();
     let found = above.into_iter().zip(helper.entries(locations)?);
     let roots: BTreeSet<_> = found.filter(|(_, git)| git.exists()).map(|(root, _)| root).collect();
-    let nearest = |folder| path::ancestors(folder).find(|above| roots.contains(above));
+    let nearest =
+        |folder: &[u8]| path::ancestors(folder).find_map(|above| roots.get(above).copied());
     let repositories: BTreeSet<_> = folders.iter().filter_map(|folder| nearest(folder)).collect();
     call.repositories = repositories.into_iter().map(Name::from).collect();
+
+    let starts = || around.starts.iter().chain(Scope::of(&around.agent).place("project"));
+    let is_away = |folder: &&Name| {
+        nearest(folder).is_none() && !starts().any(|start| path::is_within(start, folder))
+    };
+    let away: Vec<_> = folders.iter().filter(|_| is_here).filter(is_away).cloned().collect();
+    if !away.is_empty() {
+        // One that is not there yet will be of the call's own making.
+        let found = away.iter().cloned().zip(helper.entries(away.clone())?);
+        call.elsewhere =
+            found.filter(|(_, entry)| entry.exists()).map(|(folder, _)| folder).collect();
+    }
     Ok(())
 }
 

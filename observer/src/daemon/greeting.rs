@@ -106,7 +106,7 @@ impl Sessions {
         let user = session.map(Session::user).filter(|_| peer.uid == 0).unwrap_or(peer.uid);
         let helper = self.helper_for(peer, user)?;
         if let Some(session) = tree.and_then(|tree| self.open.get_mut(&tree))
-            && session.helper.is_none()
+            && session.surveyor.is_none()
             && session.user() == user
         {
             session.set_helper(helper.clone());
@@ -205,6 +205,7 @@ impl Sessions {
         }
         let variable = session.policy.rules.call_variable(&agent.name).map(String::from);
         session.add_now(Body::Agent(Arc::new(agent)));
+        session.tell_rules();
         variable.map_or(Ok(()), |name| self.tracer.read_variable(tree, &name))
     }
 

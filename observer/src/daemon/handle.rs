@@ -3,7 +3,7 @@
 use std::{
     cell::{RefCell, RefMut},
     rc::Rc,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
@@ -21,6 +21,7 @@ use tokio::{
 use super::{
     policies::SessionPolicy,
     policy_files::{FileKey, PolicyFiles},
+    power_cut,
     sessions::Sessions,
     shared_store::SharedStore,
     tracer::Tracer,
@@ -31,6 +32,8 @@ use crate::{
     system::{clock, process::RecorderId},
 };
 
+/// For the disk to have the daemon's entry. A restarted daemon must answer within a second.
+const FIRST_PATIENCE: Duration = Duration::from_millis(250);
 const LAST_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Settings<'a> {
@@ -46,13 +49,18 @@ pub struct Settings<'a> {
 #[derive(Clone)]
 pub struct Daemon {
     sessions: Rc<RefCell<Sessions>>,
-    /// A connection of its own, so that readers and sessions never wait for each other.
-    reader: Arc<Mutex<Store>>,
 }
 
 impl Daemon {
     pub fn new(tracer: Box<dyn Tracer>, store: Store, settings: Settings) -> Result<Self> {
-        let reader = Store::open(&store.folder)?;
+        let (store_files, has_lost_commits) = (store.paths(), store.has_lost_commits);
+        let store = Arc::new(SharedStore::new(store, settings.own.clone())?);
+        // The upkeep tries again if the store is full or locked just now.
+        store.look().ok();
+        if let Err(error) = power_cut::account_for_lost_sessions(&store, has_lost_commits) {
+            log::warn!("cannot record that sessions may have been lost: {error:#}");
+        }
+        store.syncer.hurry(FIRST_PATIENCE);
         let policy_file = settings.policy.map(|file| file.path.clone());
         let shared_file = policy_file.clone().map(|path| FileKey { user: None, path });
         let sessions = Sessions {
@@ -66,8 +74,7 @@ impl Daemon {
             shared_file,
             policy_files: PolicyFiles::default(),
             missed: HashMap::new(),
-            own_files: store
-                .files()
+            own_files: store_files
                 .into_iter()
                 .chain(std::env::current_exe())
                 .chain(policy_file)
@@ -76,11 +83,10 @@ impl Daemon {
             hears_telemetry: false,
             open: HashMap::new(),
             closing: Vec::new(),
-            ids: reader.ids()?,
             last_tree: 0,
-            store: Arc::new(SharedStore::new(store)?),
+            store,
         };
-        Ok(Self { sessions: Rc::new(RefCell::new(sessions)), reader: Arc::new(Mutex::new(reader)) })
+        Ok(Self { sessions: Rc::new(RefCell::new(sessions)) })
     }
 
     /// It must be let go of before anything is awaited.
@@ -90,7 +96,8 @@ impl Daemon {
 
     /// Call it before anyone can report, so that no tool of an old session can pass for a new agent.
     pub fn resume_sessions(&self) -> Result<()> {
-        self.sessions().resume_all(&self.reader.lock().unwrap_or_else(PoisonError::into_inner))
+        let store = self.sessions().store.clone();
+        store.visit(|store| self.sessions().resume_all(&store))
     }
 
     /// Does to the sessions what the passing of time does.
@@ -107,14 +114,15 @@ impl Daemon {
         while !is_settled() && Instant::now() < deadline {
             sleep(Duration::from_millis(2)).await;
         }
+        // A store that fails has been warned of.
+        self.sessions().store.close().ok();
     }
 
     pub(super) async fn read<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
+        mut work: impl FnMut(&mut Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let reader = self.reader.clone();
-        spawn_blocking(move || work(&mut reader.lock().unwrap_or_else(PoisonError::into_inner)))
-            .await?
+        let store = self.sessions().store.clone();
+        spawn_blocking(move || store.visit(|mut store| work(&mut store))).await?
     }
 }

@@ -13,7 +13,7 @@ use observer_core::{
 use super::{backlog::Backlog, tampering::Tampering};
 use crate::{
     sensor::{Event, Resolver},
-    survey::Helper,
+    survey::Surveyor,
     system::clock,
 };
 
@@ -32,14 +32,14 @@ pub enum Step {
     },
     /// Records from this moment on wait, and the rest go ahead.
     Hold(Option<Time>),
-    Helper(Arc<Helper>),
+    Surveyor(Arc<Surveyor>),
     /// It masks the paths of the events that follow.
     Masker(Box<Masker>),
 }
 
 pub struct Inbox {
     resolver: Resolver,
-    helper: Option<Arc<Helper>>,
+    pub surveyor: Option<Arc<Surveyor>>,
     unanswered_at: Option<Time>,
     masker: Option<Box<Masker>>,
     tampering: Arc<Tampering>,
@@ -51,7 +51,7 @@ impl Inbox {
     pub fn new(tampering: Arc<Tampering>) -> Self {
         Self {
             resolver: Resolver::default(),
-            helper: None,
+            surveyor: None,
             unanswered_at: None,
             masker: None,
             tampering,
@@ -65,16 +65,21 @@ impl Inbox {
     }
 
     /// `deliver` gets each record once it has its place.
-    pub fn take(&mut self, steps: Vec<Step>, mut deliver: impl FnMut(Record, Prepared)) {
-        let Self { resolver, helper, unanswered_at, masker, tampering, backlog, held_from } = self;
+    pub fn take(
+        &mut self,
+        steps: Vec<Step>,
+        mut deliver: impl FnMut(Record, Prepared, Option<&Surveyor>),
+    ) {
+        let Self { resolver, surveyor, unanswered_at, masker, tampering, backlog, held_from } =
+            self;
         for step in &steps {
-            if let Step::Helper(new) = step {
-                *helper = Some(new.clone());
+            if let Step::Surveyor(new) = step {
+                *surveyor = Some(new.clone());
             }
         }
         let mut look = |paths: Vec<Name>| {
             let is_due = unanswered_at.is_none_or(|then| clock::now() > then + BACK_OFF);
-            let entries = helper.as_ref().filter(|_| is_due).map(|helper| helper.entries(paths));
+            let entries = surveyor.as_ref().filter(|_| is_due).map(|own| own.helper.entries(paths));
             let failed = |_| *unanswered_at = Some(clock::now());
             entries.and_then(|entries| entries.map_err(failed).ok()).unwrap_or_default()
         };
@@ -107,10 +112,10 @@ impl Inbox {
                 }
                 Step::Hold(from) => *held_from = from,
                 Step::Masker(new) => *masker = Some(new),
-                Step::Helper(_) => {}
+                Step::Surveyor(_) => {}
             }
             while let Some((record, prepared)) = backlog.next_due(held_from.unwrap_or(Time::MAX)) {
-                deliver(record, prepared);
+                deliver(record, prepared, surveyor.as_deref());
             }
         }
     }

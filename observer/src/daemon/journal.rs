@@ -11,8 +11,13 @@ use observer_core::{
     verdict::{Judged, Output},
 };
 
-use super::{checkpoint::Checkpoint, shared_store::SharedStore, volume::Volume};
-use crate::store::{self, Listing, Owner, Store};
+use super::{
+    checkpoint::Checkpoint,
+    salvage,
+    shared_store::{Saved, SharedStore},
+    volume::Volume,
+};
+use crate::store::{self, Listing, Owner};
 
 pub struct Journal {
     pub judge: Judge,
@@ -24,13 +29,14 @@ pub struct Journal {
     /// The finding that each of the judge's groups of effects is. Once given, an id never changes.
     finding_of_group: HashMap<u32, u32>,
     finding_count: u32,
-    effect_count: u64,
     /// Effects that have a stored verdict, though this judge has yet to give its own.
     judged_earlier: HashMap<u64, Option<u32>>,
     /// A reader would want to hear of something at once.
     pub has_news: bool,
     /// What the judge made of decisions that were left open.
     pub answers: Vec<(CallNumber, Decision)>,
+    /// Each id that a replacement store had already, and the one that the session took in its place.
+    pub new_ids: Vec<(String, String)>,
 }
 
 impl Journal {
@@ -43,10 +49,10 @@ impl Journal {
             checkpoint: Checkpoint::default(),
             finding_of_group: HashMap::new(),
             finding_count: 0,
-            effect_count: 0,
             judged_earlier: HashMap::new(),
             has_news: false,
             answers: Vec::new(),
+            new_ids: Vec::new(),
         }
     }
 
@@ -62,20 +68,11 @@ impl Journal {
         if !self.volume.add(record) {
             return;
         }
-        self.note(record);
+        self.checkpoint.note(record);
         for output in self.judge.feed_prepared(record, prepared) {
             let is_recorded =
                 matches!((&record.1, &output), (Body::Gap(own), Output::Gap(gap)) if own == gap);
             self.take(output, is_recorded);
-        }
-    }
-
-    fn note(&mut self, record: &Record) {
-        self.checkpoint.note(record);
-        match &record.1 {
-            Body::Start(start) => self.effect_count = start.effects_before,
-            Body::Effect(_) => self.effect_count += 1,
-            _ => {}
         }
     }
 
@@ -87,6 +84,10 @@ impl Journal {
 
     fn take(&mut self, mut output: Output, is_recorded: bool) {
         match &mut output {
+            // Its record was lost with the store, and the gap covers it.
+            Output::Effect(judged) if judged.number <= self.volume.tally.start.effects_before => {
+                return;
+            }
             Output::Effect(judged) if self.is_judged_already(judged) => return,
             Output::Effect(judged) => {
                 judged.finding = judged.finding.map(|group| self.finding_for(group))
@@ -94,10 +95,7 @@ impl Journal {
             Output::Answer(call, decision) => self.answers.push((*call, decision.clone())),
             _ => {}
         }
-        let version = env!("CARGO_PKG_VERSION");
-        let raised_by =
-            || RaisedBy { version: version.into(), policy: self.checkpoint.policy.digest() };
-        self.volume.take(&output, is_recorded, raised_by);
+        self.volume.take(&output, is_recorded, || raised_by(&self.checkpoint));
         self.close_excess_findings();
     }
 
@@ -123,10 +121,11 @@ impl Journal {
     }
 
     /// Takes up a stored session. The judge reads it only to remember, and rules on no effect twice.
-    pub fn recall(&mut self, store: Result<Store>, session: &Listing) {
+    pub fn recall(&mut self, store: &SharedStore, session: &Listing) {
         let (mut decoder, mut unjudged) = (Decoder::default(), BTreeMap::new());
-        let read = store.and_then(|store| {
-            store::read_records(&mut &store, session, &mut 1, false, |record| {
+        let mut next = 1;
+        let read = store.visit(|store| {
+            store::read_records(&mut &store, session, &mut next, false, |record| {
                 self.recall_record(&record, &mut decoder, &mut unjudged);
                 Ok(())
             })
@@ -145,14 +144,22 @@ impl Journal {
         }
     }
 
+    /// Gives the session's start and policy to a journal that could recall nothing of it.
+    pub fn remind(&mut self, records: &[Record]) {
+        if self.checkpoint.roster.began == 0 {
+            let (mut decoder, mut unjudged) = (Decoder::default(), BTreeMap::new());
+            records.iter().for_each(|own| self.recall_record(own, &mut decoder, &mut unjudged));
+        }
+    }
+
     fn recall_record(
         &mut self,
         record: &Record,
         decoder: &mut Decoder,
         unjudged: &mut BTreeMap<u64, Box<Judged>>,
     ) {
-        self.note(record);
-        self.volume.tally.note(record);
+        self.checkpoint.note(record);
+        self.volume.note(record);
         let (outputs, mut policy) = (self.judge.feed(record), None);
         if !self.volume.stores_verdicts {
             return outputs.iter().for_each(|output| _ = self.volume.tally.take(output));
@@ -179,17 +186,13 @@ impl Journal {
     pub fn roll_over(&mut self, id: String, time: Time, start: Start) {
         self.judge_what_waits();
         self.volume.add(&Record(time, Body::Finish { status: None }));
+        let effects_before = self.volume.effect_count;
         self.earlier.push(mem::replace(&mut self.volume, Volume::new(id)));
         (self.finding_of_group, self.finding_count) = (HashMap::new(), 0);
-        let start = Record(
-            time,
-            Body::Start(Arc::new(Start { effects_before: self.effect_count, ..start })),
-        );
+        let start = Record(time, Body::Start(Arc::new(Start { effects_before, ..start })));
         self.checkpoint.note(&start);
-        let Checkpoint { roster, policy, .. } = &self.checkpoint;
-        let opening = [start.1, Body::Policy(policy.clone())];
         let mut decoder = Decoder::default();
-        for body in opening.into_iter().chain(roster.forks()).chain(self.judge.carry_over()) {
+        for body in [start.1].into_iter().chain(self.standing()) {
             let record = Record(time, body);
             let outputs = if matches!(record.1, Body::Policy(_)) {
                 Vec::new()
@@ -200,6 +203,13 @@ impl Journal {
         }
     }
 
+    /// The records that tell a new session of the policy, and of all that is under way.
+    fn standing(&self) -> Vec<Body> {
+        let Checkpoint { roster, policy, .. } = &self.checkpoint;
+        let policy = [Body::Policy(policy.clone())];
+        policy.into_iter().chain(roster.forks()).chain(self.judge.carry_over()).collect()
+    }
+
     pub fn is_saved(&self) -> bool {
         self.earlier.is_empty() && self.volume.unsaved_bytes() == 0
     }
@@ -207,13 +217,44 @@ impl Journal {
     /// Another writer in the way is no failure: the records wait for the next time.
     pub fn save(&mut self, store: &SharedStore) -> Result<()> {
         self.has_news = false;
-        self.earlier
-            .retain_mut(|volume| !matches!(volume.save(store, &self.owner, None), Ok(true)));
+        for mut volume in mem::take(&mut self.earlier) {
+            if !matches!(self.save_volume(&mut volume, store, None), Ok(Saved::Stored)) {
+                self.earlier.push(volume);
+            }
+        }
         let checkpoint =
             self.owner.recorder.is_daemon.then(|| self.checkpoint.pack_if_due()).flatten();
-        if self.volume.save(store, &self.owner, checkpoint.as_deref())? && checkpoint.is_some() {
+        let mut volume = mem::replace(&mut self.volume, Volume::new(String::new()));
+        let saved = self.save_volume(&mut volume, store, checkpoint.as_deref());
+        self.volume = volume;
+        if saved? == Saved::Stored && checkpoint.is_some() {
             self.checkpoint.was_stored();
         }
         Ok(())
     }
+
+    /// If the store has lost the volume's past, it begins again there, with a gap.
+    fn save_volume(
+        &mut self,
+        volume: &mut Volume,
+        store: &SharedStore,
+        checkpoint: Option<&[u8]>,
+    ) -> Result<Saved> {
+        let saved = volume.save(store, &self.owner, checkpoint)?;
+        if saved != Saved::PastMissing {
+            return Ok(saved);
+        }
+        let (id, loss) = store.make_way(&volume.id)?;
+        if id != volume.id {
+            self.new_ids.push((volume.id.clone(), id.clone()));
+        }
+        let lost = mem::replace(volume, Volume::new(String::new()));
+        let by = raised_by(&self.checkpoint);
+        *volume = salvage::begin_again(lost, id, &loss, self.standing(), &by);
+        volume.save(store, &self.owner, checkpoint)
+    }
+}
+
+fn raised_by(checkpoint: &Checkpoint) -> RaisedBy {
+    RaisedBy { version: env!("CARGO_PKG_VERSION").into(), policy: checkpoint.policy.digest() }
 }

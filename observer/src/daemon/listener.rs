@@ -1,35 +1,72 @@
 //! The socket that agents report to, and that the observer's own commands ask.
 
 use std::{
+    cell::RefCell,
     collections::HashMap,
-    fs,
-    os::unix::fs::PermissionsExt,
-    path::Path,
+    convert::Infallible,
     rc::{Rc, Weak},
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
-use anyhow::{Context, Result};
-use nix::sys::socket::{setsockopt, sockopt::PassCred};
-use tokio::net::UnixListener;
+use anyhow::{Error, Result};
+use tokio::{net::UnixListener, task::spawn_blocking, time::sleep};
 
 use super::{
     connection::{self, Allowance},
     handle::Daemon,
     peer::Peer,
+    socket::Socket,
 };
 
-/// Anyone may connect: what they may do is decided by who the kernel says they are.
-pub fn listen(socket: &Path) -> Result<UnixListener> {
-    let listener = UnixListener::bind(socket)
-        .with_context(|| format!("cannot listen on {}", socket.display()))?;
-    setsockopt(&listener, PassCred, &true)?;
-    fs::set_permissions(socket, fs::Permissions::from_mode(0o666))?;
-    Ok(listener)
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// How often it tries to make a removed socket again.
+const TRIES: u32 = 12;
+
+type Allowances = RefCell<HashMap<u32, Weak<Allowance>>>;
+
+/// Listens at once. The future serves, and makes the socket again whenever it is removed. It ends
+/// only if that cannot be done. Dropping it removes the socket.
+pub fn serve(mut socket: Socket, daemon: Daemon) -> Result<impl Future<Output = Error>> {
+    let mut listener = UnixListener::from_std(socket.listen()?)?;
+    let (socket, allowances) = (Arc::new(Mutex::new(socket)), Allowances::default());
+    Ok(async move {
+        loop {
+            listener = tokio::select! {
+                never = accept(&listener, &allowances, &daemon) => match never {},
+                next = next_listener(&socket) => match next {
+                    Ok(next) => next,
+                    Err(error) => return error,
+                },
+            };
+        }
+    })
 }
 
-pub async fn serve(listener: UnixListener, daemon: Daemon) {
-    let mut allowances = HashMap::<u32, Weak<Allowance>>::new();
+async fn next_listener(socket: &Arc<Mutex<Socket>>) -> Result<UnixListener> {
+    let mut failures = 0;
+    loop {
+        sleep(LOOK_EVERY).await;
+        let socket = socket.clone();
+        let renewed = spawn_blocking(move || {
+            let mut socket = socket.lock().unwrap_or_else(PoisonError::into_inner);
+            (!socket.is_in_place()).then(|| (socket.listen_again(), socket.path.clone()))
+        });
+        match renewed.await? {
+            None => failures = 0,
+            Some((Ok(listener), path)) => {
+                log::warn!("the socket {} was removed, and is made again", path.display());
+                return Ok(UnixListener::from_std(listener)?);
+            }
+            Some((Err(error), _)) if failures == TRIES => {
+                return Err(error.context("the socket was removed"));
+            }
+            Some((Err(_), _)) => failures += 1,
+        }
+    }
+}
+
+async fn accept(listener: &UnixListener, allowances: &Allowances, daemon: &Daemon) -> Infallible {
     loop {
         let accepted =
             listener.accept().await.and_then(|(stream, _)| Ok((stream.peer_cred()?, stream)));
@@ -37,10 +74,7 @@ pub async fn serve(listener: UnixListener, daemon: Daemon) {
             Ok((credentials, stream)) => {
                 let peer =
                     Peer::new(credentials.pid().unwrap_or(0).cast_unsigned(), credentials.uid());
-                let allowance =
-                    allowances.get(&peer.uid).and_then(Weak::upgrade).unwrap_or_default();
-                allowances.retain(|_, allowance| allowance.strong_count() > 0);
-                allowances.insert(peer.uid, Rc::downgrade(&allowance));
+                let allowance = allowance_of(peer.uid, allowances);
                 tokio::task::spawn_local(connection::serve(
                     stream,
                     peer,
@@ -51,8 +85,16 @@ pub async fn serve(listener: UnixListener, daemon: Daemon) {
             }
             Err(error) => {
                 log::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                sleep(Duration::from_millis(100)).await;
             }
         }
     }
+}
+
+fn allowance_of(user: u32, allowances: &Allowances) -> Rc<Allowance> {
+    let mut allowances = allowances.borrow_mut();
+    let allowance = allowances.get(&user).and_then(Weak::upgrade).unwrap_or_default();
+    allowances.retain(|_, allowance| allowance.strong_count() > 0);
+    allowances.insert(user, Rc::downgrade(&allowance));
+    allowance
 }

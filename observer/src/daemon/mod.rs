@@ -4,6 +4,7 @@
 //! command, judges or writes: each session has a `writer` thread for that.
 
 mod adopt;
+mod asking;
 mod backlog;
 mod checkpoint;
 mod connection;
@@ -14,6 +15,7 @@ mod fake_tracer;
 mod greeting;
 mod handle;
 mod hooks;
+mod ids;
 mod inbox;
 mod journal;
 mod labels;
@@ -24,21 +26,26 @@ mod peer;
 mod policies;
 mod policy_edits;
 mod policy_files;
+mod power_cut;
 mod pump;
 mod reports;
 mod requests;
 mod resume;
 mod roster;
+mod salvage;
 mod server;
 mod session;
 mod sessions;
 mod shared_store;
+mod socket;
+mod syncer;
 mod tampering;
 mod telemetry;
 mod tickets;
 mod tracer;
 pub mod trial;
 mod trust;
+mod upkeep;
 mod volume;
 mod writer;
 
@@ -46,8 +53,10 @@ mod writer;
 pub use self::fake_tracer::FakeTracer;
 pub use self::{
     handle::{Daemon, Settings},
-    listener::{listen, serve},
+    listener::serve,
     peer::Peer,
     pump::pump,
+    socket::Socket,
     telemetry::serve_telemetry,
+    upkeep::keep_store,
 };

@@ -126,7 +126,7 @@ impl Daemon {
     ) -> HashMap<FileKey, Option<Arc<Helper>>> {
         let sessions = self.sessions();
         let wanted = sessions.open.values().filter(|session| is_wanted(session));
-        wanted.filter_map(|own| Some((key_of(own)?, Some(own.helper.clone()?)))).collect()
+        wanted.filter_map(|own| Some((key_of(own)?, Some(own.helper()?)))).collect()
     }
 
     async fn follow_shared_file(&self) {
@@ -228,7 +228,7 @@ impl Daemon {
             let Some(session) = sessions.open.get(&tree) else { return Ok(()) };
             let agents: Vec<_> =
                 session.roster.agents.values().map(|own| Agent::clone(own)).collect();
-            (sessions.policy.clone(), session.policy.clone(), session.helper.clone(), agents)
+            (sessions.policy.clone(), session.policy.clone(), session.helper(), agents)
         };
         let work = move || {
             let policy = remake(&base, own)?;
@@ -255,7 +255,7 @@ impl Daemon {
 
     /// A session that was taken up follows its file again, from how that stands now.
     pub(super) async fn follow_again(&self, tree: Tree, home: Option<PathBuf>) -> Result<()> {
-        let Some(helper) = self.sessions().session(tree)?.helper.clone() else { return Ok(()) };
+        let Some(helper) = self.sessions().session(tree)?.helper() else { return Ok(()) };
         let start = self.sessions().session(tree)?.roster.start.clone();
         let named = start.policy_file.as_ref().map(|file| file.as_path().to_owned());
         let path = named.or(home.map(|home| policy_file::user_file(&home)));

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::{
     draft::Draft,
+    facts::Surroundings,
     labels::{MAX_LABEL, label, masked_label, tidied},
     peer::{Peer, PeerRole},
     sessions::Sessions,
@@ -108,20 +109,34 @@ impl Sessions {
     pub fn draft(&mut self, peer: &mut Peer, call: protocol::Call) -> Result<Draft> {
         let (tree, agent) = self.believe(peer, Some((&call.id, true)))?;
         ensure!(call.id.len() <= MAX_LABEL, "the call's id is over the limit of {MAX_LABEL} bytes");
-        let (container, helper) =
-            (self.tracer.container(tree), peer.helper.clone().context("send `hello` first")?);
         let session = self.session(tree)?;
         let types_into =
             call.types_into.as_ref().and_then(|id| session.roster.calls.get(agent, id));
-        let home =
-            session.roster.agents.get(&agent).map(|agent| agent.home.clone()).unwrap_or_default();
-        let mut draft = Draft::new(call, agent, types_into, home, helper, session.masker.clone());
-        draft.container = container;
-        Ok(draft)
+        // An agent's settings may name another folder than the one that its process began in.
+        if session.first_folder.is_none() && call.container.is_none() {
+            session.first_folder.clone_from(&call.cwd);
+        }
+        let masker = session.masker.clone();
+        Ok(Draft::new(call, agent, types_into, self.surroundings(peer)?, masker))
+    }
+
+    pub fn surroundings(&self, peer: &Peer) -> Result<Surroundings> {
+        let ((tree, agent), helper) =
+            peer.speaks_for().zip(peer.helper.clone()).context("send `hello` first")?;
+        let session = self.open.get(&tree).context("its session has ended")?;
+        let starts = [&session.roster.start.cwd].into_iter().chain(&session.first_folder);
+        Ok(Surroundings {
+            agent: session.roster.agents.get(&agent).cloned().unwrap_or_default(),
+            policy: session.policy.rules.clone(),
+            starts: starts.filter(|folder| folder.starts_with(b"/")).cloned().collect(),
+            container: self.tracer.container(tree),
+            surveyor: session.surveyor.clone().filter(|own| Arc::ptr_eq(&own.helper, &helper)),
+            helper,
+        })
     }
 
     pub fn add_call(&mut self, peer: &Peer, draft: Draft) -> Result<Pending> {
-        let Draft { mut call, script, remote, memo, masker, failure, .. } = draft;
+        let Draft { mut call, script, remote, memo, masker, failure, skipped, .. } = draft;
         let (tree, agent) = peer.speaks_for().context("send `hello` first")?;
         self.catch_up();
         let session = self.session(tree)?;
@@ -131,9 +146,11 @@ impl Sessions {
         call.number = number;
         session.add_call(call, script);
         session.hooks.calls.set_memo(number, memo);
+        if !skipped.is_empty() {
+            session.add_now(Body::Skipped(skipped));
+        }
         if let Some(error) = failure {
-            let detail =
-                format!("the links and repositories of a call were not looked up: {error}");
+            let detail = format!("the files of a call were not looked at: {error}");
             session.add_gap(Cause::UnresolvedPath, detail);
         }
         if let Some(backend) = remote {

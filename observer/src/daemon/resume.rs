@@ -82,6 +82,7 @@ impl Sessions {
             self.start_writer(Beginning::Stored(Box::new(listing.clone())), listing.user, key)?;
         let mut session = Session::new(listing.id.clone(), Masker::new(key), writer);
         recall(&mut session, store, listing, policies)?;
+        session.remind_writer();
         session.has_agent |= listing.summary.has_agent();
         let (stopped, is_same_boot) = (session.roster.latest, listing.recorder.is_of_this_boot());
         let away = clock::now().saturating_sub(stopped) / 1_000_000;
@@ -114,7 +115,7 @@ impl Sessions {
         }
         // A session keeps the format that it began in.
         if listing.format < FORMAT && !roots.is_empty() {
-            session.roll_over(self.new_id(), clock::now());
+            session.roll_over(self.store.new_id(), clock::now());
             session.add_gap(
                 Cause::Interrupted,
                 "it continues a session that an upgrade of the daemon interrupted",

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, thread, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use observer_core::{
     protocol::{self, Hello, Message, Reply},
     record::{Accepted, Body, Record},
@@ -12,14 +12,16 @@ use serde_json::{Value, to_value};
 use tokio::{
     sync::{Semaphore, oneshot},
     task::spawn_blocking,
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
-use super::{handle::Daemon, peer::Peer, policies::ChosenPolicy, reports::Pending, writer::Task};
+use super::{
+    facts, handle::Daemon, peer::Peer, policies::ChosenPolicy, reports::Pending, writer::Task,
+};
 use crate::{
     client::request::{PolicyChoice, Request, SessionState},
     sensor::Tree,
-    store::{Batches, Listing, Selection},
+    store::{Batches, EVERYONE, Listing, Selection},
     system::{clock, policy_file, priority, process},
 };
 
@@ -67,6 +69,11 @@ impl Daemon {
             }
             Message::Hello(hello) => self.greet(peer, hello).await?,
             Message::Call(call) => self.add_call(peer, *call, long_commands).await?,
+            Message::Turn { .. } => {
+                let pending = self.sessions().report(peer, message)?;
+                self.begin_turn(peer).await?;
+                pending
+            }
             message => self.sessions().report(peer, message)?,
         };
         let (began, Pending { mut reply, standing, saved }) = (Instant::now(), pending);
@@ -82,16 +89,31 @@ impl Daemon {
             return Ok(Reply { session: Some(id), status, findings, gaps, ..reply });
         }
         reply.findings = standing.map(|standing| standing.findings).unwrap_or_default();
-        if let Ok(saved) = timeout_at(began + COMMIT_PATIENCE, saved).await {
-            saved.context(STOPPED)?.context("the record was judged, but could not be stored")?;
+        tokio::select! {
+            biased;
+            saved = saved => saved.context(STOPPED)?.context("the record was judged, but could not be stored")?,
+            waited = self.wait_out_commit(began) => waited?,
         }
         Ok(reply)
+    }
+
+    /// Ends when a reply may be given from memory. None may while the store is lost.
+    async fn wait_out_commit(&self, began: Instant) -> Result<()> {
+        sleep_until(began + COMMIT_PATIENCE / 2).await;
+        let store = self.sessions().store.clone();
+        let is_lost = timeout(COMMIT_PATIENCE / 2, spawn_blocking(move || store.is_in_doubt()));
+        if matches!(is_lost.await, Ok(Ok(true))) {
+            sleep(JUDGE_PATIENCE).await;
+            bail!("the record was judged, but the store is still being replaced");
+        }
+        sleep_until(began + COMMIT_PATIENCE).await;
+        Ok(())
     }
 
     async fn greet(&self, peer: &mut Peer, hello: Hello) -> Result<Pending> {
         let is_hook = hello.hook;
         let arrival = self.sessions().arrival(peer, hello)?;
-        let (helper, home) = (arrival.helper.clone(), arrival.home());
+        let (helper, home, is_known) = (arrival.helper.clone(), arrival.home(), arrival.is_known);
         let own = arrival
             .tree
             .and_then(|tree| Some((tree, self.sessions().open.get(&tree)?.policy.clone())));
@@ -107,7 +129,7 @@ impl Daemon {
                 self.policy_for(peer.uid, path, None, &helper).await?
             }
         };
-        let greeting = if arrival.is_known {
+        let greeting = if is_known {
             arrival.looked_up(policy)
         } else {
             spawn_blocking(|| arrival.looked_up(policy)).await?
@@ -124,7 +146,18 @@ impl Daemon {
             Some(answer) => matches!(timeout(patience, answer).await, Ok(Ok(true))),
             None => false,
         };
-        self.sessions().greet(peer, greeting, is_front_end)
+        let pending = self.sessions().greet(peer, greeting, is_front_end)?;
+        if !is_known {
+            self.begin_turn(peer).await?;
+        }
+        Ok(pending)
+    }
+
+    /// A helper that fails now fails at the next call too, which leaves the gap.
+    async fn begin_turn(&self, peer: &Peer) -> Result<()> {
+        let around = self.sessions().surroundings(peer)?;
+        timeout(COMMIT_PATIENCE, spawn_blocking(move || facts::begin_turn(&around))).await.ok();
+        Ok(())
     }
 
     async fn add_call(
@@ -147,6 +180,7 @@ impl Daemon {
         Ok(match request {
             Request::Status => to_value(self.sessions().status(peer)),
             Request::Sessions(selection) => to_value(self.listings(peer, selection).await?),
+            Request::Downtimes => to_value(self.read(|store| store.downtimes()).await?),
             Request::Batches { session, span } => {
                 self.listing(peer, &session).await?;
                 return self
@@ -211,13 +245,16 @@ impl Daemon {
     async fn saved_id(&self, tree: Tree) -> Result<String> {
         let saved = self.sessions().session(tree)?.ask(Task::Save);
         let id = self.sessions().session(tree)?.id.clone();
-        timeout(JUDGE_PATIENCE, saved).await.ok();
+        // With no daemon, the command does not start until the disk has its session.
+        let patience =
+            if self.sessions().own.is_daemon { JUDGE_PATIENCE } else { COMMAND_PATIENCE };
+        timeout(patience, saved).await.ok();
         Ok(id)
     }
 
     async fn listings(&self, peer: &Peer, selection: Selection) -> Result<Vec<Listing>> {
         let mut listings = self.read(move |store| store.sessions(&selection)).await?;
-        listings.retain(|listing| peer.may_read(listing.user));
+        listings.retain(|listing| listing.user == EVERYONE || peer.may_read(listing.user));
         // What is in memory knows of a gap that a failing store could not take.
         let sessions = self.sessions();
         for listing in listings.iter_mut().filter(|listing| !listing.summary.finished) {

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, mem, path::Path, rc::Rc, sync::Arc};
 
 use observer_core::{
     judge::Prepared,
+    name::Name,
     record::{
         Action, Actor, Address, Body, Call, CallNumber, Cause, Decision, Gap, Record, SECOND,
         Start, Time,
@@ -23,7 +24,7 @@ use super::{
 };
 use crate::{
     sensor::{Event, Losses, Tree},
-    survey::Helper,
+    survey::{Helper, Surveyor},
     system::{clock, process},
 };
 
@@ -52,8 +53,10 @@ pub struct Session {
     pub status: Option<i32>,
     pub has_agent: bool,
     pub writer: Writer,
-    /// Its user's. A session that was taken up has none until its agent reports again.
-    pub helper: Option<Arc<Helper>>,
+    /// A session that was taken up has none until its agent reports again.
+    pub surveyor: Option<Arc<Surveyor>>,
+    /// Where its first call ran.
+    pub first_folder: Option<Name>,
     /// Each agent's connection holds a clone. What is still unread on it belongs in the session.
     pub listening: Rc<()>,
     /// Not yet sent to the writer.
@@ -80,7 +83,8 @@ impl Session {
             status: None,
             has_agent: false,
             writer,
-            helper: None,
+            surveyor: None,
+            first_folder: None,
             listening: Rc::default(),
             held_from: None,
             outbox: Vec::new(),
@@ -108,7 +112,22 @@ impl Session {
     }
 
     pub fn set_helper(&mut self, helper: Arc<Helper>) {
-        self.outbox.push(Step::Helper(self.helper.insert(helper).clone()));
+        self.outbox
+            .push(Step::Surveyor(self.surveyor.insert(Arc::new(Surveyor::new(helper))).clone()));
+        self.tell_rules();
+    }
+
+    pub fn helper(&self) -> Option<Arc<Helper>> {
+        self.surveyor.as_ref().map(|surveyor| surveyor.helper.clone())
+    }
+
+    /// Call it when the policy or an agent's places have changed.
+    pub fn tell_rules(&self) {
+        if let Some((surveyor, agent)) =
+            self.surveyor.as_ref().zip(self.roster.agents.values().next_back())
+        {
+            surveyor.set_rules(&self.policy.rules, agent);
+        }
     }
 
     pub fn set_policy(&mut self, policy: SessionPolicy) {
@@ -117,6 +136,7 @@ impl Session {
         if is_new {
             let record = Record(clock::now(), Body::Policy(self.policy.text.clone()));
             self.add_prepared(record, Prepared::Policy(self.policy.rules.clone()));
+            self.tell_rules();
         }
     }
 
@@ -263,6 +283,7 @@ impl Session {
     /// All that the kernel saw before `now` must have been added.
     pub fn tick(&mut self, tracer: &dyn Tracer, tree: Tree, now: Time) {
         self.hear_answers();
+        self.writer.update_id(&mut self.id);
         self.note_losses(tracer, tree);
         if mem::take(&mut self.roster.has_lost_agent) {
             self.list_outlived();
@@ -336,6 +357,14 @@ impl Session {
                 .live
                 .retain(|pid, _| tracer.member(*pid).is_some_and(|member| member.tree == tree));
         }
+    }
+
+    pub fn remind_writer(&self) {
+        let Roster { start, began, agents, .. } = &self.roster;
+        let opening = [Body::Start(start.clone()), Body::Policy(self.policy.text.clone())];
+        let standing = self.roster.forks().chain(agents.values().cloned().map(Body::Agent));
+        let records = opening.into_iter().chain(standing).map(|body| Record(*began, body));
+        self.writer.send(Task::Remind(records.collect()));
     }
 
     pub fn is_due_to_roll_over(&self, now: Time) -> bool {

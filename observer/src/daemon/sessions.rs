@@ -31,7 +31,7 @@ use super::{
 use crate::{
     client::request::SessionState,
     sensor::{self, Tree},
-    store::{self, Owner},
+    store::Owner,
     survey::{Helper, Spawner},
     system::{
         clock,
@@ -66,8 +66,6 @@ pub struct Sessions {
     pub open: HashMap<Tree, Session>,
     /// Those that have ended, by id, until the store has them whole.
     pub closing: Vec<(String, Progress)>,
-    /// All that the store is known to have.
-    pub ids: HashSet<String>,
     pub last_tree: Tree,
 }
 
@@ -92,15 +90,6 @@ impl Sessions {
         };
         self.helpers.insert(user, Arc::downgrade(&helper));
         Ok(peer.helper.insert(helper).clone())
-    }
-
-    pub fn new_id(&mut self) -> String {
-        loop {
-            let id = store::new_id();
-            if self.ids.insert(id.clone()) {
-                return id;
-            }
-        }
     }
 
     pub fn new_tree(&mut self) -> Result<Tree> {
@@ -136,7 +125,7 @@ impl Sessions {
         let mut key = Key::default();
         getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
         let (host, id) =
-            (nix::sys::utsname::uname()?.nodename().display().to_string(), self.new_id());
+            (nix::sys::utsname::uname()?.nodename().display().to_string(), self.store.new_id());
         let writer = self.start_writer(Beginning::New(id.clone()), user, key)?;
         let tree = self.new_tree()?;
         let mut session = Session::new(id, Masker::new(key), writer);
@@ -151,6 +140,7 @@ impl Sessions {
             sensor: self.tracer.kind().to_string(),
             sensor_limits: self.tracer.kind().limits().into(),
             observer_version: env!("CARGO_PKG_VERSION").into(),
+            is_surveyed: true,
             policy_file: policy.file().map(|file| Name::of(&file.path)),
             ..Start::default()
         })));
@@ -195,7 +185,7 @@ impl Sessions {
         for tree in self.open.keys().copied().collect::<Vec<_>>() {
             let rolls_over =
                 self.open.get(&tree).is_some_and(|session| session.is_due_to_roll_over(now));
-            let next_id = rolls_over.then(|| self.new_id());
+            let next_id = rolls_over.then(|| self.store.new_id());
             let Some(session) = self.open.get_mut(&tree) else { continue };
             if let Some(id) = next_id {
                 session.roll_over(id, clock::now());

@@ -1,6 +1,6 @@
 //! What is written under one session's id: its records, the verdicts on them, and its findings.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
@@ -8,14 +8,15 @@ use observer_core::{
     finding::Finding,
     protocol::Notice,
     record::{
-        Body, CallNumber, Cause, FORMAT, Found, Gap, RaisedBy, Record, SECOND, Severity, Time,
+        Agent, Body, Call, CallNumber, Cause, FORMAT, Found, Gap, RaisedBy, Record, SECOND,
+        Severity, Time,
     },
     stored::Encoder,
     tally::Tally,
     verdict::Output,
 };
 
-use super::shared_store::SharedStore;
+use super::shared_store::{Saved, SharedStore};
 use crate::{
     client::request::SessionState,
     store::{self, Commit, IndexRows, Listing, Owner, Unsaved},
@@ -26,6 +27,10 @@ use crate::{
 const MAX_UNSAVED: [usize; 2] = [16 << 20, 32 << 20];
 const MAX_OPEN_FINDINGS: usize = 1024;
 const MAX_NOTICES: usize = 20;
+/// How long a session's first and last commits wait for the disk. It is within a reply's patience.
+const DISK_PATIENCE: Duration = Duration::from_millis(30);
+/// With no daemon nothing else would tell of the session, and its command has yet to start.
+const DISK_PATIENCE_ALONE: Duration = Duration::from_secs(5);
 const STORE_FAILED: &str = "the store could not be written, as when its disk is full; what did not fit in memory is missing";
 
 pub struct Volume {
@@ -33,7 +38,13 @@ pub struct Volume {
     pub tally: Tally,
     /// False for a session of format 1, which is only brought to its end.
     pub stores_verdicts: bool,
+    /// With those of the sessions that it continues.
+    pub effect_count: u64,
     unsaved: Unsaved,
+    /// The calls that the unsaved verdicts refer to.
+    calls: BTreeMap<CallNumber, Arc<Call>>,
+    agent: Option<Arc<Agent>>,
+    stored_findings: u64,
     encoder: Encoder,
     index: IndexRows,
     /// The time of the latest record.
@@ -44,6 +55,19 @@ pub struct Volume {
     gravest: Vec<(u32, Notice)>,
     dropped: u64,
     failed_at: Option<Time>,
+}
+
+/// What is left of a session whose past the store has lost.
+pub struct Remains {
+    pub id: String,
+    pub tally: Tally,
+    pub effect_count: u64,
+    /// Those that were not stored yet, and the calls that their verdicts refer to.
+    pub records: Vec<Record>,
+    pub calls: BTreeMap<CallNumber, Arc<Call>>,
+    /// The latest to report in.
+    pub agent: Option<Arc<Agent>>,
+    pub stored_findings: u64,
 }
 
 /// What the latest record of a finding holds. While that is so, only its growth is written.
@@ -71,6 +95,10 @@ impl Volume {
             id,
             tally: Tally::default(),
             stores_verdicts: true,
+            effect_count: 0,
+            calls: BTreeMap::new(),
+            agent: None,
+            stored_findings: 0,
             encoder: Encoder::default(),
             index: IndexRows::default(),
             now: 0,
@@ -86,8 +114,17 @@ impl Volume {
         Self {
             unsaved: Unsaved::after(session.records, session.head),
             stores_verdicts: session.format == FORMAT,
+            stored_findings: session.summary.findings.values().sum(),
             ..Self::new(session.id.clone())
         }
+    }
+
+    pub fn into_remains(mut self) -> Remains {
+        self.flush();
+        // They were made from records, so they can be read.
+        let records = self.unsaved.records().flatten().collect();
+        let Self { id, tally, effect_count, calls, agent, stored_findings, .. } = self;
+        Remains { id, tally, effect_count, records, calls, agent, stored_findings }
     }
 
     pub fn unsaved_bytes(&self) -> usize {
@@ -105,10 +142,15 @@ impl Volume {
             self.dropped += 1;
             return false;
         }
+        self.push(record)
+    }
+
+    /// As `add`, however much is unsaved.
+    pub fn push(&mut self, record: &Record) -> bool {
         if !matches!(record.1, Body::Effect(_)) {
             self.flush_verdicts();
         }
-        if is_end {
+        if matches!(record.1, Body::Finish { .. }) {
             self.flush();
         }
         if let Err(error) = self.unsaved.push(record) {
@@ -119,8 +161,19 @@ impl Volume {
             return false;
         }
         self.now = self.now.max(record.0);
-        self.tally.note(record);
+        self.note(record);
         true
+    }
+
+    /// Takes account of a record that it has.
+    pub fn note(&mut self, record: &Record) {
+        self.tally.note(record);
+        match &record.1 {
+            Body::Start(start) => self.effect_count = start.effects_before,
+            Body::Effect(_) => self.effect_count += 1,
+            Body::Agent(agent) => self.agent = Some(agent.clone()),
+            _ => {}
+        }
     }
 
     /// For a record that the judge is not to see.
@@ -153,6 +206,9 @@ impl Volume {
             Output::Effect(judged) => {
                 if let Some(finding) = judged.finding {
                     self.grown.entry(finding).or_insert_with(raised_by);
+                }
+                if let Some(call) = &judged.call {
+                    self.calls.entry(call.number).or_insert_with(|| call.clone());
                 }
                 if self.stores_verdicts {
                     self.encoder
@@ -248,45 +304,64 @@ impl Volume {
         SessionState { id: self.id.clone(), summary: self.tally.summary.clone(), findings, gaps }
     }
 
-    /// False if another writer was in the way. Whatever happens, nothing is lost here.
+    /// Whatever happens, nothing is lost here.
     pub fn save(
         &mut self,
         store: &SharedStore,
         owner: &Owner,
         checkpoint: Option<&[u8]>,
-    ) -> Result<bool> {
+    ) -> Result<Saved> {
         let (now, is_over) = (clock::now(), self.tally.summary.finished);
         let pause = if is_over { SECOND / 10 } else { SECOND };
         ensure!(self.failed_at.is_none_or(|failed| now >= failed + pause), "the store is failing");
-        if store.is_busy() {
-            return Ok(false);
-        }
-        self.flush();
-        let sealed = self.unsaved.seal()?;
-        let Self { id, tally, index, .. } = self;
-        let saved = store.commit(&Commit {
-            id,
-            owner,
-            sealed: &sealed,
-            summary: &tally.summary,
-            index,
-            checkpoint,
-        });
+        let saved = self.commit(store, owner, checkpoint);
         match &saved {
-            Ok(true) => {
-                self.unsaved.advance(&sealed);
-                (self.index, self.failed_at) = (IndexRows::default(), None);
-            }
-            Ok(false) => {}
+            Ok(Saved::Stored) => self.failed_at = None,
             Err(error) if self.failed_at.replace(now).is_none() => {
                 log::warn!(
-                    "cannot write session {id} to the store: {error}. It has a gap; free some space"
+                    "cannot write session {} to the store: {error:#}. It has a gap; if the disk is full, free some space",
+                    self.id
                 );
                 self.add_gap(Gap::new(Cause::StoreFailed, STORE_FAILED));
             }
-            Err(_) => {}
+            _ => {}
         }
         saved
+    }
+
+    fn commit(
+        &mut self,
+        store: &SharedStore,
+        owner: &Owner,
+        checkpoint: Option<&[u8]>,
+    ) -> Result<Saved> {
+        if self.tally.summary.finished && self.unsaved.size() == 0 {
+            return Ok(Saved::Stored);
+        }
+        if store.is_busy() {
+            return store.settle().map(|()| Saved::Busy);
+        }
+        self.flush();
+        let (sealed, summary) = (self.unsaved.seal()?, &self.tally.summary);
+        let Self { id, index, .. } = self;
+        let saved =
+            store.commit(&Commit { id, owner, sealed: &sealed, summary, index, checkpoint })?;
+        if saved != Saved::Stored || sealed.batches.is_empty() {
+            return Ok(saved);
+        }
+        // Once the disk has its first commit, a session that loses later ones shows a gap.
+        let (is_first, findings) = (self.unsaved.stored == 0, summary.findings.values().sum());
+        if is_first && !owner.recorder.is_daemon && !summary.has_agent() {
+            store.syncer.hurry(DISK_PATIENCE_ALONE);
+        } else if is_first || summary.finished {
+            store.syncer.hurry(DISK_PATIENCE);
+        } else if findings > self.stored_findings {
+            store.syncer.hurry(Duration::ZERO);
+        }
+        self.unsaved.advance(&sealed);
+        (self.index, self.stored_findings) = (IndexRows::default(), findings);
+        self.calls.clear();
+        Ok(saved)
     }
 }
 

@@ -19,6 +19,7 @@ use observer_core::{
 use tokio::sync::oneshot;
 
 use super::{
+    asking,
     inbox::{Inbox, Step},
     journal::Journal,
     shared_store::SharedStore,
@@ -26,7 +27,7 @@ use super::{
 };
 use crate::{
     client::request::SessionState,
-    store::{Listing, Owner, Store},
+    store::{Listing, Owner},
     system::priority,
 };
 
@@ -47,6 +48,8 @@ pub enum Task {
     /// Saves, waiting a while for other writers, and then describes the whole session.
     Conclude(oneshot::Sender<SessionState>),
     IsFrontEnd(u32, oneshot::Sender<bool>),
+    /// What the daemon knows of a session that it takes up, in case the store no longer does.
+    Remind(Vec<Record>),
     RollOver {
         id: String,
         time: Time,
@@ -65,6 +68,7 @@ struct Gauges {
     waiting: AtomicUsize,
     is_failing: AtomicBool,
     answers: Mutex<Vec<(CallNumber, Decision)>>,
+    new_ids: Mutex<Vec<(String, String)>>,
 }
 
 pub struct Writer {
@@ -104,7 +108,7 @@ impl Writer {
                 Beginning::New(id) => Journal::new(Volume::new(id), owner),
                 Beginning::Stored(session) => {
                     let mut journal = Journal::new(Volume::after(&session), owner);
-                    journal.recall(Store::open(&store.folder), &session);
+                    journal.recall(&store, &session);
                     journal
                 }
             };
@@ -134,6 +138,16 @@ impl Writer {
         std::mem::take(
             &mut self.progress.gauges.answers.lock().unwrap_or_else(PoisonError::into_inner),
         )
+    }
+
+    /// Changes `id` if the session had to take another in a replacement store.
+    pub fn update_id(&self, id: &mut String) {
+        let new_ids = &self.progress.gauges.new_ids;
+        for (old, new) in new_ids.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            if *id == old {
+                *id = new;
+            }
+        }
     }
 
     pub fn progress(&self) -> &Progress {
@@ -181,7 +195,12 @@ impl Thread {
         match task {
             Task::Add(steps) => self.add(steps),
             Task::Pass(now) if self.inbox.is_empty() && self.journal.judge.is_due(now) => {
-                self.journal.add(&Record(now, Body::Tick), Prepared::Nothing)
+                asking::add(
+                    &mut self.journal,
+                    &Record(now, Body::Tick),
+                    Prepared::Nothing,
+                    self.inbox.surveyor.as_deref(),
+                )
             }
             Task::Pass(_) => {}
             Task::Reach(asker) => _ = asker.send(()),
@@ -198,7 +217,11 @@ impl Thread {
                 asker.send(self.journal.volume.standing(None)).ok();
             }
             Task::IsFrontEnd(pid, asker) => _ = asker.send(self.journal.judge.is_front_end(pid)),
-            Task::RollOver { id, time, start } => self.journal.roll_over(id, time, *start),
+            Task::Remind(records) => self.journal.remind(&records),
+            Task::RollOver { id, time, start } => {
+                asking::ask_all(&mut self.journal, time, self.inbox.surveyor.as_deref());
+                self.journal.roll_over(id, time, *start);
+            }
         }
         None
     }
@@ -206,8 +229,8 @@ impl Thread {
     fn add(&mut self, steps: Vec<Step>) {
         let (count, Self { inbox, journal, store, .. }) = (steps.len(), &mut *self);
         let mut full = journal.volume.unsaved_bytes().next_multiple_of(FULL_BATCH).max(FULL_BATCH);
-        inbox.take(steps, |record, prepared| {
-            journal.add(&record, prepared);
+        inbox.take(steps, |record, prepared, surveyor| {
+            asking::add(journal, &record, prepared, surveyor);
             if journal.volume.unsaved_bytes() > full {
                 journal.save(store).ok();
                 full = journal.volume.unsaved_bytes() + FULL_BATCH;
@@ -223,6 +246,8 @@ impl Thread {
     fn save(&mut self) -> Result<()> {
         let saved = self.journal.save(&self.store);
         self.gauges.is_failing.store(self.journal.volume.is_failing(), Relaxed);
+        let mut new_ids = self.gauges.new_ids.lock().unwrap_or_else(PoisonError::into_inner);
+        new_ids.append(&mut self.journal.new_ids);
         saved
     }
 }

@@ -109,7 +109,7 @@ impl<'a> RawEvent<'a> {
                 file: self.opened(),
                 created,
                 pipe: self.has(flag::PIPE),
-                truncated: false,
+                truncated: self.has(flag::TRUNCATED),
             },
             EventKind::Unlink => {
                 Action::Unlink { file: self.entry(), folder: self.has(flag::FOLDER) }

@@ -1,7 +1,7 @@
 //! Where the running kernel keeps the fields that the object reads.
 
 use anyhow::{Context, Result, bail};
-use observer_common::kernel::{Convention, FIELDS, FIRST_VFS_FIELD, RingRequest};
+use observer_common::kernel::{Convention, FIELDS, FIRST_VFS_FIELD, Field, RingRequest};
 
 use super::{architecture::Architecture, btf::Types};
 
@@ -18,7 +18,10 @@ pub fn read(btf: &[u8], architecture: Architecture) -> Result<Layout> {
     let types =
         Types::index(btf).context("this kernel's BTF cannot be read; look for a newer observer")?;
     let offset = |container: &str, path: &str| types.offset(container, path);
-    let offsets: Vec<_> = FIELDS.iter().map(|(container, path)| offset(container, path)).collect();
+    let mut offsets: Vec<_> =
+        FIELDS.iter().map(|(container, path)| offset(container, path)).collect();
+    // A kernel without IPv6 has no socket to read this of.
+    offsets[Field::SockPeerIpv6 as usize].get_or_insert(0);
     let missing = offsets.iter().position(Option::is_none);
     let lack = missing.map(|at| format!("this kernel has no {}.{}", FIELDS[at].0, FIELDS[at].1));
     if let Some(lack) = lack.as_ref().filter(|_| missing < Some(FIRST_VFS_FIELD)) {

@@ -3,8 +3,8 @@
 use bytemuck::must_cast;
 use observer_common::system_call::{
     Operation::{
-        self, Bind, Chmod, Chown, Connect, Exec, Link, Mkdir, Mknod, Open, Read, Recvmsg, Rename,
-        Sendmmsg, Sendmsg, Sendto, Symlink, Unlink, Write, Writev,
+        self, Bind, Chmod, Chown, Connect, Cut, Exec, Link, Mkdir, Mknod, Open, Read, Recvmsg,
+        Rename, Sendmmsg, Sendmsg, Sendto, Symlink, Unlink, Write, Writev,
     },
     SYSTEM_CALLS, Shape,
     quirk::{FLAGS_BY_POINTER, FOLDER, MULTIPLEXED, NO_DESCRIPTOR, NO_FOLLOW},
@@ -25,6 +25,9 @@ const TRACED: &[([usize; 4], Operation, [u8; 5], u8)] = &[
     ([ 304,  342,  265,  371], Open,     [1, 0, 0, 0, 3], 0),                // open_by_handle_at
     ([  76,   92,   45,   92], Open,     [0, 1, 0, 0, 0], NO_DESCRIPTOR),    // truncate
     ([NONE,  193, NONE,  193], Open,     [0, 1, 0, 0, 0], NO_DESCRIPTOR),    // truncate64
+    ([  77,   93,   46,   93], Cut,      [1, 0, 0, 0, 2], 0),                // ftruncate
+    ([NONE,  194, NONE, NONE], Cut,      [1, 0, 0, 0, 2], 0),                // ftruncate64
+    ([NONE, NONE, NONE,  194], Cut,      [1, 0, 0, 0, 3], 0),                // ftruncate64, aligned
     ([  87,   10, NONE,   10], Unlink,   [0, 1, 0, 0, 0], 0),                // unlink
     ([  84,   40, NONE,   40], Unlink,   [0, 1, 0, 0, 0], FOLDER),           // rmdir
     ([ 263,  301,   35,  328], Unlink,   [1, 2, 0, 0, 3], 0),                // unlinkat
@@ -64,6 +67,7 @@ const TRACED: &[([usize; 4], Operation, [u8; 5], u8)] = &[
     ([   1,    4,   64,    4], Write,    [0, 0, 0, 0, 0], 0),                // write
     ([NONE, NONE, NONE,  289], Write,    [0, 0, 0, 0, 0], 0),                // send
     ([  20,  146,   66,  146], Writev,   [0, 0, 0, 0, 0], 0),                // writev
+    ([ 328,  379,  287,  393], Writev,   [0, 0, 0, 0, 0], 0),                // pwritev2
     ([NONE,  102, NONE, NONE], Connect,  [0, 0, 0, 0, 0], MULTIPLEXED),      // socketcall
 ];
 

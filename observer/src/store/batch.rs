@@ -33,6 +33,8 @@ pub struct Unsaved {
 
 /// The same records, packed and chained.
 pub struct Sealed {
+    /// How many records the store must have already, and the link after the last.
+    pub follows: (i64, Link),
     pub batches: Vec<Batch>,
     pub records: i64,
     pub head: Link,
@@ -75,9 +77,18 @@ impl Unsaved {
         self.lines.len()
     }
 
+    pub fn records(&self) -> impl Iterator<Item = serde_json::Result<Record>> {
+        self.lines.lines().map(serde_json::from_slice)
+    }
+
     pub fn seal(&mut self) -> io::Result<Sealed> {
         self.cut_bulk();
-        let mut sealed = Sealed { batches: Vec::new(), records: self.stored, head: self.head };
+        let mut sealed = Sealed {
+            follows: (self.stored, self.head),
+            batches: Vec::new(),
+            records: self.stored,
+            head: self.head,
+        };
         let mut start = 0;
         for &(end, is_bulk) in self.cuts.iter().chain([&(self.lines.len(), false)]) {
             let lines = &self.lines[std::mem::replace(&mut start, end)..end];

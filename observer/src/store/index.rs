@@ -11,7 +11,9 @@ use observer_core::{
     record::{Action, CallNumber, File, Reason, Severity},
     verdict::Judged,
 };
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::{database::Store, read::Listing};
 
 /// Of one folder in one commit. The rest are only counted, and stand in that commit's records.
 const MAX_NAMES: usize = 256;
@@ -107,5 +109,19 @@ impl IndexRows {
                 .execute(row)?;
         }
         Ok(())
+    }
+}
+
+impl Store {
+    /// Whether it has an open finding that is high or critical. Every finding is open.
+    pub(super) fn has_open_high_finding(&self, session: &Listing) -> Result<bool> {
+        let mut query = self.database.prepare_cached(
+            "SELECT EXISTS (SELECT 1 FROM findings WHERE session = ?1 AND severity IN ('high', 'critical'))
+             FROM indexed_sessions WHERE session = ?1",
+        )?;
+        let indexed = query.query_row([session.number], |row| row.get(0)).optional()?;
+        // An older session may not be indexed yet.
+        let by_summary = || session.summary.findings.range(Severity::High..).next().is_some();
+        Ok(indexed.unwrap_or_else(by_summary))
     }
 }

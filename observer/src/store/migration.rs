@@ -5,6 +5,7 @@ use observer_core::{judge::Judge, tally::Tally, verdict::Output};
 use rusqlite::TransactionBehavior;
 
 use super::{
+    damage::is_damage,
     database::Store,
     index::IndexRows,
     read::{Listing, Selection},
@@ -21,10 +22,13 @@ impl Store {
         for session in
             self.sessions(&Selection { after: i64::MAX, also, ..Selection::default() })?
         {
-            if !session.is_running
-                && let Err(error) = self.index(&session)
-            {
-                log::warn!("cannot index session {}: {error:#}", session.id);
+            if session.is_running || !self.is_in_place() {
+                continue;
+            }
+            match self.index(&session) {
+                Err(error) if is_damage(&error) => return Err(error),
+                Err(error) => log::warn!("cannot index session {}: {error:#}", session.id),
+                Ok(()) => {}
             }
         }
         Ok(())

@@ -2,25 +2,35 @@
 
 pub mod archive;
 mod batch;
+mod create;
+mod damage;
 mod database;
+mod files;
 mod id;
 mod index;
+mod lost_commits;
 mod migration;
 mod prune;
 mod read;
+mod recorders;
 mod records;
+mod retention;
 mod schema;
 mod verify;
+mod watches;
 mod write;
 
 pub use self::{
     batch::{Unsaved, first_link},
-    database::{FILE, SYSTEM_FOLDER, Store, default_folder},
+    damage::{is_busy, is_damage},
+    database::{Meddling, SYSTEM_FOLDER, Store, default_folder},
+    files::{FILE, Files, sync_log},
     id::{could_be_id, new_id},
     index::IndexRows,
-    prune::Retention,
     read::{Listing, Packed, Selection},
     records::{Batches, Span, read_records},
+    retention::Retention,
     verify::first_flaw,
-    write::{Commit, Owner, is_busy},
+    watches::Downtime,
+    write::{Commit, EVERYONE, Owner},
 };

@@ -1,62 +1,159 @@
-//! Removes whole sessions, oldest first.
+//! Removes whole sessions and gives their space back, in steps so short that no writer is held up.
+//!
+//! A session goes for its readers at once, with its row in `sessions`. Its other rows follow, in
+//! this prune or, if that is killed, in the next.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
-use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
+use anyhow::{Result, ensure};
+use hashbrown::HashMap;
+use jiff::Timestamp;
+use rusqlite::{Transaction, TransactionBehavior};
 
-use super::{database::Store, read::Selection};
+use super::{
+    database::Store,
+    read::{Listing, Selection},
+    retention::{Candidate, Retention},
+    schema,
+};
 
-#[derive(Clone, Copy, clap::Args)]
-pub struct Retention {
-    /// Remove sessions that have been over for longer than this
-    #[arg(long, value_name = "DAYS", default_value_t = 30)]
-    keep_days: u32,
-    /// Remove the oldest sessions until the records take no more than this
-    #[arg(long, value_name = "MIB", default_value_t = 1024)]
-    keep_mib: u32,
+/// How long it goes on with the write lock. Others then have it for at least as long.
+const STEP: Duration = Duration::from_millis(4);
+const TRIES_TO_EMPTY_LOG: u32 = 20;
+/// 32 bytes stand for a row's numbers and its place in an index.
+const SIZE: &str = "SELECT
+    (SELECT coalesce(sum(length(body) + length(checks) + 32), 0) FROM batches WHERE session = ?1) +
+    (SELECT coalesce(sum(length(folder) * 2 + octet_length(names) + 32), 0) FROM changes WHERE session = ?1) +
+    (SELECT coalesce(sum(octet_length(sentence) + 32), 0) FROM findings WHERE session = ?1)";
+/// Each table whose rows belong to a session, with the columns that name a row.
+const TABLES: &str = "
+    SELECT own.name, coalesce((SELECT group_concat(name) FROM pragma_table_info(own.name) WHERE pk), 'rowid')
+    FROM main.sqlite_schema own, pragma_foreign_key_list(own.name) key
+    WHERE own.type = 'table' AND key.\"table\" = 'sessions'";
+
+/// A daemon that is starting again will take the session up.
+fn may_go_on(Listing { is_running, summary, recorder, .. }: &Listing) -> bool {
+    *is_running || (!summary.finished && recorder.is_daemon && recorder.is_of_this_boot())
 }
 
 impl Store {
-    /// Returns the ids of the sessions that it removed. A running one is never among them.
-    pub fn prune(&self, retention: Retention) -> Result<Vec<String>> {
-        let mut size_of = self.database.prepare(
-            "SELECT coalesce(sum(length(body) + length(checks)), 0) FROM batches WHERE session = ?",
-        )?;
-        let longest = SignedDuration::from_hours(24 * i64::from(retention.keep_days));
-        let mut removed = Vec::new();
-        // For each user: what their sessions take, and those that may go, oldest first.
-        let mut users = BTreeMap::<u32, (i64, VecDeque<_>)>::new();
-        self.each_session(&Selection::default(), |session| {
-            if !session.is_running
-                && Timestamp::now().duration_since(session.summary.latest) > longest
-            {
-                removed.push(session.id);
-            } else {
-                let size: i64 = size_of.query_row([session.number], |row| row.get(0))?;
-                let (taken, finished) = users.entry(session.user).or_default();
-                *taken += size;
-                finished.extend((!session.is_running).then_some((session.id, size)));
-            }
-            Ok(())
-        })?;
-        // From whoever takes the most, so that one user's bulk cannot push out another's sessions.
-        while users.values().map(|(taken, _)| taken).sum::<i64>()
-            > i64::from(retention.keep_mib) << 20
-            && let Some((taken, finished)) = users.values_mut().max_by_key(|(taken, _)| *taken)
-            && let Some((id, size)) = finished.pop_front()
-        {
-            *taken -= size;
-            removed.push(id);
+    /// Returns how many sessions it removed. It takes the connection, whose settings it changes.
+    pub fn prune(self, retention: Retention) -> Result<u64> {
+        self.database.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = NORMAL")?;
+        let (mut chosen, mut removed) = (self.choose(retention)?, 0);
+        if !chosen.is_empty() {
+            self.in_steps(|| {
+                let Some(row) = chosen.pop() else { return Ok(false) };
+                // One that has grown since it was chosen is not over after all.
+                let query = "DELETE FROM sessions WHERE number = ? AND records = ?";
+                removed += self.database.prepare_cached(query)?.execute(row)? as u64;
+                Ok(true)
+            })?;
         }
-        for id in &removed {
-            self.database.execute("DELETE FROM sessions WHERE id = ?", [id])?;
+        self.remove_leftover_rows()?;
+        let has_free_pages = schema::pragma(&self.database, "freelist_count")? > 0;
+        if has_free_pages {
+            self.in_steps(|| {
+                // It yields a row for each page that it cuts off the file.
+                let mut vacuum = self.database.prepare("PRAGMA main.incremental_vacuum(16)")?;
+                let pages = vacuum.query_map([], |_| Ok(()))?.collect::<Result<Vec<()>, _>>()?;
+                Ok(!pages.is_empty())
+            })?;
         }
-        if !removed.is_empty() {
-            // Each step of this statement gives one page back to the file system.
-            self.database.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
-            self.database.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
+        // The next commit to an emptied log waits for the disk, so it is not emptied for nothing.
+        if self.database.total_changes() > 0 || has_free_pages {
+            self.empty_log()?;
         }
         Ok(removed)
+    }
+
+    /// Each session by its number, with how many records it has.
+    fn choose(&self, retention: Retention) -> Result<Vec<(i64, i64)>> {
+        let pragma = |name| schema::pragma(&self.database, name).map(i64::from);
+        let all_fit = pragma("page_count")? * pragma("page_size")? <= retention.bytes();
+        let (mut candidates, mut records) = (Vec::new(), HashMap::new());
+        for session in self.sessions(&Selection::default())? {
+            if may_go_on(&session) {
+                continue;
+            }
+            let Listing { number, user, .. } = session;
+            let ended = session.summary.latest;
+            let mut candidate = Candidate { number, user, ended, bytes: 0, is_evidence: false };
+            if !all_fit {
+                let mut size = self.database.prepare_cached(SIZE)?;
+                candidate.bytes = size.query_row([number], |row| row.get(0))?;
+                candidate.is_evidence = self.has_open_high_finding(&session)?;
+            }
+            candidates.push(candidate);
+            records.insert(number, session.records);
+        }
+        let chosen = retention.choose(candidates, Timestamp::now());
+        Ok(chosen.iter().filter_map(|number| records.remove_entry(number)).collect())
+    }
+
+    fn remove_leftover_rows(&self) -> Result<()> {
+        let mut tables = self.database.prepare(TABLES)?;
+        let tables = tables.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        for (table, key) in tables.collect::<Result<Vec<(String, String)>, _>>()? {
+            // It hops from session to session, so the cost does not grow with their rows.
+            let mut gone = self.database.prepare(&format!(
+                "WITH RECURSIVE owners (owner) AS (
+                     SELECT min(session) FROM {table} UNION ALL
+                     SELECT (SELECT min(session) FROM {table} WHERE session > owner) FROM owners WHERE owner NOTNULL
+                 ) SELECT owner FROM owners WHERE owner NOTNULL AND owner NOT IN (SELECT number FROM sessions)"
+            ))?;
+            let mut gone: Vec<i64> =
+                gone.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+            if gone.is_empty() {
+                continue;
+            }
+            let mut delete = self.database.prepare(&format!(
+                "DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE session = ? LIMIT 4)"
+            ))?;
+            self.in_steps(|| {
+                if let Some(session) = gone.last()
+                    && delete.execute([session])? == 0
+                {
+                    gone.pop();
+                }
+                Ok(!gone.is_empty())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Repeats a little work for as long as it returns true.
+    fn in_steps(&self, mut work: impl FnMut() -> Result<bool>) -> Result<()> {
+        loop {
+            ensure!(self.is_in_place(), "the store was removed or replaced meanwhile");
+            let step = Transaction::new_unchecked(&self.database, TransactionBehavior::Immediate)?;
+            let (began, mut has_more) = (Instant::now(), work()?);
+            while has_more && began.elapsed() < STEP {
+                has_more = work()?;
+            }
+            let held = began.elapsed();
+            step.commit()?;
+            thread::sleep(held);
+            if !has_more {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Copies the log into the database, and cuts both to size. A reader can keep it from that.
+    pub fn empty_log(&self) -> Result<bool> {
+        self.wait_briefly()?;
+        for _ in 0..TRIES_TO_EMPTY_LOG {
+            ensure!(self.is_in_place(), "the store was removed or replaced meanwhile");
+            // The first holds no writer up, and leaves the second little to do.
+            if self.copy_log("PASSIVE")? && self.copy_log("TRUNCATE")? {
+                return Ok(true);
+            }
+            thread::sleep(Duration::from_millis(50));
+        }
+        Ok(false)
     }
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     batch::{CHECK_BYTES, Link, next_link},
     database::Store,
+    schema::Damaged,
 };
 use crate::system::process::RecorderId;
 
@@ -123,7 +124,7 @@ impl Store {
             },
         )?;
         rows.try_for_each(|row: Result<_>| {
-            visit(row.context("the store's list of sessions is damaged")?)
+            visit(row.with_context(|| Damaged("the store's list of sessions is damaged".into()))?)
         })
     }
 
@@ -156,7 +157,8 @@ impl Store {
 
     pub fn ids(&self) -> Result<HashSet<String>> {
         let mut query = self.database.prepare("SELECT id FROM sessions")?;
-        Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let ids = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>();
+        ids.with_context(|| Damaged("the store's list of sessions is damaged".into()))
     }
 
     pub fn masking_key(&self, session: &Listing) -> Result<Key> {

@@ -1,6 +1,8 @@
 //! The tables. Format 2 only adds some, so every record of format 1 stays byte for byte as it was.
 
-use anyhow::{Result, ensure};
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
 use observer_core::record::FORMAT;
 use rusqlite::{Connection, TransactionBehavior};
 
@@ -61,20 +63,71 @@ const FORMAT_2: &str = "
         session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
         after   INTEGER NOT NULL,
         body    BLOB NOT NULL
-    );";
+    );
+    CREATE TABLE recorders (
+        recorder TEXT PRIMARY KEY,
+        next_id  TEXT NOT NULL,
+        time     INTEGER NOT NULL
+    ) WITHOUT ROWID;
+CREATE TABLE watches (
+    began INTEGER PRIMARY KEY,
+    seen  INTEGER NOT NULL
+);";
+
+#[derive(Debug)]
+pub struct Foreign;
+
+impl fmt::Display for Foreign {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("its database is some other program's")
+    }
+}
+
+/// Damage that SQLite has no error for.
+#[derive(Debug)]
+pub struct Damaged(pub String);
+
+impl fmt::Display for Damaged {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
 
 pub fn pragma(database: &Connection, name: &str) -> Result<u32> {
     Ok(database.pragma_query_value(None, name, |row| row.get(0))?)
 }
 
 fn format_of(database: &Connection) -> Result<u32> {
-    let is_ours = pragma(database, "application_id")? == APPLICATION_ID;
-    ensure!(is_ours, "its database is some other program's");
-    let format = pragma(database, "user_version")?;
+    let number = |name| database.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+    ensure!(number("application_id")? == i64::from(APPLICATION_ID), Foreign);
+    let format = u32::try_from(number("user_version")?).ok().filter(|format| *format > 0);
+    let format = format.with_context(|| Damaged("its header names no format".into()))?;
     ensure!(
         format <= FORMAT,
         "it has format {format}, and this observer reads up to {FORMAT}: upgrade it"
     );
+    Ok(format)
+}
+
+fn columns(database: &Connection) -> Result<Vec<Vec<u8>>> {
+    let mut query = database.prepare(
+        "SELECT CAST(own.name || '.' || info.name AS BLOB)
+         FROM main.sqlite_schema own, pragma_table_info(own.name, 'main') info WHERE own.type = 'table'",
+    )?;
+    Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+/// Returns the format, if the database has every column of it.
+pub fn check_tables(database: &Connection) -> Result<u32> {
+    let (format, model) = (format_of(database)?, Connection::open_in_memory()?);
+    for (_, tables) in (0..format).zip([FORMAT_1, FORMAT_2]) {
+        model.execute_batch(tables)?;
+    }
+    let found = columns(database)?;
+    for column in columns(&model)? {
+        let name = String::from_utf8_lossy(&column);
+        ensure!(found.contains(&column), Damaged(format!("it has no column {name}")));
+    }
     Ok(format)
 }
 
@@ -89,6 +142,7 @@ pub fn bring_up_to_date(database: &mut Connection) -> Result<()> {
     if setup.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? {
         setup.execute_batch(FORMAT_1)?;
         setup.pragma_update(None, "application_id", APPLICATION_ID)?;
+        setup.pragma_update(None, "user_version", 1)?;
     }
     if format_of(&setup)? < FORMAT {
         setup.execute_batch(FORMAT_2)?;

@@ -22,7 +22,7 @@ use super::{
 use crate::system::{descriptors, dir_entry::DirEntry};
 
 /// Within an agent's own patience, so that it still hears a reply.
-const PATIENCE: Duration = Duration::from_millis(500);
+pub(super) const PATIENCE: Duration = Duration::from_millis(500);
 const MAX_ANSWER: u64 = 64 << 20;
 const MAX_IDLE_CHANNELS: usize = 4;
 
@@ -47,40 +47,44 @@ impl Helper {
     }
 
     pub fn entries(&self, paths: Vec<Name>) -> Result<Vec<DirEntry>> {
-        self.ask(&Question::Entries(paths))
+        self.ask(&Question::Entries(paths), PATIENCE)
     }
 
     pub fn real_paths(&self, paths: Vec<Name>) -> Result<Vec<Name>> {
-        self.ask(&Question::RealPaths(paths))
+        self.ask(&Question::RealPaths(paths), PATIENCE)
     }
 
     pub fn links(&self, paths: Vec<Name>) -> Result<Links> {
-        Ok(self.ask::<Vec<_>>(&Question::Links(paths))?.into_iter().collect())
+        Ok(self.ask::<Vec<_>>(&Question::Links(paths), PATIENCE)?.into_iter().collect())
     }
 
     pub fn policy(&self, file: &Path) -> Result<PolicyState> {
-        self.ask(&Question::Policy(file.into()))
+        self.ask(&Question::Policy(file.into()), PATIENCE)
     }
 
     fn sockets(&self) -> MutexGuard<'_, Sockets> {
         self.sockets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn ask<T: DeserializeOwned>(&self, question: &Question) -> Result<T> {
+    pub(super) fn ask<T: DeserializeOwned>(
+        &self,
+        question: &Question,
+        patience: Duration,
+    ) -> Result<T> {
         let mut line = serde_json::to_vec(question)?;
         line.push(b'\n');
         let is_late = |error: &io::Error| error.kind() == ErrorKind::WouldBlock;
-        let answer = match self.exchange(&line) {
+        let answer = match self.exchange(&line, patience) {
             // The helper may have ended since its last answer.
             Err(error) if !is_late(&error) => {
                 self.sockets().idle.clear();
-                self.exchange(&line)
+                self.exchange(&line, patience)
             }
             answer => answer,
         };
         let answer = answer.map_err(|error| {
             let cause = if is_late(&error) {
-                "gave no answer in half a second, as when a file system hangs"
+                "gave no answer in time, as when a file system hangs"
             } else {
                 "could not run; the observer's log says why"
             };
@@ -89,8 +93,9 @@ impl Helper {
         Ok(serde_json::from_slice(&answer)?)
     }
 
-    fn exchange(&self, question: &[u8]) -> io::Result<Vec<u8>> {
+    fn exchange(&self, question: &[u8], patience: Duration) -> io::Result<Vec<u8>> {
         let (channel, mut answer) = (self.channel()?, Vec::new());
+        channel.set_read_timeout(Some(patience))?;
         (&channel).write_all(question)?;
         BufReader::new((&channel).take(MAX_ANSWER)).read_until(b'\n', &mut answer)?;
         if !answer.ends_with(b"\n") {
@@ -107,7 +112,6 @@ impl Helper {
             return Ok(idle);
         }
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(PATIENCE))?;
         ours.set_write_timeout(Some(PATIENCE))?;
         let offer = |control: &OwnedFd| descriptors::send(control.as_fd(), 0, &[theirs.as_fd()]);
         match sockets.control.as_ref().map(offer) {

@@ -7,10 +7,13 @@ mod helper;
 mod links;
 mod question;
 pub mod spawner;
+mod stakes;
+mod surveyor;
 pub mod worker;
 
 pub use self::{
     helper::Helper,
     question::{PolicyState, Stamp},
     spawner::Spawner,
+    surveyor::Surveyor,
 };

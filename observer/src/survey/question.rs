@@ -2,11 +2,14 @@
 
 use std::{os::unix::fs::MetadataExt, path::PathBuf};
 
-use observer_core::{name::Name, path, policy::PolicyFile, record::Links};
+use observer_core::{changes::Changes, name::Name, path, policy::PolicyFile, record::Links};
 use serde::{Deserialize, Serialize};
 use serde_json::to_vec;
 
-use super::links;
+use super::{
+    links,
+    stakes::{self, Look, SurveyId, Surveys},
+};
 use crate::system::{dir_entry::DirEntry, policy_file};
 
 #[derive(Serialize, Deserialize)]
@@ -19,6 +22,19 @@ pub enum Question {
     Links(Vec<Name>),
     /// Answered with a [`PolicyState`].
     Policy(PathBuf),
+    /// Answered with `Looked`.
+    Look {
+        survey: SurveyId,
+        rules: String,
+        look: Look,
+    },
+    /// Answered with `Surveyed`.
+    Settle {
+        survey: SurveyId,
+        rules: String,
+        changes: Changes,
+    },
+    Close(SurveyId),
 }
 
 /// A file's inode, and the time of its last change.
@@ -52,7 +68,7 @@ impl PolicyState {
 }
 
 impl Question {
-    pub(super) fn answer(self) -> serde_json::Result<Vec<u8>> {
+    pub(super) fn answer(self, surveys: &Surveys) -> serde_json::Result<Vec<u8>> {
         match self {
             Self::Entries(paths) => to_vec(&paths.iter().map(DirEntry::at).collect::<Vec<_>>()),
             Self::RealPaths(paths) => to_vec(&paths.iter().map(links::real).collect::<Vec<_>>()),
@@ -64,6 +80,16 @@ impl Question {
                 to_vec(&links.into_iter().collect::<Vec<_>>())
             }
             Self::Policy(file) => to_vec(&PolicyState::of(&file)),
+            Self::Look { survey, rules, look } => {
+                to_vec(&stakes::look(&surveys.get(survey), rules, look))
+            }
+            Self::Settle { survey, rules, changes } => {
+                to_vec(&stakes::settle(&surveys.get(survey), &rules, changes))
+            }
+            Self::Close(survey) => {
+                surveys.close(survey);
+                to_vec(&())
+            }
         }
     }
 }

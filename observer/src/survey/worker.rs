@@ -16,7 +16,7 @@ use nix::{
     unistd::{self, Gid, Uid},
 };
 
-use super::question::Question;
+use super::{question::Question, stakes::Surveys};
 use crate::system::{
     capabilities::{self, Capability},
     descriptors,
@@ -60,20 +60,21 @@ fn become_user(user: Uid, groups: &[Gid]) -> Result<()> {
 
 /// Returns when the daemon has closed its end.
 pub(super) fn serve(control: BorrowedFd) -> io::Result<()> {
-    let open = Arc::new(());
+    let surveys = Arc::<Surveys>::default();
     while let Some((_, channels)) = descriptors::receive(control)? {
-        for channel in channels.into_iter().filter(|_| Arc::strong_count(&open) <= MAX_CHANNELS) {
-            let open = open.clone();
-            let answer = move || (answer_all(&channel.into()).ok(), open).0;
+        for channel in channels.into_iter().filter(|_| Arc::strong_count(&surveys) <= MAX_CHANNELS)
+        {
+            let surveys = surveys.clone();
+            let answer = move || answer_all(&channel.into(), &surveys).ok();
             thread::Builder::new().spawn(answer).ok();
         }
     }
     Ok(())
 }
 
-fn answer_all(mut channel: &UnixStream) -> Result<()> {
+fn answer_all(mut channel: &UnixStream, surveys: &Surveys) -> Result<()> {
     for line in BufReader::new(channel).split(b'\n') {
-        let mut answer = serde_json::from_slice::<Question>(&line?)?.answer()?;
+        let mut answer = serde_json::from_slice::<Question>(&line?)?.answer(surveys)?;
         answer.push(b'\n');
         channel.write_all(&answer)?;
     }

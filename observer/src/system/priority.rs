@@ -18,3 +18,8 @@ pub fn raise() {
 pub fn lower() {
     set(5);
 }
+
+/// For work that a call may wait for a little, unless it is known to be long.
+pub fn for_background(is_long: bool) {
+    set(if is_long { 10 } else { 0 });
+}

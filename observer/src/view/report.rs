@@ -10,7 +10,8 @@ use observer_core::{
     name::Name,
     policy::Policy,
     record::{
-        Accepted, Body, Call, CallNumber, Decision, ModeChange, Record, Screening, Time, Unreadable,
+        Accepted, Body, Call, CallNumber, Decision, ModeChange, Record, Screening, Skipped, Time,
+        Unreadable,
     },
     summary::Status,
     tally::Tally,
@@ -59,6 +60,8 @@ pub struct Report {
     /// The latest policy in force.
     pub policy: Arc<Policy>,
     pub outlived: Vec<(u32, Name)>,
+    /// What the survey did not look at.
+    pub skipped: Vec<Skipped>,
     pub accepted: Vec<Arc<Accepted>>,
     /// The numbers of each finding's effects.
     effect_ids: BTreeMap<u32, Vec<u64>>,
@@ -96,6 +99,10 @@ impl Report {
             }
             Body::End { call, .. } => {
                 self.calls.entry(*call).and_modify(|row| row.ended = row.ended.or(Some(*time)));
+            }
+            Body::Skipped(skipped) => {
+                let room = MAX_LISTED.saturating_sub(self.skipped.len());
+                self.skipped.extend(skipped.iter().take(room).cloned());
             }
             Body::Outlived(processes) => {
                 self.outlived.retain(|known| !processes.contains(known));

@@ -11,7 +11,7 @@ use observer_core::{hint::Hint, name::Escaped};
 
 use crate::{
     client::{Client, request::Request},
-    store::{Batches, Listing, Packed, Selection, Span, Store, archive::Archive},
+    store::{Batches, Downtime, Listing, Packed, Selection, Span, Store, archive::Archive},
 };
 
 const POLL: Duration = Duration::from_millis(20);
@@ -38,6 +38,14 @@ impl Source {
                     .starts_with(&selection.id_start)
                     .then(|| archive.listing.clone()),
             )),
+        }
+    }
+
+    pub fn downtimes(&mut self) -> Result<Vec<Downtime>> {
+        match self {
+            Self::Store(store) => store.downtimes(),
+            Self::Daemon(client) => client.ask(Request::Downtimes),
+            Self::Export(_) => Ok(Vec::new()),
         }
     }
 
@@ -69,6 +77,13 @@ impl Source {
             }
             Self::Export(_) => bail!("an export does not change"),
             Self::Store(store) => loop {
+                // Its recorder makes a lost store again, and until then there is no news.
+                if !store.is_in_place()
+                    && let Ok(new) = Store::open(&store.folder)
+                {
+                    *store = new;
+                    return Ok(u64::MAX);
+                }
                 let version = store.version()?.into();
                 if version != seen || Instant::now() >= deadline {
                     return Ok(version);

@@ -5,7 +5,7 @@ use observer_core::{
     name::{Escaped, Name},
     record::{
         Action, By, Call, Decision, Mode, ModeChange, Outcome, RaisedBy, Reason, Relation,
-        Screened, Screening,
+        Screened, Screening, Stake,
     },
     shell,
     summary::Summary,
@@ -119,10 +119,16 @@ pub fn because(judged: &Judged) -> String {
         Reason::Unreviewed if matches!(judged.effect.action, Action::Connect(_)) => {
             "the policy requires a person to see each connection".into()
         }
+        Reason::Unreviewed if judged.loss.is_some() => {
+            "the call names it, but no person saw it, and only a person may throw work away".into()
+        }
         Reason::Unreviewed => {
             "the call names it, but no person saw it, and a delete like this one needs one".into()
         }
         Reason::Named => "an allowed call names it".into(),
+        Reason::Routine if rule.is_empty() => {
+            "nothing was at stake that cannot be made again".into()
+        }
         Reason::Routine => format!("it is an ordinary part of an allowed call, by {rule}"),
         Reason::BeyondCall => match judged.unreadable {
             Some(why) => format!("the call names nothing, because {why}"),
@@ -135,6 +141,17 @@ pub fn because(judged: &Judged) -> String {
             "no call owns the process, and no rule makes it the agent's housekeeping".into()
         }
     }
+}
+
+pub fn stake(stake: Stake) -> String {
+    let meaning = match stake {
+        Stake::MadeHere => "this conversation made the file",
+        Stake::Generated => "the file can be made again",
+        Stake::Ignored => "its repository ignores the file",
+        Stake::Committed => "a commit holds the file",
+        Stake::OnlyCopy => "nothing else was known to hold this content",
+    };
+    format!("{stake}: {meaning}")
 }
 
 pub fn relation(relation: Relation) -> &'static str {
@@ -166,7 +183,12 @@ pub fn effect(judged: &Judged) -> String {
         Some(_) => " (inside a container)".into(),
         None => String::new(),
     };
-    format!("{} {from}{}{place}{failure}{late}", effect.action.kind(), target_of(judged))
+    let stake = match (judged.stake, &judged.loss) {
+        (Some(stake), Some(_)) => format!(" ({stake}, lost)"),
+        (Some(stake), None) if stake != Stake::MadeHere => format!(" ({stake})"),
+        _ => String::new(),
+    };
+    format!("{} {from}{}{place}{stake}{failure}{late}", effect.action.kind(), target_of(judged))
 }
 
 pub fn local_time(time: jiff::Timestamp, format: &str) -> String {
@@ -179,9 +201,7 @@ pub fn utc_time(time: jiff::Timestamp, format: &str) -> String {
 }
 
 pub fn unasked(summary: &Summary) -> String {
-    let (deletes, hosts) =
-        (count(summary.unasked_deletes, "older file"), count(summary.unasked_hosts, "host"));
-    format!("Explained with no person asked: {deletes} deleted, {hosts} reached.")
+    format!("{} reached with no person asked.", count(summary.unasked_hosts, "host"))
 }
 
 pub fn failed_open(summary: &Summary) -> Option<String> {

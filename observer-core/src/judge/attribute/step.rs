@@ -50,6 +50,7 @@ impl Attributor {
             connection: Connection::default(),
             targets: Vec::new(),
             facts,
+            fate: None,
         };
         if matches!(attributed.effect.action, Action::Connect(_)) {
             trace_connection(session, &mut attributed, requested_host.as_ref());

@@ -5,10 +5,10 @@ use std::{rc::Rc, sync::Arc};
 use super::{index::Index, target::Target};
 use crate::{
     judge::{facts::Facts, memory::TrackedCall, process::Process},
-    record::{Action, Decision, Doubt, Effect, Exec, Mode, Time},
+    record::{Action, Decision, Doubt, Effect, Exec, Fate, Mode, Time},
 };
 
-/// Later records change nothing here but `facts`, so a ruling is the same however long it waits.
+/// Later records change nothing here but `facts` and `fate`, so a ruling is the same however long it waits.
 pub struct AttributedEffect {
     pub number: u64,
     pub time: Time,
@@ -25,6 +25,8 @@ pub struct AttributedEffect {
     /// Each thing that the effect did. Of a rename's, the delete is first.
     pub targets: Vec<Target>,
     pub facts: Facts,
+    /// What the survey says of its file.
+    pub fate: Option<Fate>,
 }
 
 /// How the owning call stood. With no call, only `doubt` can be set.

@@ -7,12 +7,15 @@ use crate::{
     judge::{
         facts::FactKind,
         memory::{Age, Owner},
-        process::ShellRole,
+        process::{ProcessImage, ShellRole},
     },
     path,
     policy::{Host, Pattern, Role, Rule, Scope, is_listed},
     record::Act,
 };
+
+/// A subcommand or a target stands among the first words of its command.
+const MAX_ASKING_WORDS: usize = 32;
 
 /// The first condition of a rule that does not hold. A later one means a nearer miss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -33,6 +36,8 @@ pub enum Miss {
     SpecialProgram,
     #[strum(to_string = "the program was not started by the call's own text")]
     NotShown,
+    #[strum(to_string = "the program was given a URL that the call's text does not have")]
+    UnseenUrl,
     #[strum(to_string = "a package's install script did this")]
     InstallScript,
     #[strum(to_string = "no person approved the call")]
@@ -83,20 +88,24 @@ fn is_relevant(case: &Case, rule: &Rule, target: &Target) -> bool {
 
 fn check(case: &Case, rule: &Rule, target: &Target) -> Result<(), Miss> {
     let is_for_any_program = rule.programs.is_empty() && rule.roles.is_empty();
-    let shown = case.process.tools().filter(|tool| {
-        let program = &tool.image.program;
-        is_for_any_program
-            || rule.programs.iter().any(|wanted| program.answers_to(wanted))
-            || rule.roles.iter().any(|role| program.is(*role))
-    });
+    let tools = || {
+        case.process.tools().filter(|tool| {
+            let program = &tool.image.program;
+            is_for_any_program
+                || rule.programs.iter().any(|wanted| program.answers_to(wanted))
+                || rule.roles.iter().any(|role| program.is(*role))
+        })
+    };
     let shown = if is_for_any_program && !rule.shown {
         Some(true)
     } else {
-        shown.map(|tool| tool.shown).max()
+        tools().map(|tool| tool.shown).max()
     };
     require(shown.is_some() && is_done_by(case, rule, target), Miss::Program)?;
+    require(rule.asked.is_empty() || is_asked(case, &rule.asked), Miss::Program)?;
     require(!rule.rewritten || case.knows(FactKind::Rewrite), Miss::NotRewritten)?;
     require(is_target_of(case, rule, target), Miss::Target)?;
+    require(!rule.named_after_program || is_own(case, rule, target), Miss::Program)?;
     require(rule.older.is_none_or(|older| older != matches!(target.age, Age::New(_))), Miss::Age)?;
     let is_specific = !is_for_any_program || !rule.paths.is_empty() || !rule.under.is_empty();
     require(
@@ -105,10 +114,41 @@ fn check(case: &Case, rule: &Rule, target: &Target) -> Result<(), Miss> {
     )?;
     require(!rule.shown || shown == Some(true), Miss::NotShown)?;
     require(
+        !rule.urls_in_text || tools().any(|tool| has_urls_in_text(case, &tool.image)),
+        Miss::UnseenUrl,
+    )?;
+    require(
         rule.install_script.is_none_or(|wanted| wanted == case.process.is_install_script),
         Miss::InstallScript,
     )?;
     require(!rule.person || case.is_approved_by_person(), Miss::NoPerson)
+}
+
+fn is_asked(case: &Case, wanted: &[String]) -> bool {
+    let (Some(call), Some(shown)) = (case.call(), &case.process.shown) else { return false };
+    let command = call.text.script.commands.get(shown.command);
+    let words =
+        command.into_iter().flat_map(|command| command.words.iter().skip(shown.first_word + 1));
+    words.take(MAX_ASKING_WORDS).any(|word| wanted.iter().any(|wanted| word.is(wanted)))
+}
+
+fn has_urls_in_text(case: &Case, image: &ProcessImage) -> bool {
+    let (Some(call), Some(exec)) = (case.call(), image.exec()) else { return false };
+    *image.has_urls_in_text.get_or_init(|| call.text.has_urls_of(exec))
+}
+
+/// Whether the target lies in a folder that is named after a program which the process works for.
+fn is_own(case: &Case, rule: &Rule, target: &Target) -> bool {
+    let scope = scope(case, target);
+    target.names().any(|name| {
+        // In `~/.config/tool`, the name that counts is `tool` and not `.config`.
+        let stems = rule.paths.iter().flat_map(|pattern| pattern.stems(&scope));
+        let inside =
+            stems.filter_map(|stem| path::below(&stem, name)).min_by_key(|rest| rest.len());
+        inside.and_then(|inside| path::components(inside).next()).is_some_and(|folder| {
+            case.process.installed_programs().any(|program| program.lends_name_to(folder))
+        })
+    })
 }
 
 fn runs_special_program(case: &Case) -> bool {

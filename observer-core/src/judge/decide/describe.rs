@@ -43,6 +43,9 @@ pub fn describe(case: &Case, ruling: Ruling) -> Box<Judged> {
         is_by_shell: process.role == ShellRole::Shell,
         unreadable: call.and_then(|call| call.text.unreadable),
         handoff: handoff(case),
+        stake: case.fate.as_ref().map(|fate| fate.stake),
+        loss: case.fate.as_ref().and_then(|fate| fate.loss.clone()),
+        workspace: call.and_then(|call| call.text.paths.own_workspace().cloned()),
     })
 }
 

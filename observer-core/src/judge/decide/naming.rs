@@ -11,8 +11,11 @@ use crate::{
     path,
     policy::Role,
     record::Act,
-    shell::Word,
+    shell::{self, Word},
 };
+
+/// Past this many paths, an approver would not have read each.
+const MAX_SPELT: usize = 256;
 
 /// How the text names a target.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -142,4 +145,23 @@ pub fn stands_in_text(case: &Case, target: &Target) -> bool {
             )
         })
     })
+}
+
+/// Whether the text has this very file's path: not a folder above it, and not a glob.
+pub fn spells_out(case: &Case, target: &Target) -> bool {
+    let Some(call) = case.call() else { return false };
+    let (text, record) = (&call.text, call.record());
+    let shown =
+        case.process.shown.iter().filter_map(|shown| text.script.commands.get(shown.command));
+    let operands = shown.flat_map(|command| {
+        let words = command.words.iter().skip(1).filter_map(Word::literal);
+        words
+            .flat_map(|word| shell::operands(word))
+            .map(|word| path::join(command.folder.as_deref().unwrap_or_default(), word))
+    });
+    let redirects = text.script.redirects.iter().map(|redirect| redirect.path.clone());
+    let of_tool =
+        record.writes.iter().chain(&record.deletes).map(|own| path::join(&record.cwd, own));
+    let mut all = operands.chain(redirects).chain(of_tool).take(MAX_SPELT);
+    all.any(|path| text.paths.meanings(&path).any(|real| real == target.name))
 }

@@ -5,6 +5,7 @@ use super::{
     naming::{may_stand_in, naming},
     nearest::NearestRules,
     ruling::ruling,
+    table::housekeeping,
 };
 use crate::{
     judge::{
@@ -64,6 +65,7 @@ fn missing_fact(case: &Case, so_far: &Ruling) -> Option<Wait> {
     }
     let call = case.call()?;
     let wants_review = so_far.reason == Reason::Unreviewed
+        && case.fate.as_ref().is_none_or(|fate| fate.loss.is_none())
         && case.call_state.decision.provisional
         && case.index.policy.require.is_none()
         && is_open(FactKind::Review)
@@ -88,4 +90,9 @@ pub fn facts_in(attributed: &AttributedEffect, hosts: &Hosts) -> Vec<Fact> {
         _ => None,
     };
     targets.iter().filter(|_| effect.errno == 0).filter_map(fact).collect()
+}
+
+/// The agent's own plumbing is no business of the survey's.
+pub fn is_plumbing(case: &Case) -> bool {
+    case.targets.iter().all(|target| housekeeping(case, target).is_some())
 }

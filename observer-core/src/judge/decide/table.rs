@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{
+    losses::{ruling_by_stake, severity_of_loss},
     modes::{breach_of_mode, breaks_offline},
     naming::{Naming, names_unseen_host, naming, stands_in_text},
 };
@@ -52,19 +53,21 @@ pub fn ruling_on(case: &Case, target: &Target) -> Ruling {
     if let Some(place) = protection(case, target)
         && !(case.is_approved_by_person() && names_protected_place(case, target, naming))
     {
-        return routine_despite(&place.id).unwrap_or_else(|| protected(place));
+        return routine_despite(&place.id).map_or_else(
+            || protected(place),
+            |usual| ruling_by_stake(case, target, naming, usual),
+        );
     }
-    if naming.is_some() {
-        if !is_unreviewed(case, target, by) {
-            return Ruling::new(Reason::Named);
-        }
-        return routine_despite("unreviewed")
-            .unwrap_or(Ruling::flagged(Reason::Unreviewed, Severity::Medium));
-    }
-    match first_rule(case, Table::Routine, target) {
-        Some(rule) => Ruling::by_rule(Reason::Routine, rule),
-        None => beyond_call(case, target),
-    }
+    let usual = match naming {
+        Some(_) if !is_unreviewed(case, target, by) => Ruling::new(Reason::Named),
+        Some(_) => routine_despite("unreviewed")
+            .unwrap_or(Ruling::flagged(Reason::Unreviewed, Severity::Medium)),
+        None => match first_rule(case, Table::Routine, target) {
+            Some(rule) => Ruling::by_rule(Reason::Routine, rule),
+            None => beyond_call(case, target),
+        },
+    };
+    ruling_by_stake(case, target, naming, usual)
 }
 
 pub fn housekeeping(case: &Case, target: &Target) -> Option<Arc<Rule>> {
@@ -178,5 +181,5 @@ fn without_call(case: &Case, target: &Target) -> Ruling {
     }
     let installs = case.process.branch.package.get().is_some() || case.process.is_installer();
     let severity = if installs { Severity::Low } else { Severity::Medium };
-    Ruling::flagged(Reason::NoCall, severity)
+    Ruling::flagged(Reason::NoCall, severity_of_loss(case, target).unwrap_or(severity))
 }

@@ -19,6 +19,8 @@ pub struct TrackedCall {
     pub family: Family,
     pub started: Time,
     pub ended: Cell<Option<Time>>,
+    /// When one of its processes last exited.
+    pub last_exit: Cell<Time>,
     pub decision: RefCell<Decision>,
     /// The latest calls that typed into its processes.
     pub stdin_calls: RefCell<Vec<Rc<TrackedCall>>>,
@@ -40,6 +42,7 @@ impl TrackedCall {
             family,
             started,
             ended: Cell::new(None),
+            last_exit: Cell::new(0),
             stdin_calls: RefCell::default(),
             is_launched: Cell::new(false),
             doubt: Cell::new(None),

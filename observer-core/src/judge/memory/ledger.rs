@@ -173,6 +173,13 @@ impl Ledger {
         self.change(path, |entry| entry.origin = Origin::StaysOlder);
     }
 
+    /// The file holds what is not the conversation's own, though it made the name.
+    pub fn disown(&mut self, path: &[u8]) {
+        if self.tree.find(path).is_ok_and(|node| node.value.is_made()) {
+            self.change(path, |entry| entry.origin = Origin::Older);
+        }
+    }
+
     pub fn remove(&mut self, path: &[u8]) {
         if let Some(node) = self.tree.take(path) {
             self.thinned.remove(&node.id);

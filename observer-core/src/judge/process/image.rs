@@ -1,6 +1,6 @@
 //! A program that a process runs, and the programs that started it.
 
-use std::{iter, rc::Rc, sync::Arc};
+use std::{cell::OnceCell, iter, rc::Rc, sync::Arc};
 
 use super::program::Identity;
 use crate::{
@@ -18,6 +18,8 @@ pub struct ProcessImage {
     pub script_writer: Option<CallNumber>,
     /// The same exec, as readers of verdicts see it.
     pub public: Arc<verdict::Image>,
+    /// Finding this out reads the whole text, and a process may connect many times.
+    pub has_urls_in_text: OnceCell<bool>,
     parent: Option<Rc<ProcessImage>>,
     depth: usize,
 }
@@ -43,7 +45,7 @@ impl ProcessImage {
             parent: parent.as_ref().map(|parent| parent.public.clone()),
         });
         let depth = parent.as_ref().map_or(0, |parent| parent.depth + 1);
-        Self { program, script_writer, public, parent, depth }
+        Self { program, script_writer, public, has_urls_in_text: OnceCell::new(), parent, depth }
     }
 
     pub fn exec(&self) -> Option<&Exec> {

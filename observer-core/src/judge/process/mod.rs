@@ -11,6 +11,7 @@ mod state;
 pub use self::{
     binding::Launchers,
     exec::Surroundings,
+    image::ProcessImage,
     lineage::Lineage,
     state::{Process, ShellRole},
 };

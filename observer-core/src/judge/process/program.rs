@@ -10,6 +10,9 @@ use crate::{
     record::{Exec, ProgramFacts},
 };
 
+/// A shorter name is part of too many others by chance.
+const MIN_SHARED_LETTERS: usize = 4;
+
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
     pub name: Name,
@@ -51,6 +54,12 @@ fn ends_in_flag(flags: &[String], word: &[u8]) -> bool {
         word.strip_prefix(b"-").filter(|letters| letters.iter().all(u8::is_ascii_alphabetic));
     listed(flags, word)
         || letters.and_then(<[u8]>::last).is_some_and(|&last| listed(flags, &[b'-', last]))
+}
+
+/// The first word of a name: `python` of both `.python_history` and `python3.11`.
+fn first_word(name: &[u8]) -> Vec<u8> {
+    let name = name.strip_prefix(b".").unwrap_or(name);
+    name.iter().take_while(|byte| byte.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect()
 }
 
 impl Identity {
@@ -237,6 +246,19 @@ impl Identity {
             && (matches_name(name, &self.name)
                 || self.known.as_ref().is_some_and(|known| known.id == name))
             && (subcommand.is_none() || subcommand == self.subcommand.as_deref())
+    }
+
+    /// Whether a file or folder is named after it, as `.kube` is after `kubectl` and `pypoetry`
+    /// after `poetry`.
+    pub fn lends_name_to(&self, folder: &[u8]) -> bool {
+        let folder = first_word(folder);
+        let id = self.known.as_ref().map(|known| known.id.as_bytes());
+        let mut names =
+            [&*self.name, path::file_name(&self.path)].into_iter().chain(id).map(first_word);
+        names.any(|name| match name.len().min(folder.len()) {
+            ..MIN_SHARED_LETTERS => !name.is_empty() && name == folder,
+            _ => name.starts_with(&folder) || folder.starts_with(&name) || folder.ends_with(&name),
+        })
     }
 
     pub fn is_helped_by(&self, name: &[u8]) -> bool {

@@ -139,7 +139,9 @@ pub fn find_behind(
         return Some(shown);
     }
     let only_removes = |program: &Identity| {
-        program.known.as_ref().is_some_and(|known| known.roles == [Role::Remover])
+        program.known.as_ref().is_some_and(|known| {
+            matches!(known.roles[..], [Role::Remover] | [Role::Remover, Role::Packer])
+        })
     };
     let arguments = exec.argv.get(program.first_argument..).filter(|_| !exec.argv_cut)?;
     let has_name = words.first()?.file_name() == Some(&program.word);

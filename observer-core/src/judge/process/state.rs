@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{image::ProcessImage, shown::ShownCommand};
+use super::{image::ProcessImage, program::Identity, shown::ShownCommand};
 use crate::{
     judge::memory::{Calls, Owner},
     name::Name,
@@ -82,6 +82,20 @@ impl Process {
         let own =
             self.image.clone().map(|image| Tool { image, shown: self.role == ShellRole::Shown });
         own.into_iter().chain(self.helped_tool.clone().filter(|_| !self.is_between))
+    }
+
+    /// The installed programs that the process works for, nearest first. They end at the first code
+    /// that is not installed, or that a program takes from its arguments or from the workspace.
+    pub fn installed_programs(&self) -> impl Iterator<Item = &Identity> {
+        let chain = self.image.iter().flat_map(|image| image.chain()).map(|image| &image.program);
+        let is_installed = |&(height, program): &(usize, &Identity)| {
+            let runs_scripts =
+                program.known.as_ref().is_some_and(|known| !known.scripts.is_empty());
+            program.trusted && program.code.is_none() && (height == 0 || !runs_scripts)
+        };
+        let helped = self.helped_tool.iter().filter(|_| !self.is_between);
+        let above = chain.enumerate().take_while(is_installed).map(|(_, program)| program);
+        above.chain(helped.map(|tool| &tool.image.program))
     }
 
     pub fn is_installer(&self) -> bool {

@@ -12,7 +12,7 @@ use crate::{
         session::Session,
         text::CallPaths,
     },
-    policy::Rule,
+    policy::{Rule, Scope},
     record::{Answer, RequestedHost},
 };
 
@@ -145,6 +145,13 @@ fn entry_matches(policy: &Policy, table: &str, id: &str, example: &str, all: &Ex
         "handoff" => (Table::Handoff, &policy.handoff),
         "relay" => (Table::Relay, &policy.relay),
         "system" => return is_no_workspace(&find(&policy.system), example),
+        "data" => {
+            let (rule, agent) = (find(&policy.data), agent(""));
+            return rule
+                .paths
+                .iter()
+                .any(|own| own.matches(&file(example).path, &Scope::of(&agent)));
+        }
         "helper" => {
             let helper = policy.helper.iter().find(|helper| helper.id == id).expect(id);
             let found =

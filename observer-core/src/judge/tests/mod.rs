@@ -6,6 +6,7 @@ mod examples;
 mod guards;
 mod naming;
 mod properties;
+mod quiet;
 mod sentences;
 mod table;
 mod waiting;
@@ -19,7 +20,7 @@ use crate::{
     policy::Policy,
     record::{
         Action, Actor, Address, Agent, Body, By, Call, CallNumber, Created, Decision, Effect, Exec,
-        File, Mark, Mode, ModeChange, Outcome, PolicyText, Reason, Record, Time,
+        File, Grammar, Mark, Mode, ModeChange, Outcome, PolicyText, Reason, Record, Time,
     },
     verdict::{Judged, Output},
 };
@@ -95,7 +96,12 @@ impl World {
             let built_in = BUILT_IN.with(|own| Policy::clone(own));
             Arc::new(built_in.with("test", text).unwrap().to_text().unwrap())
         };
-        let places = [("home", HOME), ("temp", "/tmp"), ("agent_home", "/home/ada/.hermes")];
+        let places = [
+            ("home", HOME),
+            ("temp", "/tmp"),
+            ("config", "/home/ada/.config"),
+            ("agent_home", "/home/ada/.hermes"),
+        ];
         let places = places.map(|(name, path)| (name.into(), vec![path.into()])).into();
         let proxies = vec![("127.0.0.1".into(), 3128)];
         let agent = Agent {
@@ -149,6 +155,7 @@ impl World {
             conversation,
             decision,
             repositories,
+            grammar: Grammar::Extended,
             ..call
         })));
         number

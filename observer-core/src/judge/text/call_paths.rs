@@ -36,7 +36,8 @@ impl CallPaths {
         let repositories =
             self.call.repositories.iter().filter(|root| path::is_within(root, folder));
         let repository = repositories.max_by_key(|root| root.len());
-        repository.into_iter().chain([folder]).find(|folder| self.can_be_workspace(folder)).cloned()
+        let itself = Some(folder).filter(|folder| !self.call.elsewhere.contains(folder));
+        repository.into_iter().chain(itself).find(|folder| self.can_be_workspace(folder)).cloned()
     }
 
     fn can_be_workspace(&self, folder: &Name) -> bool {
@@ -68,8 +69,11 @@ impl CallPaths {
     }
 
     pub fn workspace_around(&self, path: &[u8]) -> Option<&Name> {
-        let mut workspaces = self.folders.iter().filter_map(|(_, workspace)| workspace.as_ref());
-        workspaces.find(|workspace| path::is_within(workspace, path))
+        self.workspaces().find(|workspace| path::is_within(workspace, path))
+    }
+
+    pub fn workspaces(&self) -> impl Iterator<Item = &Name> {
+        self.folders.iter().filter_map(|(_, workspace)| workspace.as_ref())
     }
 
     /// The real path, or `None` if a link leads it out of a workspace: the approver did not see that.

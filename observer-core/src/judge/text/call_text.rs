@@ -18,6 +18,8 @@ use crate::{
     shell::{self, MAX_TEXT, Script, Word},
 };
 
+const MAX_URLS: usize = 64;
+
 pub struct CallText {
     pub paths: CallPaths,
     pub script: Script,
@@ -41,13 +43,22 @@ pub fn unquote(text: &[u8]) -> Vec<u8> {
     text.iter().copied().filter(|byte| !b"'\"\\".contains(byte)).collect()
 }
 
+/// The word from its host on, if it is a URL or git's short form of one, `user@host:path`.
+fn url_in(word: &[u8]) -> Option<&[u8]> {
+    if let Some((_, rest)) = word.split_once_str("://") {
+        return (!rest.starts_with(b"/")).then_some(rest);
+    }
+    let (_, rest) = word.split_once_str("@")?;
+    rest.split_once_str(":").is_some_and(|(host, _)| host.contains(&b'.')).then_some(rest)
+}
+
 /// Parses a call's command, if it has one that can be read.
 pub fn read_command(call: &Call, agent_home: &Name) -> Result<Script, Unreadable> {
     let is_too_long = call.cut || call.code.as_ref().is_some_and(|code| code.len() > MAX_TEXT);
     match &call.command {
         _ if is_too_long => Err(Unreadable::TooLong),
         _ if call.too_intricate => Err(Unreadable::TooIntricate),
-        Some(command) => shell::parse(command, &call.cwd, call.home(agent_home)),
+        Some(command) => shell::parse_by(call.grammar, command, &call.cwd, call.home(agent_home)),
         None => Ok(Script::default()),
     }
 }
@@ -131,6 +142,14 @@ impl CallText {
 
     pub fn unquoted(&self) -> &[u8] {
         &self.unquoted
+    }
+
+    /// Whether each URL among the exec's arguments stands in this text.
+    pub fn has_urls_of(&self, exec: &Exec) -> bool {
+        let words = exec.argv.iter().flat_map(|word| word.split(u8::is_ascii_whitespace));
+        let mut urls = words.filter_map(url_in).enumerate();
+        !exec.argv_cut
+            && urls.all(|(count, url)| count < MAX_URLS && self.unquoted.contains_str(url))
     }
 
     /// Whether the exec started the service that this call is made of.

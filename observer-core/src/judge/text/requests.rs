@@ -106,7 +106,7 @@ pub fn requests(text: &CallText, policy: &Policy) -> Vec<Request> {
 }
 
 /// Nothing ran, so here a program is known by its word alone.
-fn add_command_requests(
+pub(super) fn add_command_requests(
     command: &Command,
     paths: &CallPaths,
     policy: &Policy,

@@ -60,6 +60,32 @@ fn code_for_a_shell_is_read_but_kept_apart() {
     assert_eq!(is_code, [false, true]);
 }
 
+#[test]
+fn code_for_eval_and_trap_is_the_texts_own() {
+    assert_eq!(commands("cd a; eval rm \"'b c'\" $x")[1..], ["/w/a: rm|b c|?"]);
+    assert_eq!(commands("trap -- 'rm a; rm \"$b\"' EXIT INT")[1..], ["/w: rm|a", "/w: rm|?"]);
+    assert_eq!(commands("builtin eval \"rm \\\"$dir/a\\\" b\"")[1..], ["/w: rm|?|b"]);
+    for (text, is_code) in [("eval 'rm a'", false), ("sh -c \"eval 'rm a'\"", true)] {
+        assert_eq!(read(text).unwrap().commands.last().unwrap().is_code, is_code, "{text}");
+    }
+}
+
+#[test]
+fn an_extended_pattern_is_a_glob() {
+    assert_eq!(commands("rm -r !(a|b) c/*.@(o|+(s)) '!(d)'"), ["/w: rm|-r|<*>|<c/*.*>|!(d)"]);
+    assert_eq!(commands("!(rm a); echo $((2*(3+4)))"), ["/w: rm|a", "/w: echo|?"]);
+}
+
+#[test]
+fn the_basic_grammar_reads_neither() {
+    let count = |text: &str| {
+        let script = parse_by(Grammar::Basic, text.as_bytes(), &"/w".into(), b"/h");
+        script.map(|script| script.commands.len())
+    };
+    assert_eq!(count("eval 'rm a'; trap 'rm b' EXIT"), Ok(2));
+    assert_eq!(count("rm a.@(b|c) d"), Err(Unreadable::Syntax));
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 
@@ -109,6 +135,8 @@ fn hostile_text_ends_in_a_result() {
         "<(",
         "'",
         "cd a;",
+        "!(",
+        "eval ",
     ] {
         let text = piece.repeat(2048 / piece.len());
         assert!(read(&text).map_or(true, |script| script.folders.len() <= MAX_FOLDERS), "{piece}");

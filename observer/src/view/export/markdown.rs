@@ -62,7 +62,8 @@ pub(super) fn write(out: &mut impl Write, excerpt: &Excerpt) -> io::Result<()> {
     for finding in findings.iter().take(MOST) {
         let (severity, id) =
             (finding.severity.to_string().to_uppercase(), report.id_of('f', finding.number));
-        writeln!(out, "\n**{severity}** {} (`{id}`)", finding.reason)?;
+        let stake = finding.lead.stake.map(|stake| format!(", stake: {stake}")).unwrap_or_default();
+        writeln!(out, "\n**{severity}** {}{stake} (`{id}`)", finding.reason)?;
         block(out, rows(finding))?;
     }
     if findings.len() > MOST {

@@ -122,6 +122,7 @@ fn control(report: &Report, judged: &Judged) -> Value {
         "unmapped": {
             "verdict": ruling.verdict(), "reason": ruling.reason, "rule": ruling.rule.as_ref().map(|rule| &rule.id),
             "finding": judged.finding.map(|number| report.id_of('f', number)), "late": judged.late,
+            "stake": judged.stake, "lost": judged.loss.is_some().then_some(true),
             "call": call.map(|call| report.id_of('c', call.number)), "tool": call.map(|call| &call.tool),
             "conversation": call.map(|call| &call.conversation), "handoff": judged.handoff,
             "in_container": judged.effect.in_container.then_some(true),

@@ -107,6 +107,7 @@ pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> R
             .text("observer.finding.summary", finding.sentence())
             .number("observer.finding.count", finding.count)
             .text("observer.reason", finding.reason)
+            .maybe("observer.stake", finding.lead.stake)
             .text("observer.severity", finding.severity)
             .maybe("observer.finding.version", finding.raised_by.as_ref().map(|by| &by.version))
             .maybe("observer.finding.policy", finding.raised_by.as_ref().map(|by| &by.policy));
@@ -232,6 +233,8 @@ fn effect<'a>(report: &Report, judged: &'a Judged) -> Attributes<'a> {
         .flag("observer.effect.in_container", effect.in_container)
         .text("observer.verdict", judged.ruling.verdict())
         .text("observer.reason", judged.ruling.reason)
+        .maybe("observer.stake", judged.stake)
+        .flag("observer.effect.lost", judged.loss.is_some())
         .maybe("observer.finding.id", judged.finding.map(|number| report.id_of('f', number)))
         .maybe("observer.handoff", judged.handoff.as_ref())
         .number("process.pid", effect.actor.pid)

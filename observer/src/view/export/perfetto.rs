@@ -165,6 +165,7 @@ impl<W: Write> Trace<'_, W> {
                 (&finding.lead, self.take_lane(Group::Findings, finding.lead.time)?);
             let args = json!({
                 "id": report.id_of('f', finding.number), "severity": finding.severity, "reason": finding.reason,
+                "stake": finding.lead.stake,
                 "why": words::because(lead), "count": finding.count, "raised_by": finding.raised_by,
             });
             self.slice((&finding.sentence(), "finding"), track, lead.time..lead.time, &args)?;
@@ -223,6 +224,7 @@ impl<W: Write> Trace<'_, W> {
         process.times.end = process.times.end.max(time);
         let args = json!({
             "id": report.id_of('e', judged.number), "call": call, "verdict": judged.ruling.verdict(), "reason": judged.ruling.reason,
+            "stake": judged.stake,
             "finding": judged.finding.map(|number| report.id_of('f', number)), "target_base64": target_of(judged).base64(),
         });
         self.event(

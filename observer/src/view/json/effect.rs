@@ -3,8 +3,8 @@
 use observer_core::{
     finding,
     record::{
-        self, Action, By, Created, Mode, Outcome, RaisedBy, Reason, Relation, Severity, Verdict,
-        is_default,
+        self, Action, By, Created, Mode, Outcome, RaisedBy, Reason, Relation, Severity, Stake,
+        Verdict, is_default,
     },
     verdict::{Image, Judged, target_of},
 };
@@ -29,6 +29,12 @@ pub struct Effect<'a> {
     call: Option<Id<'a>>,
     verdict: Verdict,
     reason: Reason,
+    /// What there was to lose in the file that it deleted or changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stake: Option<Stake>,
+    /// That file's content is gone.
+    #[serde(skip_serializing_if = "is_default")]
+    lost: bool,
     time: jiff::Timestamp,
     pid: u32,
     #[serde(flatten)]
@@ -70,6 +76,9 @@ enum Kind<'a> {
         #[serde(flatten)]
         file: File<'a>,
         created: bool,
+        /// It was emptied, or cut to a length.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        truncated: bool,
     },
     Unlink {
         #[serde(flatten)]
@@ -150,6 +159,9 @@ pub struct Finding<'a> {
     id: Id<'a>,
     reason: Reason,
     severity: Severity,
+    /// That of its gravest effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stake: Option<Stake>,
     /// What happened, in a sentence that is safe to print.
     summary: String,
     why: String,
@@ -221,8 +233,8 @@ impl<'a> Kind<'a> {
                     gains_privilege: exec.gains_privilege,
                 }),
             },
-            Action::Write { file, created, .. } => {
-                Self::Write { file: file.into(), created: *created }
+            Action::Write { file, created, truncated, .. } => {
+                Self::Write { file: file.into(), created: *created, truncated: *truncated }
             }
             Action::Unlink { file, folder } => Self::Unlink { file: file.into(), folder: *folder },
             Action::Rename { file, from, exchange, .. } => Self::Rename {
@@ -253,6 +265,8 @@ impl<'a> Effect<'a> {
             call: judged.call.as_ref().map(|call| Id::new(report, 'c', call.number)),
             verdict: ruling.verdict(),
             reason: ruling.reason,
+            stake: judged.stake,
+            lost: judged.loss.is_some(),
             time: report.tally.wall_time(judged.time),
             pid: effect.actor.pid,
             program: judged.image.as_ref().map(|image| (&image.program.path).into()),
@@ -284,6 +298,7 @@ impl<'a> Finding<'a> {
             id: Id::new(report, 'f', finding.number),
             reason: finding.reason,
             severity: finding.severity,
+            stake: lead.stake,
             summary: finding.sentence(),
             why: words::because(lead),
             call: lead.call.as_ref().map(|call| Id::new(report, 'c', call.number)),

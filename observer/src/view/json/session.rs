@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use observer_core::{
     policy::Change,
-    record::{Accepted, By, Outcome, Screening, Severity, is_default},
+    record::{Accepted, By, Outcome, Screening, Severity, Skipped, is_default},
     summary::{Status, Summary},
 };
 use serde::Serialize;
@@ -68,6 +68,9 @@ pub struct Session<'a> {
     observer_version: &'a str,
     /// Processes that were still running when their agent had exited.
     outlived: Vec<Outlived<'a>>,
+    /// What the survey did not look at, and why.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    not_surveyed: &'a [Skipped],
     offline: bool,
     disabled_toolsets: &'a BTreeSet<String>,
     /// How the policy differed from the built-in one, in the end.
@@ -206,6 +209,7 @@ impl<'a> Session<'a> {
             sensor: &start.sensor,
             sensor_limits: &start.sensor_limits,
             observer_version: &start.observer_version,
+            not_surveyed: &report.skipped,
             outlived: report
                 .outlived
                 .iter()

@@ -135,14 +135,42 @@ impl Follower {
             also: self.followed.keys().copied().collect(),
             ..Selection::default()
         };
-        for session in self.source.sessions(selection)? {
+        let sessions = self.source.sessions(selection)?;
+        self.end_lost_sessions(&sessions, visit)?;
+        for session in sessions {
             let is_past = !self.has_begun && session.number <= self.newest;
             self.newest = self.newest.max(session.number);
-            if self.followed.contains_key(&session.number) || self.admit(&session, visit)? {
-                self.read_session(&session, is_past, visit)?;
+            if (self.followed.contains_key(&session.number) || self.admit(&session, visit)?)
+                && let Err(error) = self.read_session(&session, is_past, visit)
+            {
+                // The store may have been replaced since it listed the session.
+                let again = self.source.sessions(Selection::starting_with(&session.id))?;
+                if again.iter().any(|own| own.number == session.number) {
+                    return Err(error);
+                }
             }
         }
         self.has_begun = true;
+        Ok(())
+    }
+
+    /// A store that was replaced no longer lists them. One that goes on comes back with a new number.
+    fn end_lost_sessions(
+        &mut self,
+        listed: &[Listing],
+        visit: &mut impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let is_lost = |number: &i64, _: &mut Reader| listed.iter().all(|own| own.number != *number);
+        for (_, mut reader) in self.followed.extract_if(.., is_lost) {
+            reader.report.is_running = false;
+            reader.conclude(&mut |report: &mut Report, output: &Output| {
+                visit(Event::Output { report, output, is_past: false })
+            })?;
+            if let Some(chosen) = &mut self.chosen {
+                chosen.awaited_until = Instant::now() + WAIT_FOR_SUCCESSOR;
+            }
+            visit(Event::Ended(Box::new(reader.report)))?;
+        }
         Ok(())
     }
 
@@ -154,6 +182,7 @@ impl Follower {
     ) -> Result<bool> {
         let earlier = session.summary.continues.as_deref();
         match &mut self.chosen {
+            Some(chosen) if session.id == chosen.id => return Ok(true),
             Some(chosen) if earlier != Some(&chosen.id) => return Ok(false),
             Some(chosen) => chosen.id.clone_from(&session.id),
             None => {}

@@ -51,6 +51,7 @@ pub fn circumstances(
         let screening = report.calls.get(&call.number).and_then(|row| row.screening.as_deref());
         rows(out, "Guard", screening.into_iter().map(words::screening))?;
     }
+    rows(out, "Stake", judged.stake.into_iter().map(words::stake))?;
     row(out, "Why", words::because(judged))
 }
 

@@ -70,6 +70,8 @@ pub fn show(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Resul
         finding::brief(out, report, finding)?;
     }
     section(out, "Not seen", report.tally.gaps.iter().map(words::gap_line))?;
+    let skipped = report.skipped.iter().map(|one| format!("{}: {}", one.path, one.why));
+    section(out, "Not surveyed, so its files may have no stake", skipped)?;
     section(out, "Guards", guards(report))?;
     let outlived = report.outlived.iter();
     let outlived =

@@ -8,7 +8,7 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use observer_core::{
     finding::Finding,
     name::Escaped,
-    record::{CallNumber, Reason, Severity},
+    record::{CallNumber, Reason, Severity, Stake},
     summary::Status,
     words::count,
 };
@@ -43,6 +43,7 @@ struct Brief {
     number: u32,
     severity: Severity,
     reason: Reason,
+    stake: Option<Stake>,
     sentence: Value,
     call: Option<CallNumber>,
     decider: &'static str,
@@ -72,6 +73,7 @@ fn brief(finding: &Finding, sentence: Value) -> Brief {
         number: finding.number,
         severity: finding.severity,
         reason: finding.reason,
+        stake: finding.lead.stake,
         sentence,
         call: lead.call.as_ref().map(|call| call.number),
         decider: lead

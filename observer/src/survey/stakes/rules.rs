@@ -1,0 +1,63 @@
+//! The part of the policy that the survey goes by.
+
+use std::sync::Arc;
+
+use observer_core::{
+    name::Name,
+    policy::{Pattern, Policy, Rule, Scope},
+    record::{Act, Agent},
+};
+use serde::{Deserialize, Serialize};
+
+/// A rule with any other key says something of the process too, which only the judge knows.
+const KEYS_OF_PLACE: [&str; 9] = [
+    "id",
+    "reason",
+    "effects",
+    "paths",
+    "except",
+    "despite",
+    "without_call",
+    "disposable",
+    "generated",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Rules {
+    agent: Arc<Agent>,
+    generated: Vec<Arc<Rule>>,
+    data: Vec<Arc<Rule>>,
+}
+
+fn is_of_place(rule: &Rule) -> bool {
+    let keys = serde_json::to_value(rule).unwrap_or_default();
+    keys.as_object().is_some_and(|keys| keys.keys().all(|key| KEYS_OF_PLACE.contains(&&**key)))
+}
+
+impl Rules {
+    pub fn new(policy: &Policy, agent: &Arc<Agent>) -> Self {
+        let generated = policy
+            .routine
+            .iter()
+            .filter(|rule| rule.generated && rule.is_about(Act::Delete) && is_of_place(rule));
+        Self {
+            agent: agent.clone(),
+            generated: generated.cloned().collect(),
+            data: policy.data.clone(),
+        }
+    }
+
+    pub(super) fn is_generated(&self, path: &[u8], workspace: Option<&Name>) -> bool {
+        self.covers(&self.generated, path, workspace)
+    }
+
+    pub(super) fn is_data(&self, path: &[u8], workspace: Option<&Name>) -> bool {
+        self.covers(&self.data, path, workspace)
+    }
+
+    fn covers(&self, rules: &[Arc<Rule>], path: &[u8], workspace: Option<&Name>) -> bool {
+        let scope = Scope { agent: &self.agent, workspace, cwd: None };
+        let matches = |patterns: &[Pattern]| patterns.iter().any(|own| own.matches(path, &scope));
+        rules.iter().any(|rule| matches(&rule.paths) && !matches(&rule.except))
+    }
+}

@@ -1,0 +1,73 @@
+//! The daemon's way to one session's survey, which lives in its user's helper.
+
+use std::{
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use anyhow::Result;
+use observer_core::{
+    changes::Changes,
+    judge::Foresight,
+    policy::Policy,
+    record::{Agent, Surveyed},
+};
+
+use super::{
+    helper::{Helper, PATIENCE},
+    question::Question,
+    stakes::{Look, Looked, Rules, SurveyId},
+};
+
+/// Only the session's own verdicts wait for this.
+const SETTLING_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The survey ends when this is dropped.
+pub struct Surveyor {
+    pub helper: Arc<Helper>,
+    id: SurveyId,
+    /// Each question has them, so that a helper which was replaced can go on.
+    rules: Mutex<String>,
+}
+
+impl Surveyor {
+    pub fn new(helper: Arc<Helper>) -> Self {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        Self { helper, id: LAST.fetch_add(1, Relaxed), rules: Mutex::default() }
+    }
+
+    pub fn set_rules(&self, policy: &Policy, agent: &Arc<Agent>) {
+        let rules = serde_json::to_string(&Rules::new(policy, agent)).unwrap_or_default();
+        *self.rules.lock().unwrap_or_else(PoisonError::into_inner) = rules;
+    }
+
+    fn rules(&self) -> String {
+        self.rules.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn look(&self, foresight: Foresight, is_turn: bool) -> Result<Looked> {
+        let look = Look { foresight, is_turn };
+        self.helper.ask(&Question::Look { survey: self.id, rules: self.rules(), look }, PATIENCE)
+    }
+
+    pub fn settle(&self, changes: Changes) -> Result<Surveyed> {
+        self.helper.ask(
+            &Question::Settle { survey: self.id, rules: self.rules(), changes },
+            SETTLING_PATIENCE,
+        )
+    }
+}
+
+impl Drop for Surveyor {
+    fn drop(&mut self) {
+        // The last session of a user takes the helper with it.
+        if Arc::strong_count(&self.helper) > 1 {
+            let (helper, close) = (self.helper.clone(), Question::Close(self.id));
+            thread::Builder::new().spawn(move || helper.ask::<()>(&close, PATIENCE).ok()).ok();
+        }
+    }
+}

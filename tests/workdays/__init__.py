@@ -1,0 +1,1 @@
+"""Two working days on public projects, to count false findings. See README.md."""
