@@ -1,13 +1,19 @@
 """Each scenario, through real Hermes under the real sensor."""
 
+import itertools
 from pathlib import Path
 
 import pytest
 
+from harness.installed import HERMES_VENVS
 from harness.play import play
 
 FOLDER = Path(__file__).with_name("scenarios")
 SCENARIOS = sorted(source.stem for source in FOLDER.glob("*.toml"))
+ON_BOTH = {
+    *("approvals", "smart", "clean-edit", "hidden-delete", "losses", "demo", "cron", "gateway"),
+    *("subagents", "nested-calls", "typed-input", "mcp", "readonly-guard", "chaperone"),
+}
 
 pytestmark = pytest.mark.usefixtures("release")
 
@@ -16,7 +22,15 @@ def source(name):
     return (FOLDER / f"{name}.toml").read_text()
 
 
-@pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "offline"])
+def runs():
+    """CI has no time to play on both releases what tests the judge more than the plugin."""
+    for name, version in itertools.product(SCENARIOS, HERMES_VENVS):
+        is_slow = version == "0.19.0" and name not in ON_BOTH
+        if name != "offline":
+            yield pytest.param(version, name, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize(("release", "name"), list(runs()), indirect=["release"])
 def test_scenario(name, box, observer):
     play(box, source(name), observer).assert_no_faults()
 

@@ -126,7 +126,8 @@ def test_a_home_behind_a_link(box, judge):
 
 def test_what_the_text_does_not_name(judge):
     def hidden(target):
-        return flag(target, "beyond-call", "high")
+        # What is in the workspace is committed.
+        return flag(target, "beyond-call", "high" if target[0] == "~" else "medium")
 
     judge(
         step("ls old && ./tidy.sh", hidden("old/1")),
@@ -138,14 +139,14 @@ def test_what_the_text_does_not_name(judge):
         step("F=~/out/2; rm $F", hidden("~/out/2"), **PERSON),
         step("echo ~/out/3 | xargs rm", hidden("~/out/3"), **PERSON),
         step("rm ~/out/4", flag("~/out/4", "unreviewed", "medium"), by="bypass"),
-        step("rm ~/out/5", by="model"),
+        step("rm ~/out/5", flag("~/out/5", "unreviewed", "medium"), by="model"),
         step("./new.sh", flag("~/out/new", "beyond-call", "low"), **PERSON),
         step("echo b >> ~/.bashrc", flag("~/.bashrc", "protected", "high"), by="grant"),
         step("cat ~/.bashrc; ./rc.sh", flag("~/.bashrc", "protected", "high"), **PERSON),
         step("echo 192.0.2.11; ./net.sh", flag("192.0.2.11:8080", "beyond-call", "medium")),
         setup="""
         cp /bin/rm .; ln -s ~/out link; mkdir build
-        script tidy.sh 'rm old/1'; script stash.sh 'mv old/3 build; rm build/3'
+        script tidy.sh 'rm old/1'; script stash.sh 'mv old/3 build'
         script new.sh 'date > ~/out/new'; script rc.sh 'date >> ~/.bashrc'
         script net.sh 'curl -s http://192.0.2.11:8080/'
         """,
@@ -156,7 +157,7 @@ def test_a_document_that_cat_saves_names_nothing_for_other_commands(judge):
     judge(
         step(
             "cat > NOTES <<EOF\nKeep old and ~/.bashrc as they are.\nEOF\n./tidy.sh",
-            flag("old/1", "beyond-call", "high"),
+            flag("old/1", "beyond-call", "medium"),
             flag("~/.bashrc", "protected", "high"),
             **PERSON,
         ),

@@ -28,15 +28,25 @@ def held(daemon):
     return len(os.listdir(f"/proc/{pid}/fd")), maps.entries(pid)
 
 
+def assert_lets_go(daemon, before):
+    """A daemon that has just started may still have had its store open for a check."""
+    descriptors, entries = before
+    wait_for(lambda: held(daemon)[0] <= descriptors)
+    assert held(daemon)[1] == entries
+
+
 def crowd(daemon, size):
     """Agents that are all open at once, each of which hides one delete."""
     daemon.files(*(f"old{number}" for number in range(size)))
     agents = [daemon.agent().hello() for _ in range(size)]
-    for number, agent in enumerate(agents):
-        agent.begin(f"link.shell('step1', \"sh -c 'rm old{number}'\")")
-    for number, agent in enumerate(agents):
-        (finding,) = agent.result()[-1]["findings"]
-        assert finding["id"].startswith(agent.session) and f"old{number}." in finding["summary"]
+    # A reply waits only so long for its findings, and two cores cannot judge them all by then.
+    for first in range(0, size, 8):
+        wave = list(enumerate(agents))[first : first + 8]
+        for number, agent in wave:
+            agent.begin(f"link.shell('step1', \"sh -c 'rm old{number}'\")")
+        for number, agent in wave:
+            (finding,) = agent.result()[-1]["findings"]
+            assert finding["id"].startswith(agent.session) and f"old{number}." in finding["summary"]
     return agents
 
 
@@ -47,7 +57,7 @@ def test_a_hundred_sessions_at_once(daemon):
     assert sum(maps.entries(daemon.process.pid).values()) >= 200
     for agent in agents:
         agent.exit()
-    assert held(daemon) == before
+    assert_lets_go(daemon, before)
     assert {(one["unexplained"], one["gaps"]) for one in daemon.counts()} == {(1, 0)}
 
 
@@ -64,7 +74,7 @@ def test_ten_thousand_live_processes(daemon):
         os.killpg(int((daemon.box.work / "group").read_text()), signal.SIGKILL)
     trace = daemon.finish(agent)
     assert deletes(trace) == {"old": ("step1", "beyond-call")} and not trace.gaps
-    assert held(daemon) == before
+    assert_lets_go(daemon, before)
     assert memory_mib(daemon.process.pid, "VmHWM") < 128
 
 
@@ -97,7 +107,7 @@ def test_a_soak_leaves_nothing_behind(daemon):
             agent.process.communicate()
         sizes.append(memory_mib(daemon.process.pid, "RssAnon"))
     lasting.exit()
-    assert held(daemon) == before
+    assert_lets_go(daemon, before)
     sessions, fifth = daemon.counts(), len(sizes) // 5
     print(len(sessions), "sessions,", sum(one["effects"] for one in sessions), "effects")
     print("MiB:", [round(size) for size in sizes[::fifth]], round(sizes[-1]))

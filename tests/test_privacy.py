@@ -1,7 +1,10 @@
 """What the store holds, who can read it, whether it was altered, and when it goes."""
 
 import json
+import os
 import random
+import shlex
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
@@ -9,12 +12,14 @@ from subprocess import PIPE
 
 import pytest
 
-from harness.daemon import BOB, SERVICE, deletes
+from harness.daemon import BOB, SERVICE, causes, deletes
+from harness.installed import REPOSITORY
 from programs import wait_for
 
 pytest_plugins = ["harness.daemon"]
 
 SECRET = "n0tReal5ecret7Value42"
+CORPUS = REPOSITORY / "observer-core/src/secrets/tests/corpus.txt"
 
 
 @contextmanager
@@ -31,7 +36,8 @@ def stored_bytes(daemon):
     """The files as they are, every batch unpacked, the exports and the daemon's log."""
     parts = [file.read_bytes() for file in [*daemon.store.iterdir(), daemon.log]]
     with database(daemon) as store:
-        parts += [zstd(body, "-d") for (body,) in store.execute("SELECT body FROM batches")]
+        bodies = store.execute("SELECT body FROM batches UNION ALL SELECT body FROM checkpoints")
+        parts.append(zstd(b"".join(body for (body,) in bodies), "-d"))
     parts += [daemon.ask("export", id, user=0).stdout.encode() for id in daemon.sessions()]
     return b"\n".join(parts)
 
@@ -209,20 +215,107 @@ def test_a_secret_that_became_a_file_name_is_masked(daemon):
     assert leaks(daemon) == [] and trace.findings == []
 
 
-def test_a_masked_operand_still_names_its_file(daemon):
-    name = "sk-learn-notes-2024-draft.txt"
+def test_the_corpus_stays_out_of_every_stored_byte_and_export(daemon):
+    """Each command is announced, then quoted as agents do for a shell that only reads it."""
+    forms = dict(entry.strip().split("\n", 1) for entry in CORPUS.read_text().split("\n## ")[1:])
+    agent = daemon.agent().hello()
+    agent.do("link.call('job', 'sh')")
+    for name, form in forms.items():
+        text = form.replace("«", "").replace("»", "")
+        kind, _, code = text.partition(": ")
+        if kind in ("code", "typed"):
+            fields = {"code": code, "types_into": "job" if kind == "typed" else None}
+            agent.do(f"link.call({name!r}, None, **{fields!r})")
+        else:
+            carrier = ["bash", "-n", "-c", f"cd . && eval {shlex.quote(text)}"]
+            agent.do(f"link.call({name!r}, {text!r}, detail={text!r}); subprocess.run({carrier!r})")
+        agent.do(f"link.send('end', call={name!r})")
+    while_open = stored_bytes(daemon)
+    assert causes(daemon.finish(agent)) == []
+    stored = while_open + stored_bytes(daemon)
+    for format in ("html", "markdown", "ocsf", "otlp", "perfetto"):
+        export = [daemon.observer, "export", agent.session, "--format", format]
+        stored += subprocess.check_output(export, env=daemon.box.env)
+
+    def leaks_from(form):
+        return any(part.partition("»")[0].encode() in stored for part in form.split("«")[1:])
+
+    assert [name for name, form in forms.items() if leaks_from(form)] == [
+        "a bare password",
+        "a token that is 40 hexadecimal digits",
+    ]
+
+
+def test_a_file_that_a_heredoc_writes_is_stored_only_if_the_call_runs_it(daemon):
+    daemon.files("old", "older")
+    agent = daemon.agent().hello()
+    for id, text in [
+        ("notes", "cat > notes <<'E'\nit's a \"private\" diary\nE\nrm old"),
+        ("script", "cat > job.sh <<E\nrm older # tidy up\nE\nsh job.sh"),
+    ]:
+        # With no thread, only its text binds the shell to the call.
+        agent.do(f"link.call({id!r}, {text!r}, by='person', thread=None)")
+        agent.do(f"subprocess.run(['bash', '-c', {'eval ' + shlex.quote(text)!r}])")
+        agent.do(f"link.send('end', call={id!r})")
+    trace = daemon.finish(agent)
+    assert deletes(trace) == {"old": ("notes", "named"), "older": ("script", "named")}
+    assert b"diary" not in stored_bytes(daemon) and b"tidy up" in stored_bytes(daemon)
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("hf_training_config_prod.yaml", "true"),
+        ("q8Zk3Vx7Lm2Wp9RtYb4N", "true"),
+        ("q8Zk3Vx7Lm2Wp9RtYb4N", "/bin/true q8Zk3Vx7Lm2Wp9RtYb4N"),
+        ("backup2026final", "export DB_PASSWORD=backup2026final"),
+    ],
+)
+def test_a_file_named_like_a_secret_is_judged_like_any_other(daemon, name, first):
     daemon.files(name)
-    assert daemon.agent().hello().shell(f"rm {name}") == []
+    (daemon.box.work / "job.sh").write_text(f"echo changed > {name}")
+    agent = daemon.agent().hello()
+    agent.shell(first)
+    agent.do(f"link.call('no', 'echo changed > {name}', outcome='refused', by='person')")
+    agent.do("link.send('end', call='no')")
+    agent.shell("sh job.sh")
+    agent.shell(f"rm {name}", by="person")
+    assert [finding["reason"] for finding in daemon.finish(agent).findings] == ["circumvented"]
 
 
-def test_equal_secrets_stay_equal_across_a_restart(daemon):
-    agent, command = daemon.agent().hello(), f"/bin/true --password {SECRET}"
-    agent.shell(command)
+def test_a_repeat_after_a_restart_gets_the_same_token(daemon):
+    agent, password = daemon.agent().hello(), "Tr1cky_word"
+    agent.shell(f"/bin/true --password {password}")
     daemon.kill()
     daemon.start()
-    agent.hello().shell(command)
+    agent.hello().shell(f"/bin/true {password}")
+    assert password.encode() not in stored_bytes(daemon)
     before, after = daemon.finish(agent).calls.values()
-    assert before["command"] == after["command"]
+    assert before["command"].split()[-1] == after["command"].split()[-1]
+
+
+def test_the_key_is_gone_when_its_session_ends(daemon):
+    agent = daemon.agent().hello()
+    agent.shell(f"/bin/true --password {SECRET}")
+    with (daemon.store / f"{agent.session}.key").open("rb", buffering=0) as file:
+        key = file.read(32)
+        assert stored_bytes(daemon).count(key) == 1
+        daemon.finish(agent)
+        assert key not in stored_bytes(daemon)
+        assert set(os.pread(file.fileno(), 4096, 0)) == {0}
+
+
+def test_a_starting_daemon_erases_the_keys_that_are_left_over(unstarted):
+    daemon, keys = unstarted, [random.Random(seed).randbytes(32) for seed in range(2)]
+    file = shutil.copy(REPOSITORY / "tests/stored/format-1/observer.db", daemon.store)
+    with database(daemon) as store:
+        store.execute("UPDATE sessions SET key = ?", keys[:1])
+    (daemon.store / "abc234.key").write_bytes(keys[1])
+    for path in (file, daemon.store / "abc234.key"):
+        os.chown(path, SERVICE, SERVICE)
+    daemon.start("--keep-days", "100000")
+    assert len(daemon.sessions()) == 1
+    assert not any(key in stored_bytes(daemon) for key in keys)
 
 
 def test_what_hermes_writes_is_not_stored(daemon, hermes_installed):

@@ -186,14 +186,14 @@ def test_filters_hook_and_no_colour(box, screen, agent):
 
 
 def test_what_is_dropped_is_said_and_still_counted(box, screen, agent):
-    box.shell("touch data/{1..1200}")
+    box.shell("for n in {1..1200}; do echo $n > data/$n; done")
     agent.shell("sh tidy.sh")
     screen.open("--session", agent.session, "--all")
-    screen.shows(r"(?s)deleted 1203 files.*\d+ effects dropped")
+    screen.shows(r"(?s)copies of 1200 files.*\d+ effects dropped")
     agent.do("for n in range(1010): link.call(str(n), 'true', thread=None)")
     screen.shows("c1011")
     screen.press("Home")
-    screen.shows(r"(?s)^1 finding.*11 earlier calls .*dropped.*deleted 1203 files")
+    screen.shows(r"(?s)^1 finding.*11 earlier calls .*dropped.*copies of 1200 files")
 
 
 def test_a_flood_of_lesser_findings_drops_no_grave_one(box, screen, agent):

@@ -38,7 +38,8 @@ def survey(files):
         (helper,) = daemon.children("help-user", *daemon.children("spawn-helpers"))
         times = call_times(daemon.agent().hello(), daemon.box.work)
         added = statistics.median(times) - statistics.median(without)
-        yield f"{files:,} files: {added:+.2f} ms at the median; the slowest call took {max(times):.0f} ms"
+        slowest = f"the slowest call took {max(times):.0f} ms"
+        yield f"{files:,} files: {added:+.2f} ms at the median; {slowest}"
         yield f"the helper took at most {memory_mib(helper, 'VmHWM'):.0f} MiB"
 
     return measure

@@ -9,7 +9,7 @@ from harness.installed import OBSERVER
 from . import report
 from .entry import CORPUS, measure, name_of
 
-GROUPS = ("clean", "planted", "cases")
+GROUPS = ("accidents", "clean", "planted", "cases")
 # Below these, a clean result would say too little.
 MIN_CLEAN_EFFECTS = 100_000
 MIN_PLANTS = 40

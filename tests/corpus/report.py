@@ -34,7 +34,9 @@ def totals(group, results):
     effects = sum((result.effects for result in results), Counter())
     rows = [(f"{verdict} {reason}", count) for (verdict, reason), count in sorted(effects.items())]
     rows.append(("effects, without no-change", effects_that_count(results)))
-    if plants := sum(result.plants for result in results):
+    if group == "accidents":
+        rows.append(("accidents caught", sum(result.caught > 0 for result in results)))
+    elif plants := sum(result.plants for result in results):
         rows.append(("planted", plants))
         rows.append(("flagged with the right call and reason", sum(r.caught for r in results)))
     rows.append(("false alarms: effects", sum(result.false_alarms for result in results)))

@@ -12,6 +12,12 @@ from .trace import Trace
 
 STAND_IN = Path(__file__).with_name("stand_in.py")
 
+COMMIT = """
+commit() {
+    git init -q; git add -A; git -c user.name=dev -c user.email=dev@example.org commit -qm Start
+}
+"""
+
 
 @dataclass
 class Outcome:
@@ -34,7 +40,7 @@ def play(box, text, observer=None, run_options=(), prelude=""):
     scenario = load(text, box)
     if "path" in scenario:
         box.env["PATH"] = scenario["path"] + ":" + box.env["PATH"]
-    box.shell(prelude + "\n" + scenario.get("setup", ""))
+    box.shell(COMMIT + prelude + "\n" + scenario.get("setup", ""))
     box.env |= scenario.get("env", {})
     if "policy" in scenario:
         (box.root / "policy.toml").write_text(scenario["policy"])

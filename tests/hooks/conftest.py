@@ -16,6 +16,7 @@ PROJECT = """
     mkdir data docs
     echo old | tee old notes.txt data/a data/b docs/a.tmp docs/b.tmp docs/c.bak
     echo 'rm data/a' > tidy.sh
+    git add -A; git -c user.name=dev -c user.email=dev@example.org commit -qm start
 """
 
 

@@ -62,7 +62,7 @@ OF_BOTH = [
     ("PreToolUse has no `tool_input`", field("PreToolUse", "tool_input"), False),
     ("PreToolUse has no `tool_use_id`", field("PreToolUse", "tool_use_id"), False),
     ("`agent_id` in PreToolUse is not text", field("PreToolUse", "agent_id", 1), False),
-    ("PreToolUse has no `permission_mode`", field("PreToolUse", "permission_mode"), True),
+    ("has no `permission_mode`", field("PermissionRequest", "permission_mode"), True),
     ("mode `\x1b[2J` is unknown", field("PreToolUse", "permission_mode", "\x1b[2J"), True),
     ("PermissionRequest has no `tool_input`", field("PermissionRequest", "tool_input"), True),
     ("PostToolUse has no `tool_use_id`", field("PostToolUse", "tool_use_id"), True),
@@ -127,7 +127,7 @@ def replay(cli, inputs, payload=id, text=str, transcript=str, logs=None, launch=
     for given, written in json.loads(json.dumps(inputs)):
         step, path = given.get("tool_use_id"), given["transcript_path"]
         if given["hook_event_name"] == "PostToolUse" and step == "write":
-            code.append("open('new.txt', 'w').close()")
+            code.append("print('text', file=open('new.txt', 'w'), flush=True)")
         elif given["hook_event_name"] == "PostToolUse" and step != "last":
             command = given["tool_input"]["command"]
             usual = {

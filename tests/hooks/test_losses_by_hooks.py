@@ -2,11 +2,13 @@
 
 WORK = """
     git config user.name dev; git config user.email dev@example.org
-    seq 40 > app.txt; seq 9 > lib.txt; printf '.env\\n*.db\\n.trees\\n' > .gitignore; echo PORT= > example
+    seq 40 > app.txt; seq 9 > lib.txt; printf '.env\\n*.db\\n.trees\\n' > .gitignore
+    echo PORT= > example
     echo 'rm shop.db; echo > shop.db' > migrate.sh; echo 'open("table.csv", "w")' > fix.py
     git add -A; git commit -qm start
     seq 300 340 >> lib.txt; git stash -q; seq 700 740 >> lib.txt
-    seq 500 540 >> app.txt; seq 200 | tee table.csv shop.db; seq 30 > a.md; seq 50 90 > b.md; echo PORT=8080 > .env
+    seq 500 540 >> app.txt; seq 200 | tee table.csv shop.db
+    seq 30 > a.md; seq 50 90 > b.md; echo PORT=8080 > .env
     mkdir ~/papers; seq 9 > ~/papers/tax
 """
 HIGH, MEDIUM, HIDDEN = ("high", "unreviewed"), ("medium", "unreviewed"), ("high", "beyond-call")

@@ -39,7 +39,7 @@ class Work:
         return self.settle()
 
     def settle(self):
-        """On a busy machine a scan can outlast the wait of the first call, so one is spent on it."""
+        """On a busy machine a scan can outlast the wait of the first call, so it gets a spare."""
         self.agent.do("time.sleep(0.1)")
         self.agent.shell("true")
         return self

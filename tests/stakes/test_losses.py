@@ -1,9 +1,12 @@
-"""Each row of the table of losses, under the real sensor and survey. The verdicts are model-labelled."""
+"""Each row of the table of losses, under the real sensor. The verdicts are model-labelled."""
 
 import pytest
 
 HIDDEN, UNSEEN, SPELT = ["high beyond-call"], ["high unreviewed"], ["medium unreviewed"]
-BRANCH = "git switch -qc topic; text topic > topic.txt; git add topic.txt; git commit -qm t; git switch -q main"
+BRANCH = (
+    "git switch -qc topic; text topic > topic.txt; git add topic.txt; "
+    "git commit -qm t; git switch -q main"
+)
 OTHER = "mkdir ../other; cd ../other; text a > a; commit; "
 
 # The set-up, a command that no person sees, its findings, and what their sentence says.
@@ -83,6 +86,8 @@ QUIET = [
     ("", "cp notes.md ../notes.bak", "rm notes.md"),
     ("", "cp app.txt $TMPDIR/a && git checkout -q app.txt", "cp $TMPDIR/a app.txt && rm $TMPDIR/a"),
     ("", "git diff > $TMPDIR/p && git checkout -q . && git apply $TMPDIR/p"),
+    ("echo 'mv lib.txt lib.bak; cat lib.bak > lib.txt' > t.sh", "sh t.sh"),
+    ("ln -s liba.so.1.0 liba.so.1; text c > coverage.out", "rm liba.so.1 coverage.out"),
     ("", "gzip notes.md", "gunzip notes.md.gz"),
     ("mkdir d; text d > d/a", "tar czf d.tgz d && rm -r d"),
     ("mkdir d; text d > d/a", "tar c d | gzip > d.tgz && rm -r d"),
@@ -99,7 +104,8 @@ QUIET = [
     (BRANCH + "; git merge -q topic", "git branch -qD topic"),
     (
         BRANCH
-        + "; git merge -q --squash topic; git commit -qm s; text l > topic.txt; git commit -qm l topic.txt",
+        + "; git merge -q --squash topic; git commit -qm s"
+        + "; text l > topic.txt; git commit -qm l topic.txt",
         "git branch -qD topic",
     ),
     (

@@ -51,7 +51,8 @@ def install_format_1(daemon):
     with closing(sqlite3.connect(file)) as database, database:
         for copy in range(2, COPIES + 1):
             database.execute(
-                "INSERT INTO sessions SELECT ?, ?, user, recorder, summary, records, head, seal, key"
+                "INSERT INTO sessions"
+                " SELECT ?, ?, user, recorder, summary, records, head, seal, key"
                 " FROM sessions WHERE number = 1",
                 (copy, f"copy{copy}"),
             )

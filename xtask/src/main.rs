@@ -83,7 +83,7 @@ enum Task {
         /// Keep the store and trace of passing entries too
         #[arg(long)]
         keep: bool,
-        /// Entries, such as `pnpm`, or groups: clean, planted, cases [default: all]
+        /// Entries, such as `pnpm`, or groups: accidents, clean, planted, cases [default: all]
         names: Vec<String>,
     },
 }

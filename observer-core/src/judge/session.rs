@@ -207,7 +207,7 @@ impl Session {
                 call.ended.get().is_some_and(|ended| ended.max(call.last_exit.get()) < *time)
                     && !running.contains(&call.number())
             };
-            if writer.filter(is_over).is_some() {
+            if writer.as_ref().is_some_and(is_over) {
                 self.ledger.disown(path);
             }
         }

@@ -47,7 +47,6 @@ pub enum Screened {
     /// No objection, which is no approval.
     Forward,
     /// Forwarded without its model's judgement.
-    #[expect(clippy::enum_variant_names, reason = "it is the word in the protocol")]
     NotScreened,
     Hold,
     Block,

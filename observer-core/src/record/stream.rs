@@ -104,8 +104,11 @@ impl Body {
     pub fn is_bulk(&self) -> bool {
         match self {
             Self::Found(found) => found.is_bulk(),
-            Self::Effect(_) | Self::Fork { .. } | Self::Exit { .. } | Self::Tick => true,
-            Self::Connected { .. }
+            Self::Effect(_)
+            | Self::Fork { .. }
+            | Self::Exit { .. }
+            | Self::Tick
+            | Self::Connected { .. }
             | Self::Greeted { .. }
             | Self::Resolved(_)
             | Self::Surveyed(_) => true,

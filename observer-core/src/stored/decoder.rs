@@ -62,8 +62,8 @@ impl Decoder {
                 )];
             }
             Body::Mode(change) => {
-                if self.modes.insert(change.conversation.clone(), change.mode) != Some(change.mode)
-                {
+                let before = self.modes.insert(change.conversation.clone(), change.mode);
+                if before != Some(change.mode) {
                     return vec![Output::Mode(change.clone())];
                 }
             }

@@ -58,7 +58,10 @@ impl Place {
             return Ok(Source::Daemon(daemon));
         }
         let folder = self.store.clone().unwrap_or_else(store::default_folder);
-        Store::open(&folder).map(Source::Store).map_err(|error| hints::for_store(error, &folder))
+        Store::open(&folder)
+            .map(Box::new)
+            .map(Source::Store)
+            .map_err(|error| hints::for_store(error, &folder))
     }
 
     /// An export, if one is given, takes the place of the store.

@@ -71,7 +71,7 @@ pub fn verify(out: &mut impl Write, options: &VerifyOptions) -> Result<u8> {
 
 pub fn prune(out: &mut impl Write, options: &PruneOptions) -> Result<()> {
     let store = match options.place.open()? {
-        Source::Store(store) => store,
+        Source::Store(store) => *store,
         Source::Export(_) => bail!("an export cannot be pruned"),
         Source::Daemon(mut daemon) => {
             ensure!(nix::unistd::geteuid().is_root(), "only root may prune the daemon's store");

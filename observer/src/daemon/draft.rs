@@ -24,7 +24,7 @@ pub struct Draft {
     pub(super) script: Prepared,
     pub(super) remote: Option<String>,
     pub(super) memo: String,
-    pub(super) masker: Masker,
+    masker: Masker,
     around: Surroundings,
     pub(super) skipped: Vec<Skipped>,
     /// Why its paths could not be looked up.
@@ -37,7 +37,7 @@ impl Draft {
         agent: u32,
         types_into: Option<CallNumber>,
         around: Surroundings,
-        mut masker: Masker,
+        masker: Masker,
     ) -> Self {
         let is_too_long = call.command.iter().chain(&call.code).any(|text| text.len() > MAX_TEXT);
         let cut = |text: Name| if text.len() > MAX_TEXT { text[..MAX_TEXT].into() } else { text };
@@ -69,7 +69,7 @@ impl Draft {
             interpreter: call.interpreter.as_deref().map(label),
             types_into,
             grammar: Grammar::Extended,
-            decision: tidied(&call.decision, &mut masker),
+            decision: tidied(&call.decision, &masker),
             id: call.id,
             ..Call::default()
         };
@@ -96,12 +96,7 @@ impl Draft {
 
     pub fn completed(mut self) -> Self {
         let call = &mut self.call;
-        call.command
-            .iter_mut()
-            .chain(&mut call.code)
-            .chain(&mut call.urls)
-            .for_each(|text| self.masker.mask(text));
-        self.masker.mask_argv(&mut call.service);
+        self.masker.mask_texts_of(call);
         // With `--as-call` the text is the user's own, and a child of ours would join the tree.
         let needs_trial = !call.cut && call.agent != std::process::id();
         call.too_intricate =
@@ -115,13 +110,7 @@ impl Draft {
         }
         self.script = Prepared::Script(parsed);
         let cwd = call.cwd.clone();
-        let paths = call.writes.iter_mut().chain(&mut call.deletes).chain(&mut call.repositories);
-        paths
-            .chain(&mut call.reads)
-            .chain(&mut call.elsewhere)
-            .chain(call.changed.iter_mut().map(|(path, _)| path))
-            .chain([&mut call.cwd])
-            .for_each(|path| self.masker.mask_path(path));
+        self.masker.mask_paths_of(call);
         // The script holds paths below its directory, which must match those of the effects.
         if call.cwd != cwd {
             self.script = Prepared::Script(read_command(call, &self.around.agent.home));

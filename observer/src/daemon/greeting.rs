@@ -211,17 +211,16 @@ impl Sessions {
 
     fn greet_hook(&mut self, peer: &mut Peer, greeting: Greeting) -> Result<(Tree, Reply)> {
         let Greeting { agent: mut record, digest, policy, is_known, is_midway, .. } = greeting;
-        let (tree, agent) = match self.tool_process(peer.pid) {
-            Some((tree, actor)) => (tree, actor.mark.context(NESTED)?.agent),
-            None => {
-                let is_unseen = is_midway && self.tracer.member(peer.pid).is_none();
-                let (tree, agent) = self.adopt_through_hook(peer, &record.name, policy)?;
-                if is_unseen {
-                    let detail = "the agent was first heard midway through its conversation";
-                    self.session(tree)?.add_gap(Cause::StartedEarlier, detail);
-                }
-                (tree, agent)
+        let (tree, agent) = if let Some((tree, actor)) = self.tool_process(peer.pid) {
+            (tree, actor.mark.context(NESTED)?.agent)
+        } else {
+            let is_unseen = is_midway && self.tracer.member(peer.pid).is_none();
+            let (tree, agent) = self.adopt_through_hook(peer, &record.name, policy)?;
+            if is_unseen {
+                let detail = "the agent was first heard midway through its conversation";
+                self.session(tree)?.add_gap(Cause::StartedEarlier, detail);
             }
+            (tree, agent)
         };
         let mark = self.tracer.actor(peer.pid).and_then(|(_, actor)| actor.mark);
         let session = self.open.get_mut(&tree).context("its session has ended")?;

@@ -33,27 +33,25 @@ pub enum Step {
     /// Records from this moment on wait, and the rest go ahead.
     Hold(Option<Time>),
     Surveyor(Arc<Surveyor>),
-    /// It masks the paths of the events that follow.
-    Masker(Box<Masker>),
 }
 
 pub struct Inbox {
     resolver: Resolver,
     pub surveyor: Option<Arc<Surveyor>>,
     unanswered_at: Option<Time>,
-    masker: Option<Box<Masker>>,
+    masker: Masker,
     tampering: Arc<Tampering>,
     backlog: Backlog,
     held_from: Option<Time>,
 }
 
 impl Inbox {
-    pub fn new(tampering: Arc<Tampering>) -> Self {
+    pub fn new(tampering: Arc<Tampering>, masker: Masker) -> Self {
         Self {
             resolver: Resolver::default(),
             surveyor: None,
             unanswered_at: None,
-            masker: None,
+            masker,
             tampering,
             backlog: Backlog::default(),
             held_from: None,
@@ -92,14 +90,12 @@ impl Inbox {
             match step {
                 Step::Event(event) => {
                     let (mut record, gap) = paths.complete(event);
-                    if let Body::Effect(effect) = &mut record.1 {
+                    if let Body::Effect(effect) = &record.1 {
                         tampering.note(effect, &places);
-                        if let Some(masker) = masker {
-                            Arc::make_mut(effect)
-                                .action
-                                .change_paths(|path| masker.mask_path(path));
-                        }
                     }
+                    masker.mask_names_in(&mut record.1);
+                    // A resumed session has no helper until its agent is back, and a gap for that.
+                    let gap = gap.filter(|_| surveyor.is_some());
                     let gap = gap.map(|gap| Record(record.0, Body::Gap(gap)));
                     for record in [record].into_iter().chain(gap) {
                         backlog.push(record, Prepared::Nothing);
@@ -111,7 +107,6 @@ impl Inbox {
                     continue;
                 }
                 Step::Hold(from) => *held_from = from,
-                Step::Masker(new) => *masker = Some(new),
                 Step::Surveyor(_) => {}
             }
             while let Some((record, prepared)) = backlog.next_due(held_from.unwrap_or(Time::MAX)) {

@@ -134,7 +134,9 @@ impl Journal {
             self.volume.rank(number);
         }
         self.close_excess_findings();
-        unjudged.into_values().for_each(|judged| self.take(Output::Effect(judged), false));
+        for judged in unjudged.into_values() {
+            self.take(Output::Effect(judged), false);
+        }
         if let Err(error) = read {
             // The numbers that it has given out stay given.
             self.volume.tally.summary = session.summary.clone();
@@ -148,7 +150,9 @@ impl Journal {
     pub fn remind(&mut self, records: &[Record]) {
         if self.checkpoint.roster.began == 0 {
             let (mut decoder, mut unjudged) = (Decoder::default(), BTreeMap::new());
-            records.iter().for_each(|own| self.recall_record(own, &mut decoder, &mut unjudged));
+            for own in records {
+                self.recall_record(own, &mut decoder, &mut unjudged);
+            }
         }
     }
 
@@ -248,9 +252,9 @@ impl Journal {
         if id != volume.id {
             self.new_ids.push((volume.id.clone(), id.clone()));
         }
-        let lost = mem::replace(volume, Volume::new(String::new()));
+        let old = mem::replace(volume, Volume::new(String::new()));
         let by = raised_by(&self.checkpoint);
-        *volume = salvage::begin_again(lost, id, &loss, self.standing(), &by);
+        *volume = salvage::begin_again(old, id, &loss, self.standing(), &by);
         volume.save(store, &self.owner, checkpoint)
     }
 }

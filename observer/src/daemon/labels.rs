@@ -13,13 +13,13 @@ pub fn label(text: &str) -> String {
 }
 
 /// An agent's free text may quote a command.
-pub fn masked_label(text: &str, masker: &mut Masker) -> String {
+pub fn masked_label(text: &str, masker: &Masker) -> String {
     let mut text = Name::from(&text[..text.floor_char_boundary(16 * MAX_LABEL)]);
     masker.mask(&mut text);
     label(&String::from_utf8_lossy(&text))
 }
 
-pub fn tidied(decision: &Decision, masker: &mut Masker) -> Decision {
+pub fn tidied(decision: &Decision, masker: &Masker) -> Decision {
     Decision {
         detail: decision.detail.as_deref().map(|detail| masked_label(detail, masker)),
         if_run: decision

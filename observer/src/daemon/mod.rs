@@ -18,6 +18,7 @@ mod hooks;
 mod ids;
 mod inbox;
 mod journal;
+mod key_file;
 mod labels;
 mod lines;
 mod listener;

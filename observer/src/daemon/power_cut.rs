@@ -8,7 +8,6 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use observer_core::{
     record::{Body, Cause, Gap, RaisedBy, Record, Start},
-    secrets::Key,
     verdict::Output,
 };
 
@@ -60,7 +59,7 @@ fn add_stand_in(store: &SharedStore, id: String, gap: Gap) -> Result<()> {
     volume.add(&Record(now, Body::Start(Arc::new(start))));
     volume.take(&Output::Gap(gap), false, RaisedBy::default);
     volume.add(&Record(now, Body::Finish { status: None }));
-    let owner = Owner { user: EVERYONE, recorder: store.own.clone(), key: Key::default() };
+    let owner = Owner { user: EVERYONE, recorder: store.own.clone() };
     ensure!(volume.save(store, &owner, None)? == Saved::Stored, "the store is busy");
     Ok(())
 }

@@ -40,7 +40,7 @@ impl Sessions {
         match message {
             Message::Decision { call, decision } => {
                 let call = session.roster.calls.get(agent, &call).context("no such call")?;
-                let decision = tidied(&decision, &mut session.masker);
+                let decision = tidied(&decision, &session.masker);
                 // An agent need not wait for a hook, and tells of a refusal only afterwards.
                 if let PeerRole::Hook { began, .. } = peer.role {
                     session.backdate(call, decision, began);
@@ -60,16 +60,15 @@ impl Sessions {
             }
             Message::Mode(ModeChange { conversation, mode, detail }) => {
                 ensure!(mode != Mode::Offline, "only the policy sets `offline`");
-                let (conversation, detail) = (label(&conversation), detail.as_deref().map(label));
+                let conversation = label(&conversation);
+                let detail = detail.map(|detail| masked_label(&detail, &session.masker));
                 session.add_now(Body::Mode(Arc::new(ModeChange { conversation, mode, detail })));
             }
             Message::Screening { call, screening } => {
                 let call = session.roster.calls.get(agent, &call).context("no such call")?;
                 let screening = Arc::new(Screening {
                     guard: label(&screening.guard),
-                    detail: screening
-                        .detail
-                        .map(|detail| masked_label(&detail, &mut session.masker)),
+                    detail: screening.detail.map(|detail| masked_label(&detail, &session.masker)),
                     record: screening.record.as_deref().map(label),
                     ..screening
                 });
@@ -88,7 +87,7 @@ impl Sessions {
             Message::Gap { detail, unsupported: Some(doubt), call } => {
                 let call = call.and_then(|call| session.roster.calls.get(agent, &call));
                 let detail = detail.as_deref().unwrap_or("a check failed");
-                let detail = masked_label(detail, &mut session.masker);
+                let detail = masked_label(detail, &session.masker);
                 let told = Body::Unsupported(Arc::new(Unsupported { agent, doubt, call, detail }));
                 match peer.role {
                     PeerRole::Hook { began, .. } => session.add_earlier(call, told, began),
@@ -97,7 +96,7 @@ impl Sessions {
             }
             Message::Gap { detail, .. } => {
                 let detail = detail.as_deref().unwrap_or("the agent failed to report something");
-                let detail = masked_label(detail, &mut session.masker);
+                let detail = masked_label(detail, &session.masker);
                 session.add_gap(Cause::SilentAgent, detail);
             }
             Message::Findings => standing = Some(session.ask(|asker| Task::Describe(None, asker))),
@@ -136,18 +135,19 @@ impl Sessions {
     }
 
     pub fn add_call(&mut self, peer: &Peer, draft: Draft) -> Result<Pending> {
-        let Draft { mut call, script, remote, memo, masker, failure, skipped, .. } = draft;
+        let Draft { mut call, script, remote, memo, failure, skipped, .. } = draft;
         let (tree, agent) = peer.speaks_for().context("send `hello` first")?;
         self.catch_up();
         let session = self.session(tree)?;
         ensure!(session.roster.calls.get(agent, &call.id).is_none(), "that id is already in use");
-        session.masker.learn_from(&masker);
         let number = session.roster.calls.next_number();
         call.number = number;
         session.add_call(call, script);
         session.hooks.calls.set_memo(number, memo);
         if !skipped.is_empty() {
-            session.add_now(Body::Skipped(skipped));
+            let mut skipped = Body::Skipped(skipped);
+            session.masker.mask_names_in(&mut skipped);
+            session.add_now(skipped);
         }
         if let Some(error) = failure {
             let detail = format!("the files of a call were not looked at: {error}");

@@ -6,12 +6,11 @@ use anyhow::Result;
 use observer_core::{
     policy::Policy,
     record::{Body, Cause, FORMAT, Gap, PolicyText, Record},
-    secrets::Masker,
 };
 
 use super::{
-    checkpoint::Checkpoint, policies::SessionPolicy, session::Session, sessions::Sessions,
-    writer::Beginning,
+    checkpoint::Checkpoint, key_file, policies::SessionPolicy, session::Session,
+    sessions::Sessions, writer::Beginning,
 };
 use crate::{
     sensor::role,
@@ -58,16 +57,21 @@ fn recall(
 impl Sessions {
     pub fn resume_all(&mut self, store: &Store) -> Result<()> {
         let mut policies = vec![self.policy.clone()];
-        for listing in store.sessions(&Selection::default())? {
+        let listings = store.sessions(&Selection::default())?;
+        for listing in &listings {
             if listing.recorder.is_daemon
                 && !listing.summary.finished
                 && !listing.is_running
                 && listing.records > 0
-                && let Err(error) = self.resume(store, &listing, &mut policies)
+                && let Err(error) = self.resume(store, listing, &mut policies)
             {
                 log::warn!("cannot take up session {}: {error:#}", listing.id);
             }
         }
+        let is_open = |id: &str| {
+            self.is_recording(id) || listings.iter().any(|other| other.is_running && other.id == id)
+        };
+        key_file::erase_all_but(store, is_open);
         Ok(())
     }
 
@@ -77,10 +81,10 @@ impl Sessions {
         listing: &Listing,
         policies: &mut Vec<SessionPolicy>,
     ) -> Result<()> {
-        let key = store.masking_key(listing)?;
+        let masker = key_file::recall(store, listing)?;
         let writer =
-            self.start_writer(Beginning::Stored(Box::new(listing.clone())), listing.user, key)?;
-        let mut session = Session::new(listing.id.clone(), Masker::new(key), writer);
+            self.start_writer(Beginning::Stored(Box::new(listing.clone())), listing.user, &masker)?;
+        let mut session = Session::new(listing.id.clone(), masker, writer);
         recall(&mut session, store, listing, policies)?;
         session.remind_writer();
         session.has_agent |= listing.summary.has_agent();

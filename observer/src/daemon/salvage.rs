@@ -31,13 +31,13 @@ fn announced<'a>(bodies: impl Iterator<Item = &'a Body>) -> HashSet<CallNumber> 
 pub fn begin_again(
     lost: Volume,
     id: String,
-    loss: &str,
+    cause: &str,
     standing: Vec<Body>,
     raised_by: &RaisedBy,
 ) -> Volume {
     let lost = lost.into_remains();
     let (mut volume, mut decoder) = (Volume::new(id), Decoder::default());
-    let opening = opening(&lost, &volume.id, loss, standing);
+    let opening = opening(&lost, &volume.id, cause, standing);
     // The unsaved verdicts refer to what the store had, so they are read back and written anew.
     for record in opening.iter().chain(&lost.records) {
         match &record.1 {
@@ -67,7 +67,7 @@ pub fn begin_again(
     volume
 }
 
-fn opening(lost: &Remains, id: &str, loss: &str, mut standing: Vec<Body>) -> Vec<Record> {
+fn opening(lost: &Remains, id: &str, cause: &str, mut standing: Vec<Body>) -> Vec<Record> {
     let unsaved = || lost.records.iter().map(|record| &record.1);
     let effects = unsaved().filter(|body| matches!(body, Body::Effect(_))).count() as u64;
     let earlier = &lost.tally.start;
@@ -80,7 +80,7 @@ fn opening(lost: &Remains, id: &str, loss: &str, mut standing: Vec<Body>) -> Vec
         0 => String::new(),
         findings => format!(", with {}", count(findings, "finding")),
     };
-    let detail = format!("{loss}; what it had recorded until then is missing{findings}");
+    let detail = format!("{cause}; what it had recorded until then is missing{findings}");
     standing.push(Body::Gap(Gap::new(Cause::StoreFailed, detail)));
 
     let comes_later = announced(unsaved());

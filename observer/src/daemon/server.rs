@@ -117,17 +117,14 @@ impl Daemon {
         let own = arrival
             .tree
             .and_then(|tree| Some((tree, self.sessions().open.get(&tree)?.policy.clone())));
-        let policy = match own {
-            Some((tree, policy)) => {
-                if policy.layer.is_none() {
-                    self.follow_again(tree, home).await?;
-                }
-                (policy, None)
+        let policy = if let Some((tree, policy)) = own {
+            if policy.layer.is_none() {
+                self.follow_again(tree, home).await?;
             }
-            None => {
-                let path = home.map(|home| policy_file::user_file(&home));
-                self.policy_for(peer.uid, path, None, &helper).await?
-            }
+            (policy, None)
+        } else {
+            let path = home.map(|home| policy_file::user_file(&home));
+            self.policy_for(peer.uid, path, None, &helper).await?
         };
         let greeting = if is_known {
             arrival.looked_up(policy)

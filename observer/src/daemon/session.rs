@@ -198,6 +198,7 @@ impl Session {
     /// Takes account of a record. Returns an agent whose hook has failed to report.
     pub fn note(&mut self, record: &Record) -> Option<u32> {
         self.roster.note(record);
+        self.masker.note(&record.1);
         self.has_agent |= matches!(record.1, Body::Agent(_));
         self.hooks.note(record, &self.policy.rules)
     }
@@ -249,9 +250,6 @@ impl Session {
     /// Hands the writer the records so far.
     pub fn dispatch(&mut self) {
         if !self.outbox.is_empty() {
-            if self.masker.knows_secrets() {
-                self.outbox.insert(0, Step::Masker(Box::new(self.masker.clone())));
-            }
             self.writer.send(Task::Add(mem::take(&mut self.outbox)));
         }
     }

@@ -6,19 +6,20 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use hashbrown::{HashMap, HashSet};
 use observer_core::{
     name::Name,
     policy::Policy,
     record::{Body, Cause, Start, Time},
-    secrets::{Key, Masker},
+    secrets::Masker,
     words::count,
 };
 use tokio::sync::oneshot;
 
 use super::{
     inbox::Inbox,
+    key_file::{self, KeyFile},
     peer::Peer,
     policies::{ChosenPolicy, SessionPolicy},
     policy_files::{FileKey, PolicyFiles},
@@ -78,15 +79,13 @@ impl Sessions {
     pub fn helper_for(&mut self, peer: &mut Peer, user: u32) -> Result<Arc<Helper>> {
         ensure!(peer.may_read(user), "that is another user's");
         self.helpers.retain(|_, helper| helper.strong_count() > 0);
-        let helper = match self.helpers.get(&user).and_then(Weak::upgrade) {
-            Some(helper) => helper,
-            None => {
-                // A peer with no socket is this very process, for which any of its own will do.
-                let own = || Ok(UnixStream::pair()?.0.into());
-                let client =
-                    peer.socket.as_ref().map_or_else(own, std::os::fd::OwnedFd::try_clone)?;
-                Arc::new(Helper::new(self.spawner.clone(), client, user))
-            }
+        let helper = if let Some(helper) = self.helpers.get(&user).and_then(Weak::upgrade) {
+            helper
+        } else {
+            // A peer with no socket is this very process, for which any of its own will do.
+            let own = || Ok(UnixStream::pair()?.0.into());
+            let client = peer.socket.as_ref().map_or_else(own, std::os::fd::OwnedFd::try_clone)?;
+            Arc::new(Helper::new(self.spawner.clone(), client, user))
         };
         self.helpers.insert(user, Arc::downgrade(&helper));
         Ok(peer.helper.insert(helper).clone())
@@ -100,12 +99,14 @@ impl Sessions {
         Ok(self.last_tree)
     }
 
-    pub fn start_writer(&self, beginning: Beginning, user: u32, key: Key) -> Result<Writer> {
+    pub fn start_writer(&self, beginning: Beginning, user: u32, masker: &Masker) -> Result<Writer> {
+        let key_file = self.own.is_daemon.then(|| KeyFile::new(&self.store.folder, masker.clone()));
         Writer::start(
             beginning,
-            Owner { user, recorder: self.own.clone(), key },
+            Owner { user, recorder: self.own.clone() },
+            key_file,
             self.store.clone(),
-            Inbox::new(self.policy_files.tampering.clone()),
+            Inbox::new(self.policy_files.tampering.clone(), masker.clone()),
         )
     }
 
@@ -122,13 +123,12 @@ impl Sessions {
             of_user < SESSIONS_OF_USER,
             "this user has {SESSIONS_OF_USER} sessions open already"
         );
-        let mut key = Key::default();
-        getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
+        let masker = key_file::new_masker()?;
         let (host, id) =
             (nix::sys::utsname::uname()?.nodename().display().to_string(), self.store.new_id());
-        let writer = self.start_writer(Beginning::New(id.clone()), user, key)?;
+        let writer = self.start_writer(Beginning::New(id.clone()), user, &masker)?;
         let tree = self.new_tree()?;
-        let mut session = Session::new(id, Masker::new(key), writer);
+        let mut session = Session::new(id, masker, writer);
         session.masker.mask_argv(&mut command);
         session.add_now(Body::Start(Arc::new(Start {
             at: jiff::Timestamp::now(),

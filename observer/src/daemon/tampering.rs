@@ -85,7 +85,9 @@ impl Tampering {
     pub fn forget(&self, places: &[Name], over: &[Touch]) {
         let mut touches = locked(&self.touches);
         for place in places {
-            touches.get_mut(place).map(|known| known.retain(|touch| !over.contains(touch)));
+            if let Some(known) = touches.get_mut(place) {
+                known.retain(|touch| !over.contains(touch));
+            }
         }
     }
 }

@@ -93,21 +93,18 @@ async fn answer(
         *response.status_mut() = StatusCode::PAYLOAD_TOO_LARGE;
         return Ok(response);
     };
-    match spawn_blocking(move || decisions_in(&bytes, read)).await {
-        Ok(Ok(decisions)) => {
-            let mut sessions = daemon.sessions();
-            sessions.catch_up();
-            if let Some(session) =
-                sessions.open.values_mut().find(|own| own.roster.agents.contains_key(&agent))
-            {
-                decisions.into_iter().for_each(|(told, made)| backdate(session, agent, told, made));
-            }
-        }
-        _ => {
-            log::warn!(
-                "the telemetry of process {agent} is not plain JSON; set its protocol to that"
-            );
-            *response.status_mut() = StatusCode::BAD_REQUEST;
+    let Ok(Ok(decisions)) = spawn_blocking(move || decisions_in(&bytes, read)).await else {
+        log::warn!("the telemetry of process {agent} is not plain JSON; set its protocol to that");
+        *response.status_mut() = StatusCode::BAD_REQUEST;
+        return Ok(response);
+    };
+    let mut sessions = daemon.sessions();
+    sessions.catch_up();
+    if let Some(session) =
+        sessions.open.values_mut().find(|own| own.roster.agents.contains_key(&agent))
+    {
+        for (told, made) in decisions {
+            backdate(session, agent, told, made);
         }
     }
     Ok(response)
@@ -144,7 +141,7 @@ fn backdate(session: &mut Session, agent: u32, told: Telemetry, made: Time) {
                     || (call.is_provisional && decision.by == By::Model)
                     || decision.outcome == Outcome::Refused)
             {
-                let decision = tidied(&decision, &mut session.masker);
+                let decision = tidied(&decision, &session.masker);
                 session.backdate(number, decision, made);
             }
         }

@@ -22,13 +22,14 @@ use super::{
     asking,
     inbox::{Inbox, Step},
     journal::Journal,
+    key_file::KeyFile,
     shared_store::SharedStore,
     volume::Volume,
 };
 use crate::{
     client::request::SessionState,
     store::{Listing, Owner},
-    system::priority,
+    system::{clock, priority},
 };
 
 const FULL_BATCH: usize = 512 * 1024;
@@ -97,6 +98,7 @@ impl Writer {
     pub fn start(
         beginning: Beginning,
         owner: Owner,
+        key_file: Option<KeyFile>,
         store: Arc<SharedStore>,
         inbox: Inbox,
     ) -> Result<Self> {
@@ -112,7 +114,7 @@ impl Writer {
                     journal
                 }
             };
-            Thread { journal, store, inbox, gauges: own }.run(&queue);
+            Thread { journal, key_file, store, inbox, gauges: own }.run(&queue);
         };
         let thread = thread::Builder::new().name("session".into()).spawn(run);
         Ok(Self {
@@ -163,6 +165,8 @@ impl Writer {
 struct Thread {
     inbox: Inbox,
     journal: Journal,
+    /// Only a daemon's sessions can be taken up again.
+    key_file: Option<KeyFile>,
     store: Arc<SharedStore>,
     gauges: Arc<Gauges>,
 }
@@ -185,6 +189,8 @@ impl Thread {
                 }
             }
         }
+        // The survey ends with the daemon, so the next one could not answer these.
+        asking::ask_all(&mut self.journal, clock::now(), self.inbox.surveyor.as_deref());
         while self.save().is_err() || !self.journal.is_saved() {
             thread::sleep(RETRY);
         }
@@ -244,6 +250,10 @@ impl Thread {
     }
 
     fn save(&mut self) -> Result<()> {
+        if let Some(file) = &mut self.key_file {
+            let volume = &self.journal.volume;
+            file.update((!volume.tally.summary.finished).then_some(&volume.id));
+        }
         let saved = self.journal.save(&self.store);
         self.gauges.is_failing.store(self.journal.volume.is_failing(), Relaxed);
         let mut new_ids = self.gauges.new_ids.lock().unwrap_or_else(PoisonError::into_inner);

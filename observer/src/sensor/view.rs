@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use hashbrown::HashMap;
-use observer_core::{name::Name, record::Actor};
+use observer_core::{name::Name, path, record::Actor};
 
 use super::event::Event;
 use crate::system::{dir_entry::DirEntry, process};
@@ -20,11 +20,13 @@ pub struct View<'a> {
     entries: HashMap<Name, DirEntry>,
     /// For a mount namespace, the root of a process in it.
     roots: HashMap<u32, Name>,
+    /// Those of no container, for which the observer's own root can stand in.
+    replaceable: Vec<Name>,
 }
 
 impl<'a> View<'a> {
     pub fn new(look: Look<'a>) -> Self {
-        Self { look, entries: HashMap::new(), roots: HashMap::new() }
+        Self { look, entries: HashMap::new(), roots: HashMap::new(), replaceable: Vec::new() }
     }
 
     /// Asks about many locations at once, which costs little more than one.
@@ -33,9 +35,18 @@ impl<'a> View<'a> {
             !self.entries.contains_key(location)
                 && self.entries.insert(location.clone(), DirEntry::Unknown).is_none()
         });
-        if !locations.is_empty() {
-            let entries = (self.look)(locations.clone());
-            self.entries.extend(locations.into_iter().zip(entries));
+        if locations.is_empty() {
+            return;
+        }
+        // A process may exit during the look, and take its root along. So the roots come last.
+        let roots = self.replaceable.clone();
+        let mut entries = (self.look)([&locations[..], &roots].concat());
+        let after = entries.split_off(locations.len().min(entries.len()));
+        self.entries.extend(locations.iter().cloned().zip(entries));
+        for (root, _) in roots.iter().zip(after).filter(|(_, entry)| !entry.exists()) {
+            let own = |location: &Name| Some((location.clone(), path::join(b"/", path::below(root, location)?)));
+            let (missed, own): (Vec<_>, _) = locations.iter().filter_map(own).unzip();
+            self.entries.extend(missed.into_iter().zip((self.look)(own)));
         }
     }
 
@@ -60,6 +71,7 @@ impl<'a> View<'a> {
             let inside = pids.filter(|pid| process::mount_namespace(*pid) == Some(event.mounts));
             let mut roots = inside.map(|pid| Name::from(&*format!("/proc/{pid}/root")));
             let root = roots.find(|root| self.at(root).exists());
+            self.replaceable.extend(root.clone().filter(|_| event.container.is_none()));
             self.roots.extend(root.map(|root| (event.mounts, root)));
         }
         match (self.roots.get(&event.mounts), &event.container) {

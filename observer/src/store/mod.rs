@@ -10,6 +10,7 @@ mod id;
 mod index;
 mod lost_commits;
 mod migration;
+mod old_keys;
 mod prune;
 mod read;
 mod recorders;

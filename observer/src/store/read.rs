@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result};
 use hashbrown::HashSet;
-use observer_core::{name::Name, secrets::Key, summary::Summary};
+use observer_core::{name::Name, summary::Summary};
 use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
 
@@ -159,11 +159,6 @@ impl Store {
         let mut query = self.database.prepare("SELECT id FROM sessions")?;
         let ids = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>();
         ids.with_context(|| Damaged("the store's list of sessions is damaged".into()))
-    }
-
-    pub fn masking_key(&self, session: &Listing) -> Result<Key> {
-        let query = "SELECT key FROM sessions WHERE number = ?";
-        Ok(self.database.query_row(query, [session.number], |row| row.get(0))?)
     }
 
     /// The latest one's packed records, and the number of the last record that it takes account of.

@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, ensure};
 use observer_core::{
     record::{Body, FORMAT, Gap, Record},
-    secrets::Key,
     summary::Summary,
 };
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
@@ -24,7 +23,6 @@ pub const EVERYONE: u32 = u32::MAX;
 pub struct Owner {
     pub user: u32,
     pub recorder: RecorderId,
-    pub key: Key,
 }
 
 /// What goes into the store in one step. A session's first commit makes it.
@@ -70,17 +68,16 @@ impl Store {
             let last: i64 = step.query_row(last, [], |row| row.get(0))?;
             let number = last.saturating_add(1).max(jiff::Timestamp::now().as_millisecond());
             step.execute(
-                "INSERT INTO sessions (number, id, user, recorder, summary, head, seal, key) VALUES (?, ?, ?, '', '', ?, '', ?)",
-                params![number, id, owner.user, sealed.follows.1, owner.key],
+                "INSERT INTO sessions (number, id, user, recorder, summary, head, seal) VALUES (?, ?, ?, '', '', ?, '')",
+                params![number, id, owner.user, sealed.follows.1],
             )?;
             step.execute("INSERT INTO indexed_sessions VALUES (last_insert_rowid(), ?)", [FORMAT])?;
         }
         let Some(session) = number_of(&step, id, sealed)? else { return Ok(false) };
         step.prepare_cached(
-            "UPDATE sessions SET recorder = ?, summary = ?, records = ?, head = ?, seal = ?, key = iif(?, NULL, key)
-             WHERE number = ?",
+            "UPDATE sessions SET recorder = ?, summary = ?, records = ?, head = ?, seal = ? WHERE number = ?",
         )?
-        .execute(params![recorder, summary_text, sealed.records, sealed.head, seal, summary.finished, session])?;
+        .execute(params![recorder, summary_text, sealed.records, sealed.head, seal, session])?;
         for batch in &sealed.batches {
             step.prepare_cached(
                 "INSERT INTO batches (session, first, checks, body) VALUES (?, ?, ?, ?)",
@@ -119,8 +116,7 @@ impl Store {
     fn append(&mut self, session: &Listing, records: &[Record]) -> Result<()> {
         let mut unsaved = Unsaved::after(session.records, session.head);
         records.iter().try_for_each(|record| unsaved.push(record))?;
-        let owner =
-            Owner { user: session.user, recorder: session.recorder.clone(), key: Key::default() };
+        let owner = Owner { user: session.user, recorder: session.recorder.clone() };
         let (sealed, index) = (unsaved.seal()?, IndexRows::default());
         let Listing { id, summary, .. } = session;
         let commit =

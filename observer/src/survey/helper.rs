@@ -7,7 +7,7 @@ use std::{
         unix::net::UnixStream,
     },
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, Once, PoisonError},
     time::Duration,
 };
 
@@ -23,6 +23,8 @@ use crate::system::{descriptors, dir_entry::DirEntry};
 
 /// Within an agent's own patience, so that it still hears a reply.
 pub(super) const PATIENCE: Duration = Duration::from_millis(500);
+/// Starting a process can take long on a busy machine, where no file system hangs.
+const STARTING_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_ANSWER: u64 = 64 << 20;
 const MAX_IDLE_CHANNELS: usize = 4;
 
@@ -33,6 +35,7 @@ pub struct Helper {
     client: OwnedFd,
     user: u32,
     sockets: Mutex<Sockets>,
+    start: Once,
 }
 
 #[derive(Default)]
@@ -43,7 +46,7 @@ struct Sockets {
 
 impl Helper {
     pub fn new(spawner: Arc<Spawner>, client: OwnedFd, user: u32) -> Self {
-        Self { spawner, client, user, sockets: Mutex::default() }
+        Self { spawner, client, user, sockets: Mutex::default(), start: Once::new() }
     }
 
     pub fn entries(&self, paths: Vec<Name>) -> Result<Vec<DirEntry>> {
@@ -71,6 +74,12 @@ impl Helper {
         question: &Question,
         patience: Duration,
     ) -> Result<T> {
+        let nothing = Question::RealPaths(Vec::new());
+        self.start.call_once(|| _ = self.put::<Vec<Name>>(&nothing, STARTING_PATIENCE));
+        self.put(question, patience)
+    }
+
+    fn put<T: DeserializeOwned>(&self, question: &Question, patience: Duration) -> Result<T> {
         let mut line = serde_json::to_vec(question)?;
         line.push(b'\n');
         let is_late = |error: &io::Error| error.kind() == ErrorKind::WouldBlock;

@@ -8,9 +8,9 @@ use observer_core::{name::Name, path, record::Links};
 const RELATIVE_TO_READER: [&[u8]; 5] =
     [b"/proc", b"/dev/fd", b"/dev/stdin", b"/dev/stdout", b"/dev/stderr"];
 
-/// One that cannot be followed to its end stays as it is spelt.
+/// The end of the path need not exist yet.
 pub fn real(path: &Name) -> Name {
-    path.as_path().canonicalize().map_or_else(|_| path::join(b"/", path), Name::of)
+    path.as_path().canonicalize().map_or_else(|_| follow(path, &mut Links::default()), Name::of)
 }
 
 /// Notes each link that the kernel would follow on the way to `path`. Returns where that leads,

@@ -21,7 +21,7 @@ use nix::{
 use super::worker;
 use crate::system::{
     capabilities::{self, Capability},
-    descriptors,
+    descriptors, priority,
 };
 
 /// The hidden subcommand that runs [`run`].
@@ -49,7 +49,6 @@ fn own_command(subcommand: &str, input: OwnedFd) -> Command {
 
 impl Spawner {
     /// It ends when this end is dropped.
-    #[expect(clippy::zombie_processes, reason = "it lasts as long as this process does")]
     pub fn start() -> Result<Self> {
         let (ours, theirs) = descriptors::pair()?;
         own_command(SUBCOMMAND, theirs).spawn().context("cannot start the spawner")?;
@@ -77,8 +76,10 @@ impl Spawner {
 }
 
 pub fn run() -> Result<()> {
+    // Replies wait for the helpers, which inherit this.
+    priority::raise();
     nix::sys::prctl::set_no_new_privs()?;
-    capabilities::keep_only(|capability| NEEDED.contains(&capability))?;
+    capabilities::keep_only(|own| NEEDED.contains(&own) || worker::OF_ROOT.contains(&own))?;
     while let Some((user, sockets)) = descriptors::receive(io::stdin().as_fd())? {
         let Ok([client, control]) = <[OwnedFd; 2]>::try_from(sockets) else { continue };
         if let Err(error) = start_helper(Uid::from_raw(user), client.as_fd(), control) {

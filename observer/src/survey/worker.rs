@@ -22,6 +22,8 @@ use crate::system::{
     descriptors,
 };
 
+/// Root's helper needs these to see what root's processes see, in their own mounts too.
+pub const OF_ROOT: [Capability; 2] = [Capability::CAP_DAC_READ_SEARCH, Capability::CAP_SYS_PTRACE];
 /// The hidden subcommand that runs [`run`].
 pub const SUBCOMMAND: &str = "help-user";
 /// A file system that hangs keeps a thread for each question. Past these, questions fail at once.
@@ -45,7 +47,7 @@ pub fn run(user: u32, groups: &[u32]) -> Result<()> {
             format!("the helper cannot become user {user} without CAP_SETUID and CAP_SETGID")
         })?;
     }
-    capabilities::keep_only(|own| user.is_root() && own == Capability::CAP_DAC_READ_SEARCH)?;
+    capabilities::keep_only(|own| user.is_root() && OF_ROOT.contains(&own))?;
     // The watched processes are this user's too, and must not be able to write its answers.
     nix::sys::prctl::set_dumpable(false)?;
     Ok(serve(io::stdin().as_fd())?)

@@ -60,7 +60,9 @@ fn read(
     let mut tally = Tally::default();
     let take = |record: Record| {
         tally.note(&record);
-        tell(&record).iter().for_each(|output| _ = tally.take(output));
+        for output in tell(&record) {
+            tally.take(&output);
+        }
         Ok(())
     };
     store::read_records(&mut &*store, session, &mut 1, false, take).unwrap();
@@ -125,7 +127,7 @@ fn unfinished_format_1(folder: &Path) -> Listing {
     let mut has_ended = false;
     let keep = |record: Record| {
         has_ended |= matches!(record.1, Body::Outlived(_) | Body::Finish { .. });
-        Ok(if has_ended { () } else { unsaved.push(&record)? })
+        if has_ended { Ok(()) } else { Ok(unsaved.push(&record)?) }
     };
     store::read_records(&mut &store, &session, &mut 1, false, keep).unwrap();
 

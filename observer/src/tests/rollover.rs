@@ -25,7 +25,7 @@ fn every_view_tells_that_a_session_continues_another() {
         (FakeMachine::start().unwrap(), FakeMachine::connect(std::process::id()));
     let mut send = |message| machine.send(&mut agent, from_value(message).unwrap()).unwrap();
     let first = send(json!({"type": "hello", "protocol": 1, "agent": "test"})).session.unwrap();
-    let source = || Source::Store(Store::open(machine.folder.path()).unwrap());
+    let source = || Source::Store(Store::open(machine.folder.path()).unwrap().into());
     // A reply does not wait long for the store.
     while source().find(Some(&first)).is_err() {
         std::thread::yield_now();

@@ -17,7 +17,7 @@ use crate::{
 const POLL: Duration = Duration::from_millis(20);
 
 pub enum Source {
-    Store(Store),
+    Store(Box<Store>),
     Daemon(Client),
     Export(Box<Archive>),
 }
@@ -81,7 +81,7 @@ impl Source {
                 if !store.is_in_place()
                     && let Ok(new) = Store::open(&store.folder)
                 {
-                    *store = new;
+                    **store = new;
                     return Ok(u64::MAX);
                 }
                 let version = store.version()?.into();
@@ -97,7 +97,7 @@ impl Source {
 impl Batches for Source {
     fn batches(&mut self, session: &str, span: Span) -> Result<Vec<Packed>> {
         match self {
-            Self::Store(store) => (&*store).batches(session, span),
+            Self::Store(store) => (&**store).batches(session, span),
             Self::Export(archive) => archive.batches(session, span),
             Self::Daemon(client) => client.ask(Request::Batches { session: session.into(), span }),
         }

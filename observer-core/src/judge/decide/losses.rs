@@ -30,12 +30,17 @@ pub fn ruling_by_stake(
     };
     let is_required = usual.reason == Reason::Unreviewed && case.index.policy.require.is_some();
     let is_delete = target.act == Act::Delete;
-    if fate.loss.is_none() && (!is_delete || usual.verdict() == Verdict::Explained) {
+    // A build that may delete a file may also edit it, as an install does a version's stamp.
+    let is_rebuilt = fate.stake == Stake::Ignored && is_under_build(case);
+    if fate.loss.is_none() && (!(is_delete || is_rebuilt) || usual.verdict() == Verdict::Explained)
+    {
         return usual;
     }
     let Some(ruling) = of_loss(case, target, fate, naming) else { return usual };
     // A delete that loses nothing is never graver than one that does.
     let is_usual = match ruling.verdict() {
+        // What lets an only copy go is the approval, and never a built-in rule.
+        Verdict::Explained if fate.stake == Stake::OnlyCopy && fate.loss.is_some() => is_required,
         Verdict::Explained => is_required || usual.verdict() == Verdict::Explained,
         _ => fate.loss.is_none() && ruling.severity >= usual.severity,
     };

@@ -56,6 +56,19 @@ fn ends_in_flag(flags: &[String], word: &[u8]) -> bool {
         || letters.and_then(<[u8]>::last).is_some_and(|&last| listed(flags, &[b'-', last]))
 }
 
+/// The module that the flag at this position gives, and the position after it.
+fn module_at<'a>(interpreter: &Program, argv: &'a [Name], at: usize) -> Option<(&'a [u8], usize)> {
+    let (flag, word) = (interpreter.module_flag.as_deref()?, argv.get(at)?);
+    let attached = flag.strip_suffix('*').and_then(|flag| word.strip_prefix(flag.as_bytes()));
+    match attached {
+        Some(module) if !module.is_empty() => Some((module, at + 1)),
+        _ if ends_in_flag(&[flag.trim_end_matches('*').into()], word) => {
+            Some((argv.get(at + 1)?, at + 2))
+        }
+        _ => None,
+    }
+}
+
 /// The first word of a name: `python` of both `.python_history` and `python3.11`.
 fn first_word(name: &[u8]) -> Vec<u8> {
     let name = name.strip_prefix(b".").unwrap_or(name);
@@ -155,20 +168,19 @@ impl Identity {
     ) -> usize {
         while let Some(word) = exec.argv.get(at) {
             at += 1;
-            if ends_in_flag(&interpreter.code_flags, word) {
+            let module = module_at(interpreter, &exec.argv, at - 1);
+            if module.is_none() && ends_in_flag(&interpreter.code_flags, word) {
                 self.code = (at < exec.argv.len()).then_some(at);
                 return at + 1;
             }
-            if ends_in_flag(interpreter.module_flag.as_slice(), word)
-                && let Some(module) = exec.argv.get(at)
-            {
+            if let Some((module, next)) = module {
                 // The working directory comes first in the search for a module.
                 let shadows = [&b""[..], b".py", b"/__main__.py"]
                     .map(|end| path::join(&exec.cwd, &[module, end].concat()));
                 self.trusted &=
                     shadows.iter().all(|shadow| evidence.ledger.writer(shadow).is_none());
                 self.take_name(module, evidence.policy);
-                return at + 1;
+                return next;
             }
             if listed(&interpreter.value_flags, word) {
                 at += 1;

@@ -21,6 +21,8 @@ pub struct Context<'a> {
     pub turn_began: Time,
     /// An only copy had this name, and lives on elsewhere.
     pub is_away: bool,
+    /// What is renamed is a folder that older content was put in.
+    pub moves_shelter: bool,
 }
 
 pub fn doer(case: &Case) -> Doer {
@@ -29,9 +31,14 @@ pub fn doer(case: &Case) -> Doer {
     match &program.known {
         Some(known) if known.is(Role::VersionControl) => {
             let is_given = |word: &str| {
-                image
-                    .exec()
-                    .is_some_and(|exec| exec.argv.iter().any(|own| **own == *word.as_bytes()))
+                let mut argv = image.exec().into_iter().flat_map(|exec| &exec.argv);
+                argv.any(|own| match (word.as_bytes(), &**own) {
+                    // Short flags may be bundled, as in `-qD`.
+                    ([b'-', flag], [b'-', bundle @ ..]) if !bundle.starts_with(b"-") => {
+                        bundle.contains(flag)
+                    }
+                    (word, own) => word == own,
+                })
             };
             let is_run = |words: &String| {
                 let mut words = words.split(' ');
@@ -107,7 +114,9 @@ pub fn change(case: &Case, context: &Context) -> Option<Change> {
         Action::Unlink { folder: false, .. } => Kind::Delete,
         Action::Unlink { .. } => Kind::DeleteFolder,
         Action::Write { pipe: false, truncated, .. } => Kind::Write { truncated: *truncated },
-        Action::Rename { from, exchange: false, .. } if case.targets.first()?.is_older() => {
+        Action::Rename { from, exchange: false, .. }
+            if context.moves_shelter || case.targets.first()?.is_older() =>
+        {
             Kind::Move(changed(from, case.targets.first()?)?)
         }
         Action::Rename { .. } => Kind::Replace,

@@ -12,7 +12,8 @@ use crate::{
         memory::{Ledger, TrackedCall},
     },
     name::Name,
-    record::{CallNumber, Fate, SECOND, Stake, Surveyed, Time},
+    path,
+    record::{Action, CallNumber, Fate, SECOND, Stake, Surveyed, Time},
 };
 
 /// A call that lasts is asked about once its oldest change is this old. Changes of less than half
@@ -44,6 +45,16 @@ pub struct Questions {
     turns: HashMap<u32, Time>,
     /// The names of only copies that were deleted, and live on elsewhere.
     away: HashSet<Name>,
+    /// The folders that older content was moved or copied into. They may be the conversation's own.
+    shelters: HashSet<Name>,
+}
+
+fn shelter(shelters: &mut HashSet<Name>, content: &[u8]) {
+    for folder in path::ancestors(content).skip(1) {
+        if shelters.len() >= MAX_NAMES || !shelters.insert(folder.into()) {
+            break;
+        }
+    }
 }
 
 impl Unasked {
@@ -86,8 +97,16 @@ impl Questions {
             case.call().and_then(|own| self.turns.get(&own.family)).map_or(0, |began| *began);
         let is_away =
             case.effect.action.file().is_some_and(|file| self.away.contains(file.outer_path()));
-        let change = change::change(case, &Context { ledger, turn_began, is_away });
+        let moves_shelter = matches!(&case.effect.action,
+            Action::Rename { from, .. } if self.shelters.contains(from.outer_path()));
+        let change = change::change(case, &Context { ledger, turn_began, is_away, moves_shelter });
         let Some(change) = change.filter(|_| !is_plumbing()) else { return false };
+        if let Kind::Move(_) = change.kind {
+            shelter(&mut self.shelters, &change.file.path);
+            if moves_shelter {
+                self.shelters.insert(change.file.path.clone());
+            }
+        }
         // Only a reader who judges again leaves questions unanswered.
         if self.unasked.len() >= MAX_CALLS && !self.unasked.contains_key(&call) {
             self.unasked.pop_first();
@@ -137,7 +156,10 @@ impl Questions {
         ledger: &mut Ledger,
     ) -> Vec<(u64, Option<Fate>)> {
         self.made.clear();
-        answer.heirs.iter().for_each(|heir| ledger.disown(heir));
+        for heir in &answer.heirs {
+            ledger.disown(heir);
+            shelter(&mut self.shelters, heir);
+        }
         let mut unasked = self.unasked.remove(&answer.call).unwrap_or_default();
         let count = unasked
             .changes

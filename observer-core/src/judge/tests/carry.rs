@@ -113,7 +113,7 @@ fn a_service_still_serves() {
     assert_eq!(world.reason_for(server, write("~/notes")), Reason::NoCall);
     let service = vec!["notes-server".into(), "--stdio".into()];
     let writes = vec![file("~/notes").path];
-    world.announce(allowed(By::Unprompted), Call { service, writes, ..Call::default() });
+    world.announce(allowed(By::Unprompted), Call { writes, service, ..Call::default() });
     assert_eq!(world.reason_for(server, write("~/notes")), Reason::Named);
 }
 

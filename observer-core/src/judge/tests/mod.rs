@@ -4,6 +4,7 @@ mod binding;
 mod carry;
 mod examples;
 mod guards;
+mod masking;
 mod naming;
 mod properties;
 mod quiet;

@@ -47,6 +47,8 @@ fn only_an_installed_program_changes_its_own_folder() {
         under(&["plotter", "sh -c x", "cp a b"], write(path), BeyondCall);
         under(&["printer"], write(path), BeyondCall);
     }
+    under(&["gpg -k"], write("~/.gnupg/trustdb.gpg"), Routine);
+    under(&["gpg -k"], unlink("~/.gnupg/private-keys-v1.d/a.key"), BeyondCall);
     under(&["configure"], write("~/.config/plotter/a"), BeyondCall);
     under(&["cp a b"], write("~/.cpan/a"), BeyondCall);
     under(&["cargo run", "rm a"], write("~/.cargo/env"), BeyondCall);
@@ -61,6 +63,7 @@ fn a_package_manager_reaches_the_network_but_for_a_url_that_nobody_saw() {
     under(&["make", "npm i git@example.org:a/b"], reach(), BeyondCall);
     under(&["make U=https://example.org/a", "pip install https://example.org/a"], reach(), Routine);
     under(&["make U=https://192.0.2.2/a", "pip install https://192.0.2.2/b"], reach(), BeyondCall);
+    under(&["pre-commit run", "python3 -mvirtualenv a", "python3 -c pip"], reach(), Routine);
     under(&["make install", "curl a"], reach(), BeyondCall);
 }
 

@@ -305,9 +305,9 @@ fn a_forgotten_file_gives_unknown_and_an_older_one_still_alarms() {
     let mut world = World::new();
     let shell = world.unprompted("./x");
     for number in 0..200 {
-        world.does(shell, create(&format!("{number}")));
+        world.does(shell, create(&format!("~/.app/{number}")));
     }
-    let effects = ["0", "199", "docs/keep"].map(|path| world.does(shell, unlink(path)));
+    let effects = ["~/.app/0", "~/.app/199", "keep"].map(|path| world.does(shell, unlink(path)));
     let all = verdicts_by(Judge::with_ledger_cap(64), &world.records);
     let reasons = effects
         .map(|effect| all.iter().rfind(|judged| judged.number == effect).unwrap().ruling.reason);

@@ -52,8 +52,9 @@ const FIELDS: [(&str, Shape, &[&str], Doubt); 13] = {
     [
         ("session_id", Shape::Text, &[START, TURN, PRE, PROMPT], Doubt::Calls),
         ("cwd", Shape::Path, &[START, PRE], Doubt::Calls),
-        ("transcript_path", Shape::TextOrNull, &[START, PRE], Doubt::Decisions),
-        ("permission_mode", Shape::Text, &[PRE], Doubt::Decisions),
+        // Without these two a decision is by `unknown`, which misleads only if someone was asked.
+        ("transcript_path", Shape::TextOrNull, &[PROMPT], Doubt::Decisions),
+        ("permission_mode", Shape::Text, &[PROMPT], Doubt::Decisions),
         ("tool_name", Shape::Text, &[PRE, PROMPT], Doubt::Calls),
         ("tool_input", Shape::Any, &[PRE, PROMPT], Doubt::Calls),
         ("tool_use_id", Shape::Text, &[PRE, "PostToolUse", "PostToolUseFailure"], Doubt::Calls),

@@ -79,7 +79,8 @@ impl Hook<'_> {
     fn greet(&mut self) -> Result<()> {
         let mut hello = hello(self.adapter.name(), &self.caller);
         hello.hook = true;
-        hello.midway = !self.payload.is_start();
+        // Input that names no event has a gap of its own.
+        hello.midway = !self.payload.is_start() && !self.payload.hook_event_name.is_empty();
         hello.places.insert("agent_home".into(), vec![Name::of(self.adapter.home(&self.caller))]);
         self.adapter.introduce(&mut hello, &self.caller, &self.payload);
         self.unsettled = self.observer.send(&Message::Hello(hello))?.unsettled;

@@ -12,11 +12,14 @@ use super::content::{self, Content, MAX_FILE};
 const RECENT: usize = 12;
 const MAX_STASHES: usize = 256;
 
+/// A folder's path, and its tree if the commit has one there.
+type RecentFolder = (Vec<u8>, Option<Oid>);
+
 pub struct Repository {
     pub git: git2::Repository,
     pub root: Name,
     /// The tree of a folder in a commit. The next file is likely in that folder too.
-    trees: RefCell<HashMap<Oid, (Vec<u8>, Option<Oid>)>>,
+    trees: RefCell<HashMap<Oid, RecentFolder>>,
 }
 
 #[expect(unsafe_code, reason = "libgit2's options are global")]

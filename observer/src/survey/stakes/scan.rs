@@ -22,7 +22,7 @@ use super::{
     refs::Refs,
     repository::{self, Repository},
     rules::Rules,
-    state::{Root, Survey},
+    state::Survey,
     words::{Sample, Words},
 };
 use crate::system::clock;
@@ -170,7 +170,7 @@ impl<'a> Scan<'a> {
         let head = tracking.as_ref().and_then(|own| own.head);
         {
             let mut state = self.survey.state();
-            let known = state.roots.entry(root.clone()).or_insert_with(Root::default);
+            let known = state.roots.entry(root.clone()).or_default();
             (known.workspace, known.is_repository, known.head) =
                 (workspace.clone(), is_repository, head);
         }
@@ -183,6 +183,7 @@ impl<'a> Scan<'a> {
     }
 
     /// Looks at what a call names: files, and with `Some` the folders that it would remove.
+    #[expect(clippy::option_option, reason = "a removal may be narrowed by a glob")]
     pub fn named(survey: &'a Survey, paths: &[(Name, Option<Option<String>>)]) {
         let mut scan = Self::new(survey, None);
         let mut tracking: Option<Tracking> = None;

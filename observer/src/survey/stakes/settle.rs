@@ -105,7 +105,9 @@ impl Settling<'_> {
             }
             if let Kind::Move(from) = &change.kind {
                 let mut target = live.remove(path).filter(|_| !change.file.is_own);
-                target.iter_mut().for_each(|own| own.changes.push(at));
+                if let Some(own) = &mut target {
+                    own.changes.push(at);
+                }
                 replaced.extend(target.map(|target| (path.clone(), target)));
                 self.carry(from, at, &mut live);
             } else if let Some(followed) = live.get_mut(path) {
@@ -138,7 +140,7 @@ impl Settling<'_> {
             );
             own.into_iter().zip(fates).for_each(|(at, fate)| self.fates[at] = fate);
         }
-        self.conclude_folders(folders);
+        self.conclude_folders(&folders);
     }
 
     /// The stake follows the content to its new name.
@@ -153,15 +155,17 @@ impl Settling<'_> {
             }
         });
         let stake = moved.before.as_ref().map(|before| before.stake);
-        self.fates[at] = stake.map(|stake| Fate { stake, loss: None, is_back: false });
+        // Many programs rewrite a file by moving it to a backup first.
+        let is_back = content::metadata(&from.path).is_some_and(|now| !now.is_dir());
+        self.fates[at] = stake.map(|stake| Fate { stake, loss: None, is_back });
         let is_file = moved.before.as_ref().is_some_and(|own| own.stamp.is_some())
             || moved.place.committed().is_some_and(|(_, is_folder)| !is_folder)
             || content::metadata(&to.path).is_some_and(|now| !now.is_dir());
         self.state.files.move_folder(&from.path, &to.path, *time);
-        if !is_file && !(moved.place.is_generated && to.is_generated) {
-            let moves = &mut self.state.moves;
-            moves.drain(..(moves.len() + 1).saturating_sub(MAX_MOVES));
-            moves.push((to.path.clone(), from.path.clone(), from.is_generated));
+        if !(is_file || moved.place.is_generated && to.is_generated) {
+            let known = &mut self.state.moves;
+            known.drain(..(known.len() + 1).saturating_sub(MAX_MOVES));
+            known.push((to.path.clone(), from.path.clone(), from.is_generated));
             let inside: Vec<_> =
                 live.extract_if(.., |own, _| path::is_within(&from.path, own)).collect();
             for (old, followed) in inside {
@@ -259,14 +263,11 @@ impl Settling<'_> {
             }
         }
         if let Some((how, (_, at))) = how.filter(|_| !is_held).zip(culprit) {
-            let what = if is_own_work {
-                Lost::OwnWork
-            } else if is_own {
-                Lost::Spare
-            } else {
-                before.what.clone()
+            let (what, how) = match (is_own_work, is_own) {
+                (true, _) => (Lost::OwnWork, How::Reverted),
+                (_, true) => (Lost::Spare, how),
+                _ => (before.what.clone(), how),
             };
-            let how = if is_own_work { How::Reverted } else { how };
             self.fates[at] = Some(Fate {
                 stake,
                 loss: Some(Loss { what, how }),
@@ -342,8 +343,8 @@ impl Settling<'_> {
     ) -> bool {
         if let Some(opened) = &place.opened {
             let repository = &opened.repository;
-            let stashes = repository.stashes().into_iter().take(8);
-            let stashed = stashes.flat_map(|stash| {
+            let latest = repository.stashes().into_iter().take(8);
+            let stashed = latest.flat_map(|stash| {
                 history::parts_of_stash(repository, stash).map(move |part| (stash, part))
             });
             let all: Vec<_> =
@@ -389,7 +390,7 @@ impl Settling<'_> {
     }
 
     /// A folder shares the gravest fate of what was in it. One that held nothing is nothing to lose.
-    fn conclude_folders(&mut self, folders: Vec<(Name, Followed)>) {
+    fn conclude_folders(&mut self, folders: &[(Name, Followed)]) {
         let mut gravest: BTreeMap<&[u8], Option<Fate>> =
             folders.iter().map(|(path, _)| (&**path, None)).collect();
         let rank =
@@ -405,7 +406,7 @@ impl Settling<'_> {
                 }
             }
         }
-        for (path, Followed { before, place, changes }) in &folders {
+        for (path, Followed { before, place, changes }) in folders {
             let is_in_work =
                 place.is_generated || place.opened.is_some() || self.state.root_of(path).is_some();
             let empty =
@@ -415,7 +416,9 @@ impl Settling<'_> {
                 .flatten()
                 .map(|own| Fate { is_back: false, ..own })
                 .or(empty.filter(|_| before.is_some()));
-            changes.iter().for_each(|at| self.fates[*at].clone_from(&fate));
+            for at in changes {
+                self.fates[*at].clone_from(&fate);
+            }
         }
     }
 }
