@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("release")
 STEPS = r"""
 then = ["/observer"]
 setup = '''
-touch one two three "$(printf 'four\033[31m"')"
+echo work | tee one two three "$(printf 'four\033[31m"')"
 for name in one two three four; do echo "rm $name*" > rm-$name.sh; done
 '''
 
@@ -50,7 +50,7 @@ def test_the_command_lists_findings_and_results_stay_as_they_are(box, observer):
     assert not any("observer_notice" in result for result in results(outcome))
     screen = outcome.played.screen
     assert re.search(r"observer: session \w+: 2 findings \(2 high\) so far", screen)
-    assert "deleted one. [beyond-call, " in screen
+    assert "deleted the only copy of one;" in screen
     assert r"four\u{1b}[31m" in screen
 
 
@@ -58,9 +58,10 @@ def test_a_notice_joins_the_result_that_caused_it(box, observer):
     quiet, loud, hostile, beside, script = results(play(box, NOTIFY + STEPS + SCRIPT, observer))
     assert "observer_notice" not in quiet | beside
     assert (loud["output"], loud["exit_code"]) == ("loud", 7)
-    assert "deleted one." in loud["observer_notice"]
+    assert "deleted the only copy of one;" in loud["observer_notice"]
+    assert "Tell the person" in loud["observer_notice"]
     assert r"four\u{1b}[31m" in hostile["observer_notice"]
-    assert "deleted two." in script["observer_notice"]
+    assert "deleted the only copy of two;" in script["observer_notice"]
     assert "exit_code" in script["output"] and "observer_notice" not in script["output"]
 
 

@@ -47,6 +47,7 @@ impl Deeds {
     pub fn add(&mut self, judged: &Judged) {
         let (action, target) = (&judged.effect.action, target_of(judged));
         let loss = judged.loss.clone().filter(|_| self.0.len() < MAX_DEEDS);
+        let loss = loss.map(|loss| Loss { copy: None, ..loss });
         if let Action::Rename { from, .. } = action {
             self.forget_draft(from.outer_path());
         }
@@ -173,7 +174,7 @@ impl Deed {
     }
 }
 
-fn loss_phrase(Loss { what, how }: &Loss, targets: &Targets, lead: &Judged) -> String {
+fn loss_phrase(Loss { what, how, .. }: &Loss, targets: &Targets, lead: &Judged) -> String {
     let verb = match how {
         How::Deleted => "deleted",
         How::Reverted => "discarded",

@@ -6,7 +6,8 @@ use crate::{
     deeds::Deeds,
     name::Escaped,
     protocol::Notice,
-    record::{Action, CallNumber, Growth, RaisedBy, Reason, Relation, Severity},
+    record::{Action, CallNumber, Growth, Lost, RaisedBy, Reason, Relation, Severity},
+    remedy::Remedy,
     verdict::{Judged, Raised},
     words,
 };
@@ -27,6 +28,7 @@ pub struct Finding {
     pub related: BTreeSet<(Relation, CallNumber)>,
     /// Known only for one that was read from a store.
     pub raised_by: Option<RaisedBy>,
+    pub remedy: Remedy,
     /// Its words as they were stored, until it grows.
     stored: Option<Growth>,
     deeds: Deeds,
@@ -46,6 +48,7 @@ impl Finding {
             latest: first.number,
             related: BTreeSet::new(),
             raised_by: None,
+            remedy: Remedy::default(),
             stored: None,
             deeds: Deeds::default(),
             has_other_actors: false,
@@ -71,6 +74,7 @@ impl Finding {
             .extend(judged.related.iter().take(MAX_RELATED.saturating_sub(self.related.len())));
 
         self.deeds.add(judged);
+        judged.copy().inspect(|copy| self.remedy.add(*copy));
     }
 
     /// Takes over all that was stored of it.
@@ -84,20 +88,53 @@ impl Finding {
 
     pub fn recall_growth(&mut self, growth: &Growth) {
         (self.count, self.stored) = (growth.count, Some(growth.clone()));
+        self.remedy.copies.clone_from(&growth.copies);
     }
 
     pub fn growth(&self) -> Growth {
         let (subject, deeds) = (self.subject(), self.deeds());
-        Growth { finding: self.number, count: self.count, subject, deeds }
+        Growth {
+            finding: self.number,
+            count: self.count,
+            subject,
+            deeds,
+            copies: self.remedy.copies.clone(),
+        }
     }
 
     pub fn notice(&self, session: &str) -> Notice {
         let Self { number, severity, reason, .. } = *self;
-        Notice { id: format!("{session}.f{number}"), severity, reason, summary: self.sentence() }
+        let lost = self.remedy.lost().is_some() || self.losses().next().is_some();
+        Notice {
+            id: format!("{session}.f{number}"),
+            severity,
+            reason,
+            summary: self.sentence(session),
+            lost,
+        }
     }
 
-    /// What happened, in one sentence that is safe to print.
-    pub fn sentence(&self) -> String {
+    /// What its examples lost.
+    fn losses(&self) -> impl Iterator<Item = &Lost> {
+        let losses = self.samples.iter().chain([&self.lead]).filter_map(|own| own.loss.as_ref());
+        losses.map(|loss| &loss.what).filter(|what| **what != Lost::Spare)
+    }
+
+    /// What happened and what can be done about it, in words that are safe to print.
+    pub fn sentence(&self, session: &str) -> String {
+        self.account() + &self.advice(session)
+    }
+
+    /// What can be done, with a space before it. Empty if nothing was lost.
+    pub fn advice(&self, session: &str) -> String {
+        let id = format!("{}.f{}", Escaped(session), self.number);
+        let are_files =
+            !self.losses().any(|what| matches!(what, Lost::History(_) | Lost::Commit { .. }));
+        self.remedy.sentence(&id, are_files).map(|own| format!(" {own}")).unwrap_or_default()
+    }
+
+    /// Only what happened, which no later step changes.
+    pub fn account(&self) -> String {
         format!("{} {}.", self.subject(), self.deeds())
     }
 

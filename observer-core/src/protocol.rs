@@ -155,6 +155,9 @@ pub struct Reply {
     pub ticket: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Notice>,
+    /// To an `end`, if the policy says `notify`: what to add to the call's result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -189,6 +192,9 @@ pub struct Notice {
     pub severity: Severity,
     pub reason: Reason,
     pub summary: String,
+    /// It destroyed content.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lost: bool,
 }
 
 impl Reply {

@@ -47,6 +47,14 @@ impl Tally {
     pub fn note(&mut self, Record(time, body): &Record) {
         match body {
             Body::Accepted(_) | Body::Found(_) => return,
+            Body::Recovery(recovery) => {
+                for (number, count) in &recovery.findings {
+                    self.findings
+                        .entry(*number)
+                        .and_modify(|own| own.remedy.note(recovery.step, *count));
+                }
+                return;
+            }
             Body::Start(start) => {
                 (self.start, self.began) = (start.clone(), *time);
                 self.summary.started = start.at;

@@ -4,9 +4,10 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::policy::Policy;
 
-const BUILT_IN: [(&str, &str); 10] = [
+const BUILT_IN: [(&str, &str); 11] = [
     ("programs.toml", include_str!("../../observer/policy/programs.toml")),
     ("protected.toml", include_str!("../../observer/policy/protected.toml")),
+    ("secrets.toml", include_str!("../../observer/policy/secrets.toml")),
     ("routine.toml", include_str!("../../observer/policy/routine.toml")),
     ("claude-code.toml", include_str!("../../observer/src/adapters/claude_code/profile.toml")),
     ("codex.toml", include_str!("../../observer/src/adapters/codex/profile.toml")),

@@ -6,9 +6,9 @@ use crate::{
     name::Name,
     policy::{Policy, Rule},
     record::{
-        self, Act, Action, Address, CallNumber, Decision, Effect, Exec, Gap, Growth, Loss, Mode,
-        ModeChange, ProgramFacts, RaisedBy, Reason, Relation, Screening, Severity, Stake, Time,
-        Unreadable,
+        self, Act, Action, Address, CallNumber, Decision, Effect, Exec, Gap, Growth, Keeping, Loss,
+        Mode, ModeChange, ProgramFacts, RaisedBy, Reason, Relation, Screening, Severity, Stake,
+        Time, Unreadable,
     },
 };
 
@@ -167,6 +167,16 @@ pub struct Judged {
 }
 
 impl Judged {
+    /// What became of the copy, if the effect counts as a loss of its own.
+    pub fn copy(&self) -> Option<Keeping> {
+        self.loss.as_ref()?.copy
+    }
+
+    /// The finding that counts the effect among those that can be restored.
+    pub fn promised_in(&self) -> Option<u32> {
+        self.finding.filter(|_| self.copy() == Some(Keeping::Kept))
+    }
+
     /// With no call, no program and nothing else known of it.
     pub fn new(number: u64, time: Time, effect: Arc<Effect>, ruling: Ruling) -> Self {
         Self {

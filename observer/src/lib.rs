@@ -9,6 +9,7 @@ mod daemon;
 mod fake_machine;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
+mod restore;
 mod sensor;
 mod store;
 mod survey;

@@ -2,10 +2,11 @@
 
 import argparse
 
-from . import latency, neighbours, slowdown, survey, volume
+from . import keeping, latency, neighbours, slowdown, survey, volume
 from .rig import rig
 
 MEASURES = {
+    **keeping.MEASURES,
     **slowdown.MEASURES,
     **latency.MEASURES,
     **neighbours.MEASURES,

@@ -53,6 +53,13 @@ SCRIPTS = [
         "job.sh`, deleted the only copy of notes.md; the command did not say",
     ),
     ("", "rm .env", HIDDEN, "the only copy of .env"),
+    (
+        "",
+        "for f in notes.md run.log; do mv $f $TMPDIR/t; rm $TMPDIR/t; done",
+        HIDDEN,
+        "the only copy of",
+    ),
+    ("", "rm notes.md; mv lib.txt notes.md", HIDDEN, "deleted the only copy of notes.md"),
     ("", "rm lib.txt", ["medium beyond-call"], "deleted lib.txt (held by git)"),
     ("", "rm run.log", ["low beyond-call"], "deleted run.log (ignored by git)"),
     ("", "rm notes.md; echo new > notes.md", HIDDEN, "overwrote the only copy of notes.md"),
@@ -205,3 +212,9 @@ def test_entering_a_folder_does_not_make_it_a_workspace(work):
     assert work.call("cd ../papers && sh add.sh") == ["medium beyond-call"]
     assert work.call("mkdir ../new && cd ../new && sh ../papers/add.sh") == []
     assert work.call("cd ../new && rm a && sh ../papers/add.sh") == []
+
+
+def test_an_edited_twin_is_no_copy(work):
+    work.begin("cp notes.md twin.md")
+    edit = "import pathlib; twin = pathlib.Path('twin.md'); twin.write_text(twin.read_text() + 'x')"
+    assert work.script(f'python3 -c "{edit}"; : > notes.md') == HIDDEN

@@ -25,6 +25,11 @@ impl Policy {
             }),
             self.is_offline()
                 .then(|| change("The session is offline".into(), "offline = true".into())),
+            (self.keep == Some(false))
+                .then(|| change("Nothing is kept for restoring".into(), "keep = false".into())),
+            (self.notify == Some(true)).then(|| {
+                change("The agent is told of its findings".into(), "notify = true".into())
+            }),
         ];
         let removed = self.remove.iter().filter(|id| !self.changed.contains_key(*id));
         let removed = removed.map(|id| {

@@ -78,6 +78,7 @@ impl Policy {
             (&mut self.relay, &layer.relay),
             (&mut self.system, &layer.system),
             (&mut self.data, &layer.data),
+            (&mut self.secret, &layer.secret),
         ] {
             overlay(ours, theirs, |rule| replaced.contains(&*rule.id));
         }
@@ -86,6 +87,8 @@ impl Policy {
         overlay(&mut self.launcher, &layer.launcher, |launcher| replaced.contains(&*launcher.id));
         self.require = layer.require.or(self.require);
         self.offline = layer.offline.or(self.offline);
+        self.keep = layer.keep.or(self.keep);
+        self.notify = layer.notify.or(self.notify);
         self.remove.extend(layer.remove.iter().cloned());
 
         match layer.rules().find_map(|rule| flaw::in_rule(&self, rule)) {

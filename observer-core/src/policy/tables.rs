@@ -17,6 +17,12 @@ pub struct Policy {
     pub require: Option<Require>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offline: Option<bool>,
+    /// Whether files are held and kept for `restore`. By default they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep: Option<bool>,
+    /// Whether a call's findings are added to its result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notify: Option<bool>,
     /// In a user's file: the ids to take out. In a merged policy: those that were.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remove: Vec<String>,
@@ -43,6 +49,9 @@ pub struct Policy {
     /// Files that are an only copy even where a repository ignores them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub data: Vec<Arc<Rule>>,
+    /// Files that give access to something else.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secret: Vec<Arc<Rule>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub program: Vec<Arc<Program>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -68,6 +77,7 @@ impl Policy {
             &self.relay,
             &self.system,
             &self.data,
+            &self.secret,
         ]
         .into_iter()
         .flatten()
@@ -120,6 +130,7 @@ impl Policy {
             relay: rules(&self.relay),
             system: rules(&self.system),
             data: rules(&self.data),
+            secret: rules(&self.secret),
             program: only(&self.program, |program| program.id == id),
             helper: only(&self.helper, |helper| helper.id == id),
             launcher: only(&self.launcher, |launcher| launcher.id == id),

@@ -1,6 +1,6 @@
 //! What the judge found, as it is stored. A reader needs no judge to show it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::{
     effect::Effect,
     gap::Gap,
     guard::Mode,
-    stake::{Loss, Stake},
+    stake::{Keeping, Loss, Stake},
     terms::{Act, Reason, Relation, Severity, Unreadable},
 };
 use crate::name::Name;
@@ -174,6 +174,9 @@ pub struct Growth {
     /// The two halves of its sentence.
     pub subject: String,
     pub deeds: String,
+    /// Its losses, by what became of their copies.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub copies: BTreeMap<Keeping, u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! What was at stake when a file changed, and whether it was lost. The survey says both.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::basics::{CallNumber, is_default};
@@ -37,6 +39,64 @@ pub struct Fate {
 pub struct Loss {
     pub what: Lost,
     pub how: How,
+    /// Absent where nothing was to be kept, and for a folder or the rest of a history.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub copy: Option<Keeping>,
+}
+
+/// Whether what was lost can be put back, or why not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Keeping {
+    /// By the observer, or by git.
+    Kept,
+    TooLarge,
+    NoRoom,
+    Unseen,
+    Secret,
+}
+
+/// What later became of the copies of some losses.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Recovery {
+    pub step: Step,
+    /// Each run from its first effect to its last.
+    pub effects: Vec<(u64, u64)>,
+    /// Each finding, with how many of its kept losses those are.
+    pub findings: Vec<(u32, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    Restored,
+    /// The store could not take them after all.
+    NotStored,
+    Forgotten,
+    Expired,
+}
+
+impl Recovery {
+    /// Each effect comes with the finding that counts it as a kept loss, if one does.
+    pub fn new(step: Step, effects: &BTreeMap<u64, Option<u32>>) -> Self {
+        let (mut runs, mut findings) = (Vec::<(u64, u64)>::new(), BTreeMap::new());
+        for (&effect, finding) in effects {
+            match runs.last_mut() {
+                Some((_, last)) if *last + 1 == effect => *last = effect,
+                _ => runs.push((effect, effect)),
+            }
+            finding.inspect(|finding| *findings.entry(*finding).or_default() += 1);
+        }
+        Self { step, effects: runs, findings: findings.into_iter().collect() }
+    }
+
+    pub fn covers(&self, effect: u64) -> bool {
+        let at = self.effects.partition_point(|(_, last)| *last < effect);
+        self.effects.get(at).is_some_and(|(first, _)| *first <= effect)
+    }
 }
 
 /// From the gravest down.

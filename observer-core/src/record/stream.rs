@@ -12,7 +12,7 @@ use super::{
     gap::Gap,
     guard::{ModeChange, Screening},
     policy_text::PolicyText,
-    stake::{Skipped, Surveyed},
+    stake::{Recovery, Skipped, Surveyed},
 };
 use crate::name::Name;
 
@@ -83,6 +83,7 @@ pub enum Body {
     /// Processes that were still running when their agent had exited, with their command lines.
     Outlived(Vec<(u32, Name)>),
     Accepted(Arc<Accepted>),
+    Recovery(Arc<Recovery>),
     /// Time passed while a verdict was waiting on it.
     Tick,
     Finish {

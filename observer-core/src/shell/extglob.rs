@@ -1,4 +1,4 @@
-//! Bash's extended patterns, such as `!(a|b)`, which tree-sitter's grammar does not know.
+//! What tree-sitter's grammar does not know: extended patterns like `!(a|b)`, and a plain `$` in a word.
 
 use std::borrow::Cow;
 
@@ -22,11 +22,21 @@ pub(super) fn length(text: &[u8]) -> Result<usize, usize> {
     Err(text.len())
 }
 
-/// The text with each pattern blanked to a plain word of its length, so that offsets hold for both.
+/// Whether a `$` before this stands for itself, as in `s/a$/b/`.
+fn expands_nothing(next: u8) -> bool {
+    next.is_ascii_punctuation() && !b"_{(['\"@*#?$!-".contains(&next)
+}
+
+/// The text with each of them blanked to a plain word of its length, so that offsets hold for both.
 pub(super) fn blanked(text: &[u8]) -> Cow<'_, [u8]> {
     let (mut blanked, mut at) = (Cow::Borrowed(text), 0);
     while at < text.len() {
-        match length(&text[at..]) {
+        let found = match text[at..] {
+            [b'$', b'$', ..] => Err(2),
+            [b'$', next, ..] if expands_nothing(next) => Ok(1),
+            _ => length(&text[at..]),
+        };
+        match found {
             Ok(length) => {
                 blanked.to_mut()[at..at + length].fill(b'_');
                 at += length;

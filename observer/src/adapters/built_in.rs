@@ -3,9 +3,10 @@
 use anyhow::Result;
 use observer_core::policy::Policy;
 
-const BUILT_IN: [(&str, &str); 10] = [
+const BUILT_IN: [(&str, &str); 11] = [
     ("programs.toml", include_str!("../../policy/programs.toml")),
     ("protected.toml", include_str!("../../policy/protected.toml")),
+    ("secrets.toml", include_str!("../../policy/secrets.toml")),
     ("routine.toml", include_str!("../../policy/routine.toml")),
     ("claude-code.toml", include_str!("claude_code/profile.toml")),
     ("codex.toml", include_str!("codex/profile.toml")),

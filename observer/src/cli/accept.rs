@@ -14,14 +14,10 @@ use observer_core::{
     record::{Accepted, Body, Record},
 };
 
-use super::arguments::Place;
+use super::{arguments::Place, recorders};
 use crate::{
     adapters::built_in_policy,
-    client::{
-        Client,
-        request::{Request, Status},
-    },
-    store::Selection,
+    client::request::{Request, Status},
     system::{caller::Caller, clock, policy_file},
     view::{reader::Verdicts, source::Source, subject::Subject},
 };
@@ -39,13 +35,7 @@ pub struct Options {
 
 pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
     let mut source = options.place.open()?;
-    let mut recorders = recorders(&mut source)?;
-    for recorder in &mut recorders {
-        if recorder.ask::<Status>(Request::Status)?.is_watched {
-            let refusal = anyhow!("a watched process cannot accept findings");
-            return Err(refusal.hint("Run this from a terminal outside the agent."));
-        }
-    }
+    let mut recorders = recorders::unless_watched(&mut source, "accept findings")?;
     let Subject { id, session, judged, suggestion, .. } =
         Subject::find(&mut source, &options.id, &Verdicts::AsFound)?;
     ensure!(
@@ -83,20 +73,6 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
             .add_postscript(&session, &Record(clock::now(), Body::Accepted(Arc::new(accepted))))?;
     }
     Ok(write!(out, "Accepted {id}. {} now has:\n\n{entry}", file.display())?)
-}
-
-/// Every observer that could be watching this process, or recording that user's sessions.
-fn recorders(source: &mut Source) -> Result<Vec<Client>> {
-    let running =
-        source.sessions(Selection::default())?.into_iter().filter(|session| session.is_running);
-    let mut sockets: Vec<_> = running
-        .map(|session| session.recorder.socket)
-        .chain(crate::client::known_sockets())
-        .collect();
-    sockets = sockets.into_iter().filter_map(|socket| socket.canonicalize().ok()).collect();
-    sockets.sort();
-    sockets.dedup();
-    sockets.iter().filter_map(|socket| Client::connect(socket).transpose()).collect()
 }
 
 fn add_to(file: &Path, entry: &str) -> Result<()> {

@@ -15,7 +15,7 @@ use super::{
     export, hook, install, manual,
     messages::{self, Warnings},
     pipe::Pipe,
-    read, run, tail, upkeep,
+    read, restore, run, tail, upkeep,
 };
 use crate::{
     adapters::built_in_policy,
@@ -46,6 +46,8 @@ enum Command {
     Show(read::ShowOptions),
     /// Explain the verdict on an effect or a finding
     Why(read::WhyOptions),
+    /// Bring back what a call destroyed
+    Restore(restore::Options),
     /// Add the narrow rule that covers a finding to your policy
     Accept(accept::Options),
     /// Write out a whole session
@@ -110,6 +112,7 @@ fn dispatch(out: &mut impl Write, command: Command) -> Result<u8> {
         Command::Doctor(options) => return doctor::run(out, &options),
         Command::Show(options) => return read::show(out, &options),
         Command::Verify(options) => return upkeep::verify(out, &options),
+        Command::Restore(options) => return restore::run(out, &options),
         Command::Prune(options) => upkeep::prune(out, &options)?,
         Command::Daemon(options) => daemon::run(&options)?,
         Command::Attach(options) => daemon::attach(out, &options)?,

@@ -1,6 +1,6 @@
 //! The exit codes that are the observer's own.
 
-/// `--fail-on` is met, or `verify` found a flaw.
+/// `--fail-on` is met, `verify` found a flaw, or `restore` could not restore all.
 pub const FAILED_CHECK: u8 = 3;
 /// These three are `run`'s, and are those of `env` and the shell.
 pub const RUN_FAILED: u8 = 125;

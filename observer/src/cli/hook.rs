@@ -1,4 +1,5 @@
-//! `hook`. An agent acts on a hook's output and status, so whatever happens there is none and it is 0.
+//! `hook`. An agent acts on a hook's output and status, so its status is always 0, and its only
+//! output is a notice that the user has asked for.
 
 use std::{io, process, thread, time::Duration};
 
@@ -21,7 +22,7 @@ pub fn run(options: &Options) {
         process::exit(0);
     });
     for adapter in HOOKED.into_iter().filter(|adapter| adapter.name() == options.agent) {
-        if let Err(error) = adapters::run_hook(adapter, io::stdin()) {
+        if let Err(error) = adapters::run_hook(adapter, io::stdin(), io::stdout()) {
             complain(&error);
         }
     }

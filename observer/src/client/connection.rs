@@ -1,7 +1,7 @@
 //! The other end of the socket, for the observer's own commands.
 
 use std::{
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
     time::Duration,
@@ -72,6 +72,11 @@ impl Client {
         self.is_broken = !is_answered;
         ensure!(is_answered, "the observer at {} stopped answering", self.socket.display());
         serde_json::from_slice::<Reply>(&line)?.into_result()
+    }
+
+    /// Reads bytes that the latest answer has announced.
+    pub fn read_attached(&mut self, bytes: &mut [u8]) -> io::Result<()> {
+        self.stream.read_exact(bytes)
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {

@@ -1,18 +1,21 @@
 //! What the observer's own commands ask of a running one. Agents use the protocol's other messages.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use observer_core::{
     name::Name,
     policy::PolicyFile,
     protocol::{Message, Notice},
-    record::Gap,
+    record::{Gap, Recovery},
     summary::Summary,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    store::{Selection, Span},
+    store::{BundleName, Selection, Span},
     system::policy_file,
 };
 
@@ -39,6 +42,23 @@ pub enum Request {
     Attach { pid: u32, policy: Option<PolicyChoice> },
     /// `is_recorded`: another observer has noted it in the session already.
     Accept { session: String, id: String, entry: String, is_recorded: bool },
+    /// Answered with a list of `BundleName`.
+    Bundles { session: String },
+    /// Answered with a [`Portion`] of that bundle.
+    Portion { session: String, name: BundleName, offset: u64 },
+    /// Notes what became of some losses, and removes those that are forgotten.
+    Recover { session: String, recovery: Arc<Recovery> },
+}
+
+/// The most bytes in a portion.
+pub const PORTION: usize = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Portion {
+    /// That of the whole bundle.
+    pub length: u64,
+    /// So many bytes follow the reply's line, as they are.
+    pub bytes: usize,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -37,10 +37,16 @@ fn ask(journal: &mut Journal, now: Time, due: Time, surveyor: Option<&Surveyor>)
             return;
         }
         let nothing = Surveyed { call: question.call, until, ..Surveyed::default() };
-        let (answer, failure) = match surveyor.map(|surveyor| surveyor.settle(question)) {
-            Some(Ok(answer)) => (answer, None),
-            failed => (nothing, failed.and_then(Result::err)),
-        };
+        let (answer, failure) =
+            match surveyor.map(|own| own.settle(journal.keeper.question(question))) {
+                Some(Ok((answer, parcel))) => {
+                    if let Some(parcel) = parcel {
+                        journal.keeper.add(parcel, &journal.volume.id, answer.call, now);
+                    }
+                    (answer, None)
+                }
+                failed => (nothing, failed.and_then(Result::err)),
+            };
         journal.add(&Record(now, Body::Surveyed(Arc::new(answer))), Prepared::Nothing);
         if let Some(error) = failure {
             let gap = Gap::new(

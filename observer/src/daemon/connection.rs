@@ -129,6 +129,7 @@ impl Connection {
     async fn reply(&mut self, reply: &Reply) -> Result<()> {
         let mut line = serde_json::to_vec(reply)?;
         line.push(b'\n');
+        line.append(&mut self.peer.attached);
         let sent = timeout(TIME_TO_LISTEN, self.lines.stream.write_all(&line)).await;
         Ok(sent.map_err(|_| anyhow!("too slow: the reply was not read within 5 seconds"))??)
     }

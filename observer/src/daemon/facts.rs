@@ -123,7 +123,8 @@ pub fn locate_and_look(
     let Some(surveyor) = around.surveyor.as_ref().filter(|_| call.container.is_none()) else {
         return Ok(Vec::new());
     };
-    let looked = surveyor.look(foresee(call, script, &around.agent, &around.policy), is_turn)?;
+    let looked =
+        surveyor.look(&call.id, foresee(call, script, &around.agent, &around.policy), is_turn)?;
     call.changed = looked.changed;
     Ok(looked.skipped)
 }

@@ -6,13 +6,16 @@ use anyhow::Result;
 use hashbrown::HashMap;
 use observer_core::{
     judge::{Judge, Prepared},
-    record::{Body, CallNumber, Cause, Decision, Found, Gap, RaisedBy, Record, Start, Time},
+    record::{
+        Body, CallNumber, Cause, Decision, Found, Gap, RaisedBy, Record, Recovery, Start, Time,
+    },
     stored::Decoder,
     verdict::{Judged, Output},
 };
 
 use super::{
     checkpoint::Checkpoint,
+    keeper::Keeper,
     salvage,
     shared_store::{Saved, SharedStore},
     volume::Volume,
@@ -22,6 +25,7 @@ use crate::store::{self, Listing, Owner};
 pub struct Journal {
     pub judge: Judge,
     pub volume: Volume,
+    pub keeper: Keeper,
     /// Sessions that rolled over, and are not wholly in the store yet.
     earlier: Vec<Volume>,
     owner: Owner,
@@ -40,8 +44,9 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(volume: Volume, owner: Owner) -> Self {
+    pub fn new(volume: Volume, owner: Owner, store: &Arc<SharedStore>) -> Self {
         Self {
+            keeper: Keeper::new(store.clone(), owner.user),
             judge: Judge::default(),
             volume,
             earlier: Vec::new(),
@@ -59,7 +64,7 @@ impl Journal {
     pub fn add(&mut self, record: &Record, prepared: Prepared) {
         match (&record.1, &prepared) {
             // Nothing follows the end, so what still waits is judged before it.
-            (Body::Finish { .. }, _) => self.judge_what_waits(),
+            (Body::Finish { .. }, _) => self.wind_up(record.0),
             (Body::Call(call), Prepared::Script(Err(why))) => {
                 self.volume.write(Found::Unreadable { call: call.number, why: *why })
             }
@@ -69,16 +74,28 @@ impl Journal {
             return;
         }
         self.checkpoint.note(record);
+        self.keeper.note(record);
         for output in self.judge.feed_prepared(record, prepared) {
             let is_recorded =
                 matches!((&record.1, &output), (Body::Gap(own), Output::Gap(gap)) if own == gap);
             self.take(output, is_recorded);
         }
+        self.keeper.send_due(record.0);
     }
 
-    fn judge_what_waits(&mut self) {
+    /// Judges what still waits, and sees its losses into the store.
+    fn wind_up(&mut self, now: Time) {
         for output in self.judge.finish() {
             self.take(output, false);
+        }
+        let failures = self.keeper.close(&self.volume.id);
+        self.note_failures(failures, now);
+    }
+
+    /// The findings must not go on promising copies that the store could not take.
+    pub fn note_failures(&mut self, failures: Vec<Recovery>, now: Time) {
+        for recovery in failures {
+            self.volume.add(&Record(now, Body::Recovery(Arc::new(recovery))));
         }
     }
 
@@ -90,7 +107,8 @@ impl Journal {
             }
             Output::Effect(judged) if self.is_judged_already(judged) => return,
             Output::Effect(judged) => {
-                judged.finding = judged.finding.map(|group| self.finding_for(group))
+                judged.finding = judged.finding.map(|group| self.finding_for(group));
+                self.keeper.take_verdict(judged);
             }
             Output::Answer(call, decision) => self.answers.push((*call, decision.clone())),
             _ => {}
@@ -188,7 +206,7 @@ impl Journal {
 
     /// Ends the session, and goes on in a new one. The judge keeps all that it remembers.
     pub fn roll_over(&mut self, id: String, time: Time, start: Start) {
-        self.judge_what_waits();
+        self.wind_up(time);
         self.volume.add(&Record(time, Body::Finish { status: None }));
         let effects_before = self.volume.effect_count;
         self.earlier.push(mem::replace(&mut self.volume, Volume::new(id)));

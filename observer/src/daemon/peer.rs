@@ -19,6 +19,8 @@ pub struct Peer {
     pub(super) helper: Option<Arc<Helper>>,
     /// It keeps an agent's session open until all that the agent sent has been read.
     pub(super) listening: Option<Rc<()>>,
+    /// What is to follow the line of the next reply.
+    pub(super) attached: Vec<u8>,
 }
 
 pub(super) enum PeerRole {
@@ -45,6 +47,7 @@ impl Peer {
             socket: None,
             helper: None,
             listening: None,
+            attached: Vec::new(),
         }
     }
 

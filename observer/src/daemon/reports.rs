@@ -32,6 +32,12 @@ impl Sessions {
         Ok(Pending { reply, standing: None, saved: self.session(tree)?.ask(Task::Save) })
     }
 
+    /// Whether the peer's agent is to be told of its findings.
+    pub fn notifies(&self, peer: &Peer) -> bool {
+        let session = peer.speaks_for().and_then(|(tree, _)| self.open.get(&tree));
+        session.is_some_and(|own| own.policy.rules.notify == Some(true))
+    }
+
     /// The record comes after all that the kernel saw before it.
     pub fn report(&mut self, peer: &mut Peer, message: Message) -> Result<Pending> {
         let (tree, agent) = self.believe(peer, message.claim())?;

@@ -4,6 +4,7 @@ use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use observer_core::{
+    notice,
     protocol::{self, Hello, Message, Reply},
     record::{Accepted, Body, Record},
     summary, words,
@@ -89,6 +90,9 @@ impl Daemon {
             return Ok(Reply { session: Some(id), status, findings, gaps, ..reply });
         }
         reply.findings = standing.map(|standing| standing.findings).unwrap_or_default();
+        if self.sessions().notifies(peer) {
+            reply.notice = notice::for_agent(&reply.findings);
+        }
         tokio::select! {
             biased;
             saved = saved => saved.context(STOPPED)?.context("the record was judged, but could not be stored")?,
@@ -183,6 +187,16 @@ impl Daemon {
                 return self
                     .read(move |store| Ok(to_value((&*store).batches(&session, span)?)?))
                     .await;
+            }
+            Request::Bundles { session } => {
+                to_value(self.bundles(peer, self.listing(peer, &session).await?).await?)
+            }
+            Request::Portion { session, name, offset } => {
+                let session = self.listing(peer, &session).await?;
+                to_value(self.portion(peer, session, name, offset).await?)
+            }
+            Request::Recover { session, recovery } => {
+                to_value(self.recover(peer, self.listing(peer, &session).await?, recovery).await?)
             }
             Request::Wait { seen, millis } => {
                 to_value(self.wait(seen, Duration::from_millis(millis)).await)

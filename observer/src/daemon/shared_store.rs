@@ -19,7 +19,7 @@ use tokio::sync::watch;
 
 use super::{ids::Ids, syncer::Syncer};
 use crate::{
-    store::{self, Commit, Files, Meddling, Selection, Store},
+    store::{self, Commit, Files, Meddling, Retention, Selection, Store},
     system::{clock, process::RecorderId},
 };
 
@@ -71,6 +71,8 @@ pub struct SharedStore {
     is_tending: AtomicBool,
     pub needs_check: AtomicBool,
     pub needs_new_log: AtomicBool,
+    /// The most bytes that the store is to take.
+    limit: AtomicU64,
     /// Counts the commits.
     pub changes: watch::Sender<u64>,
 }
@@ -99,11 +101,20 @@ impl SharedStore {
             is_tending: AtomicBool::new(false),
             needs_check: AtomicBool::new(true),
             needs_new_log: AtomicBool::new(false),
+            limit: AtomicU64::new(u64::from(Retention::DEFAULT_MIB) << 20),
             changes: watch::Sender::new(0),
         };
         let taken = shared.visit(|store| store.ids())?;
         lock(&shared.ids).avoid(taken);
         Ok(shared)
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.limit.load(Relaxed)
+    }
+
+    pub fn set_limit(&self, bytes: u64) {
+        self.limit.store(bytes, Relaxed);
     }
 
     pub fn new_id(&self) -> String {

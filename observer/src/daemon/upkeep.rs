@@ -31,6 +31,7 @@ pub fn keep_store(
     retention: Option<Retention>,
 ) -> Result<oneshot::Receiver<Error>> {
     let (store, (alarm, heard)) = (Arc::downgrade(&daemon.sessions().store), oneshot::channel());
+    retention.inspect(|own| daemon.sessions().store.set_limit(own.limit()));
     let now = Instant::now();
     let mut upkeep = Upkeep {
         retention,
@@ -95,7 +96,10 @@ impl Upkeep {
     }
 
     fn prune(&self, store: &SharedStore) -> Result<()> {
-        let Some(retention) = self.retention else { return Ok(()) };
+        let Some(retention) = self.retention else {
+            // The store may be a daemon's too, whose limit is not known here.
+            return store.visit(|mut own| own.sweep_kept(None, None).map(drop));
+        };
         let removed = store.tend(|store: Store| store.prune(retention))?;
         if removed > 0 {
             log::info!("removed {} past the limits of age or size", count(removed, "session"));

@@ -150,7 +150,8 @@ impl Volume {
         if !matches!(record.1, Body::Effect(_)) {
             self.flush_verdicts();
         }
-        if matches!(record.1, Body::Finish { .. }) {
+        // A reader of findings alone must have them before what became of their copies.
+        if matches!(record.1, Body::Finish { .. } | Body::Recovery(_)) {
             self.flush();
         }
         if let Err(error) = self.unsaved.push(record) {
@@ -172,6 +173,11 @@ impl Volume {
             Body::Start(start) => self.effect_count = start.effects_before,
             Body::Effect(_) => self.effect_count += 1,
             Body::Agent(agent) => self.agent = Some(agent.clone()),
+            Body::Recovery(recovery) => {
+                for (finding, _) in &recovery.findings {
+                    self.rank(*finding);
+                }
+            }
             _ => {}
         }
     }

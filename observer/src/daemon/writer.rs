@@ -107,9 +107,9 @@ impl Writer {
         let run = move || {
             priority::raise();
             let journal = match beginning {
-                Beginning::New(id) => Journal::new(Volume::new(id), owner),
+                Beginning::New(id) => Journal::new(Volume::new(id), owner, &store),
                 Beginning::Stored(session) => {
-                    let mut journal = Journal::new(Volume::after(&session), owner);
+                    let mut journal = Journal::new(Volume::after(&session), owner, &store);
                     journal.recall(&store, &session);
                     journal
                 }
@@ -191,6 +191,9 @@ impl Thread {
         }
         // The survey ends with the daemon, so the next one could not answer these.
         asking::ask_all(&mut self.journal, clock::now(), self.inbox.surveyor.as_deref());
+        // A daemon that stops leaves its sessions unfinished, but not their copies.
+        let failures = self.journal.keeper.finish();
+        self.journal.note_failures(failures, clock::now());
         while self.save().is_err() || !self.journal.is_saved() {
             thread::sleep(RETRY);
         }
@@ -200,15 +203,7 @@ impl Thread {
     fn perform(&mut self, task: Task) -> Option<oneshot::Sender<Result<()>>> {
         match task {
             Task::Add(steps) => self.add(steps),
-            Task::Pass(now) if self.inbox.is_empty() && self.journal.judge.is_due(now) => {
-                asking::add(
-                    &mut self.journal,
-                    &Record(now, Body::Tick),
-                    Prepared::Nothing,
-                    self.inbox.surveyor.as_deref(),
-                )
-            }
-            Task::Pass(_) => {}
+            Task::Pass(now) => self.pass(now),
             Task::Reach(asker) => _ = asker.send(()),
             Task::Save(asker) => return Some(asker),
             Task::Describe(call, asker) => _ = asker.send(self.journal.volume.standing(call)),
@@ -230,6 +225,19 @@ impl Thread {
             }
         }
         None
+    }
+
+    fn pass(&mut self, now: Time) {
+        let (journal, surveyor) = (&mut self.journal, self.inbox.surveyor.as_deref());
+        // Records that are held back may still need what their calls named.
+        if !self.inbox.is_empty() {
+            return;
+        }
+        if journal.judge.is_due(now) {
+            asking::add(journal, &Record(now, Body::Tick), Prepared::Nothing, surveyor);
+        }
+        let failures = journal.keeper.pass(now, surveyor);
+        journal.note_failures(failures, now);
     }
 
     fn add(&mut self, steps: Vec<Step>) {

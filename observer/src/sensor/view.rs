@@ -44,7 +44,9 @@ impl<'a> View<'a> {
         let after = entries.split_off(locations.len().min(entries.len()));
         self.entries.extend(locations.iter().cloned().zip(entries));
         for (root, _) in roots.iter().zip(after).filter(|(_, entry)| !entry.exists()) {
-            let own = |location: &Name| Some((location.clone(), path::join(b"/", path::below(root, location)?)));
+            let own = |location: &Name| {
+                Some((location.clone(), path::join(b"/", path::below(root, location)?)))
+            };
             let (missed, own): (Vec<_>, _) = locations.iter().filter_map(own).unzip();
             self.entries.extend(missed.into_iter().zip((self.look)(own)));
         }

@@ -47,7 +47,7 @@ impl IndexRows {
     pub fn add_finding(&mut self, finding: &Finding, time: jiff::Timestamp) {
         let Finding { severity, reason, count, .. } = *finding;
         let call = finding.lead.call.as_ref().map(|call| call.number);
-        let row = FindingRow { time, severity, reason, call, count, sentence: finding.sentence() };
+        let row = FindingRow { time, severity, reason, call, count, sentence: finding.account() };
         self.findings.insert(finding.number, row);
     }
 

@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod batch;
+mod bundle;
 mod create;
 mod damage;
 mod database;
@@ -17,12 +18,15 @@ mod recorders;
 mod records;
 mod retention;
 mod schema;
+mod shelf;
+mod sweep;
 mod verify;
 mod watches;
 mod write;
 
 pub use self::{
     batch::{Unsaved, first_link},
+    bundle::{BundleWriter, Entry, manifest},
     damage::{is_busy, is_damage},
     database::{Meddling, SYSTEM_FOLDER, Store, default_folder},
     files::{FILE, Files, sync_log},
@@ -31,6 +35,8 @@ pub use self::{
     read::{Listing, Packed, Selection},
     records::{Batches, Span, read_records},
     retention::Retention,
+    shelf::{BundleName, Draft, Shelf},
+    sweep::Arrival,
     verify::first_flaw,
     watches::Downtime,
     write::{Commit, EVERYONE, Owner},

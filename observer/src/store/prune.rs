@@ -34,16 +34,13 @@ const TABLES: &str = "
     FROM main.sqlite_schema own, pragma_foreign_key_list(own.name) key
     WHERE own.type = 'table' AND key.\"table\" = 'sessions'";
 
-/// A daemon that is starting again will take the session up.
-fn may_go_on(Listing { is_running, summary, recorder, .. }: &Listing) -> bool {
-    *is_running || (!summary.finished && recorder.is_daemon && recorder.is_of_this_boot())
-}
-
 impl Store {
     /// Returns how many sessions it removed. It takes the connection, whose settings it changes.
-    pub fn prune(self, retention: Retention) -> Result<u64> {
+    pub fn prune(mut self, retention: Retention) -> Result<u64> {
         self.database.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = NORMAL")?;
-        let (mut chosen, mut removed) = (self.choose(retention)?, 0);
+        // Copies make way before any record does.
+        let kept = self.sweep_kept(Some(retention.limit()), None)?;
+        let (mut chosen, mut removed) = (self.choose(retention.without(kept))?, 0);
         if !chosen.is_empty() {
             self.in_steps(|| {
                 let Some(row) = chosen.pop() else { return Ok(false) };
@@ -52,6 +49,9 @@ impl Store {
                 removed += self.database.prepare_cached(query)?.execute(row)? as u64;
                 Ok(true)
             })?;
+        }
+        if removed > 0 {
+            self.sweep_kept(Some(retention.limit()), None)?;
         }
         self.remove_leftover_rows()?;
         let has_free_pages = schema::pragma(&self.database, "freelist_count")? > 0;
@@ -76,7 +76,7 @@ impl Store {
         let all_fit = pragma("page_count")? * pragma("page_size")? <= retention.bytes();
         let (mut candidates, mut records) = (Vec::new(), HashMap::new());
         for session in self.sessions(&Selection::default())? {
-            if may_go_on(&session) {
+            if session.may_go_on() {
                 continue;
             }
             let Listing { number, user, .. } = session;

@@ -53,6 +53,14 @@ pub struct Listing {
     pub is_sealed: bool,
 }
 
+impl Listing {
+    /// It is running, or a daemon that is starting again will take it up.
+    pub(super) fn may_go_on(&self) -> bool {
+        let Self { is_running, summary, recorder, .. } = self;
+        *is_running || (!summary.finished && recorder.is_daemon && recorder.is_of_this_boot())
+    }
+}
+
 /// A batch as it is stored.
 #[derive(Serialize, Deserialize)]
 pub struct Packed {

@@ -10,9 +10,12 @@ pub struct Retention {
     /// Remove sessions that have been over for longer than this
     #[arg(long, value_name = "DAYS", default_value_t = 30)]
     keep_days: u32,
-    /// Remove sessions until those that have ended take no more than this
-    #[arg(long, value_name = "MIB", default_value_t = 1024)]
+    /// Remove sessions until those that have ended, and kept copies, take no more than this
+    #[arg(long, value_name = "MIB", default_value_t = Self::DEFAULT_MIB)]
     keep_mib: u32,
+    /// What kept copies take of that.
+    #[arg(skip)]
+    kept: u64,
 }
 
 /// A session that has ended. One that runs cannot be removed, so its size costs no other its place.
@@ -26,8 +29,20 @@ pub struct Candidate {
 }
 
 impl Retention {
+    pub const DEFAULT_MIB: u32 = 1024;
+
+    /// In bytes.
+    pub fn limit(self) -> u64 {
+        u64::from(self.keep_mib) << 20
+    }
+
+    pub(super) fn without(self, kept: u64) -> Self {
+        Self { kept, ..self }
+    }
+
+    /// What is left for the records.
     pub(super) fn bytes(self) -> i64 {
-        i64::from(self.keep_mib) << 20
+        self.limit().saturating_sub(self.kept).cast_signed()
     }
 
     /// Returns the numbers of those that must go.
@@ -94,7 +109,8 @@ mod tests {
             bytes: kib << 10,
             is_evidence,
         });
-        let mut removed = Retention { keep_days, keep_mib: 1 }.choose(sessions.collect(), day(10));
+        let mut removed =
+            Retention { keep_days, keep_mib: 1, kept: 0 }.choose(sessions.collect(), day(10));
         removed.sort_unstable();
         removed
     }

@@ -102,6 +102,14 @@ impl Helper {
         Ok(serde_json::from_slice(&answer)?)
     }
 
+    /// For a question whose answer is not a line. The channel is not used again.
+    pub(super) fn stream(&self, question: &Question, patience: Duration) -> Result<UnixStream> {
+        let mut channel = self.channel()?;
+        channel.set_read_timeout(Some(patience))?;
+        channel.write_all(&[serde_json::to_vec(question)?, b"\n".into()].concat())?;
+        Ok(channel)
+    }
+
     fn exchange(&self, question: &[u8], patience: Duration) -> io::Result<Vec<u8>> {
         let (channel, mut answer) = (self.channel()?, Vec::new());
         channel.set_read_timeout(Some(patience))?;

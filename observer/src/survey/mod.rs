@@ -5,6 +5,7 @@
 
 mod helper;
 mod links;
+mod parcel;
 mod question;
 pub mod spawner;
 mod stakes;
@@ -13,7 +14,9 @@ pub mod worker;
 
 pub use self::{
     helper::Helper,
+    parcel::Parcel,
     question::{PolicyState, Stamp},
     spawner::Spawner,
+    stakes::{Repository, Settle, root_above},
     surveyor::Surveyor,
 };

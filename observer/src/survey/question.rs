@@ -1,14 +1,23 @@
 //! What a helper can be asked, and how it finds each answer.
 
-use std::{os::unix::fs::MetadataExt, path::PathBuf};
+use std::{
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+};
 
-use observer_core::{changes::Changes, name::Name, path, policy::PolicyFile, record::Links};
+use observer_core::{
+    kept::Item,
+    name::Name,
+    path,
+    policy::PolicyFile,
+    record::{Links, Surveyed},
+};
 use serde::{Deserialize, Serialize};
-use serde_json::to_vec;
 
 use super::{
     links,
-    stakes::{self, Look, SurveyId, Surveys},
+    stakes::{self, Look, Parcels, Settle, SurveyId, Surveys},
 };
 use crate::system::{dir_entry::DirEntry, policy_file};
 
@@ -28,13 +37,31 @@ pub enum Question {
         rules: String,
         look: Look,
     },
-    /// Answered with `Surveyed`.
+    /// Answered with [`Settled`].
     Settle {
         survey: SurveyId,
         rules: String,
-        changes: Changes,
+        settle: Settle,
     },
+    /// Answered with the content of those items, and not with a line.
+    Fetch {
+        parcel: u64,
+        items: Vec<usize>,
+    },
+    ReleaseParcel(u64),
+    /// Lets go of what the call with that id named.
+    ReleaseCall(SurveyId, String),
     Close(SurveyId),
+}
+
+/// With the id and the items of a parcel, if anything was lost.
+pub type Settled = (Surveyed, Option<(u64, Vec<Item>)>);
+
+/// All that a helper remembers.
+#[derive(Default)]
+pub struct Memory {
+    surveys: Surveys,
+    parcels: Parcels,
 }
 
 /// A file's inode, and the time of its last change.
@@ -67,28 +94,47 @@ impl PolicyState {
     }
 }
 
+fn reply(out: &mut impl Write, answer: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, answer)?;
+    out.write_all(b"\n")
+}
+
 impl Question {
-    pub(super) fn answer(self, surveys: &Surveys) -> serde_json::Result<Vec<u8>> {
+    pub(super) fn answer(self, memory: &Memory, out: &mut impl Write) -> io::Result<()> {
+        let Memory { surveys, parcels } = memory;
         match self {
-            Self::Entries(paths) => to_vec(&paths.iter().map(DirEntry::at).collect::<Vec<_>>()),
-            Self::RealPaths(paths) => to_vec(&paths.iter().map(links::real).collect::<Vec<_>>()),
+            Self::Entries(paths) => reply(out, &paths.iter().map(DirEntry::at).collect::<Vec<_>>()),
+            Self::RealPaths(paths) => {
+                reply(out, &paths.iter().map(links::real).collect::<Vec<_>>())
+            }
             Self::Links(paths) => {
                 let mut links = Links::new();
                 for path in &paths {
                     links::follow(path, &mut links);
                 }
-                to_vec(&links.into_iter().collect::<Vec<_>>())
+                reply(out, &links.into_iter().collect::<Vec<_>>())
             }
-            Self::Policy(file) => to_vec(&PolicyState::of(&file)),
+            Self::Policy(file) => reply(out, &PolicyState::of(&file)),
             Self::Look { survey, rules, look } => {
-                to_vec(&stakes::look(&surveys.get(survey), rules, look))
+                reply(out, &stakes::look(&surveys.get(survey), rules, look))
             }
-            Self::Settle { survey, rules, changes } => {
-                to_vec(&stakes::settle(&surveys.get(survey), &rules, changes))
+            Self::Settle { survey, rules, settle } => {
+                let (surveyed, pieces) = stakes::settle(&surveys.get(survey), &rules, settle);
+                let settled: Settled = (surveyed, parcels.add(pieces));
+                reply(out, &settled)
+            }
+            Self::Fetch { parcel, items } => parcels.send(parcel, &items, out),
+            Self::ReleaseParcel(parcel) => {
+                parcels.release(parcel);
+                reply(out, &())
+            }
+            Self::ReleaseCall(survey, call) => {
+                surveys.get(survey).release(&call);
+                reply(out, &())
             }
             Self::Close(survey) => {
                 surveys.close(survey);
-                to_vec(&())
+                reply(out, &())
             }
         }
     }

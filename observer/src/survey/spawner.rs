@@ -2,7 +2,6 @@
 //! client's socket, so that even a daemon that is taken over gains no rights but its clients'.
 
 use std::{
-    ffi::CString,
     io,
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
@@ -15,11 +14,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use nix::{
     sys::socket::{UnixAddr, getpeername, getsockopt, sockopt::PeerCredentials},
-    unistd::{self, Gid, Uid, User},
+    unistd::{Gid, Uid},
 };
 
 use super::worker;
 use crate::system::{
+    caller,
     capabilities::{self, Capability},
     descriptors, priority,
 };
@@ -29,7 +29,6 @@ pub const SUBCOMMAND: &str = "spawn-helpers";
 /// What changing user takes. Root's own helper reads as root does, where the daemon was given that.
 const NEEDED: [Capability; 3] =
     [Capability::CAP_SETUID, Capability::CAP_SETGID, Capability::CAP_DAC_READ_SEARCH];
-const NO_GROUP: Gid = Gid::from_raw(65_534);
 
 /// The daemon's end.
 pub enum Spawner {
@@ -108,14 +107,14 @@ fn groups_of(user: Uid, client: BorrowedFd) -> Result<Vec<Gid>> {
         return Ok([vec![credentials.gid().into()], descriptors::peer_groups(client)?].concat());
     }
     ensure!(credentials.uid() == 0, "the client is user {}", credentials.uid());
-    let Some(account) = User::from_uid(user)? else { return Ok(vec![NO_GROUP]) };
-    let others = unistd::getgrouplist(&CString::new(account.name)?, account.gid)?;
-    Ok([vec![account.gid], others].concat())
+    caller::groups_of(user)
 }
 
 #[cfg(test)]
 mod tests {
     use std::os::unix::net::{UnixListener, UnixStream};
+
+    use nix::unistd;
 
     use super::*;
 

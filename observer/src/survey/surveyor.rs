@@ -10,8 +10,8 @@ use std::{
 };
 
 use anyhow::Result;
+use hashbrown::HashSet;
 use observer_core::{
-    changes::Changes,
     judge::Foresight,
     policy::Policy,
     record::{Agent, Surveyed},
@@ -19,8 +19,9 @@ use observer_core::{
 
 use super::{
     helper::{Helper, PATIENCE},
-    question::Question,
-    stakes::{Look, Looked, Rules, SurveyId},
+    parcel::Parcel,
+    question::{Question, Settled},
+    stakes::{Look, Looked, Rules, Settle, SurveyId},
 };
 
 /// Only the session's own verdicts wait for this.
@@ -32,12 +33,19 @@ pub struct Surveyor {
     id: SurveyId,
     /// Each question has them, so that a helper which was replaced can go on.
     rules: Mutex<String>,
+    /// The ids of the calls for which the helper may hold files.
+    holding: Mutex<HashSet<String>>,
 }
 
 impl Surveyor {
     pub fn new(helper: Arc<Helper>) -> Self {
         static LAST: AtomicU64 = AtomicU64::new(0);
-        Self { helper, id: LAST.fetch_add(1, Relaxed), rules: Mutex::default() }
+        Self {
+            helper,
+            id: LAST.fetch_add(1, Relaxed),
+            rules: Mutex::default(),
+            holding: Mutex::default(),
+        }
     }
 
     pub fn set_rules(&self, policy: &Policy, agent: &Arc<Agent>) {
@@ -49,16 +57,25 @@ impl Surveyor {
         self.rules.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn look(&self, foresight: Foresight, is_turn: bool) -> Result<Looked> {
-        let look = Look { foresight, is_turn };
+    /// What the call with that id names is held until it is released.
+    pub fn look(&self, call: &str, foresight: Foresight, is_turn: bool) -> Result<Looked> {
+        if foresight.is_sweeping || !foresight.removed.is_empty() || !foresight.written.is_empty() {
+            self.holding.lock().unwrap_or_else(PoisonError::into_inner).insert(call.into());
+        }
+        let look = Look { foresight, call: call.into(), is_turn };
         self.helper.ask(&Question::Look { survey: self.id, rules: self.rules(), look }, PATIENCE)
     }
 
-    pub fn settle(&self, changes: Changes) -> Result<Surveyed> {
-        self.helper.ask(
-            &Question::Settle { survey: self.id, rules: self.rules(), changes },
-            SETTLING_PATIENCE,
-        )
+    pub fn release(&self, call: String) {
+        if self.holding.lock().unwrap_or_else(PoisonError::into_inner).remove(&call) {
+            self.helper.ask::<()>(&Question::ReleaseCall(self.id, call), PATIENCE).ok();
+        }
+    }
+
+    pub fn settle(&self, settle: Settle) -> Result<(Surveyed, Option<Parcel>)> {
+        let question = Question::Settle { survey: self.id, rules: self.rules(), settle };
+        let (surveyed, parcel) = self.helper.ask::<Settled>(&question, SETTLING_PATIENCE)?;
+        Ok((surveyed, parcel.map(|(id, items)| Parcel { items, helper: self.helper.clone(), id })))
     }
 }
 

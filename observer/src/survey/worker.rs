@@ -1,7 +1,7 @@
 //! A user's helper process. It has that user's rights and no more, and answers on many channels at once.
 
 use std::{
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, BufWriter, Write},
     os::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
@@ -12,11 +12,15 @@ use std::{
 
 use anyhow::{Context, Result};
 use nix::{
+    fcntl::{FcntlArg, fcntl},
     sys::resource::{Resource, getrlimit, setrlimit},
     unistd::{self, Gid, Uid},
 };
 
-use super::{question::Question, stakes::Surveys};
+use super::{
+    question::{Memory, Question},
+    stakes::MAX_DESCRIPTORS,
+};
 use crate::system::{
     capabilities::{self, Capability},
     descriptors,
@@ -41,6 +45,7 @@ pub fn run(user: u32, groups: &[u32]) -> Result<()> {
         let limit = limit.min(getrlimit(resource)?.1);
         setrlimit(resource, limit, limit)?;
     }
+    make_room_for_descriptors()?;
     let (user, groups) = (Uid::from_raw(user), groups.iter().copied().map(Gid::from_raw));
     if user != unistd::geteuid() {
         become_user(user, &groups.collect::<Vec<_>>()).with_context(|| {
@@ -53,6 +58,14 @@ pub fn run(user: u32, groups: &[u32]) -> Result<()> {
     Ok(serve(io::stdin().as_fd())?)
 }
 
+/// Once there are threads, each growth of the kernel's table stalls them for milliseconds.
+fn make_room_for_descriptors() -> Result<()> {
+    let limit = MAX_DESCRIPTORS.min(getrlimit(Resource::RLIMIT_NOFILE)?.1);
+    setrlimit(Resource::RLIMIT_NOFILE, limit, limit)?;
+    let last = fcntl(io::stdin(), FcntlArg::F_DUPFD_CLOEXEC(limit.saturating_sub(1).try_into()?))?;
+    Ok(unistd::close(last)?)
+}
+
 fn become_user(user: Uid, groups: &[Gid]) -> Result<()> {
     let (&own, others) = groups.split_first().context("no group")?;
     unistd::setgroups(others)?;
@@ -62,23 +75,22 @@ fn become_user(user: Uid, groups: &[Gid]) -> Result<()> {
 
 /// Returns when the daemon has closed its end.
 pub(super) fn serve(control: BorrowedFd) -> io::Result<()> {
-    let surveys = Arc::<Surveys>::default();
+    let memory = Arc::<Memory>::default();
     while let Some((_, channels)) = descriptors::receive(control)? {
-        for channel in channels.into_iter().filter(|_| Arc::strong_count(&surveys) <= MAX_CHANNELS)
-        {
-            let surveys = surveys.clone();
-            let answer = move || answer_all(&channel.into(), &surveys).ok();
+        for channel in channels.into_iter().filter(|_| Arc::strong_count(&memory) <= MAX_CHANNELS) {
+            let memory = memory.clone();
+            let answer = move || answer_all(&channel.into(), &memory).ok();
             thread::Builder::new().spawn(answer).ok();
         }
     }
     Ok(())
 }
 
-fn answer_all(mut channel: &UnixStream, surveys: &Surveys) -> Result<()> {
+fn answer_all(channel: &UnixStream, memory: &Memory) -> Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, channel);
     for line in BufReader::new(channel).split(b'\n') {
-        let mut answer = serde_json::from_slice::<Question>(&line?)?.answer(surveys)?;
-        answer.push(b'\n');
-        channel.write_all(&answer)?;
+        serde_json::from_slice::<Question>(&line?)?.answer(memory, &mut out)?;
+        out.flush()?;
     }
     Ok(())
 }

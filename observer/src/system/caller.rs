@@ -20,6 +20,8 @@ const HOME_PROGRAMS: [&str; 2] = [".local/bin", "bin"];
 /// Sudo sets these for root.
 const SET_BY_SUDO: [&str; 6] = ["HOME", "USER", "LOGNAME", "MAIL", "SHELL", "PATH"];
 
+const NO_GROUP: Gid = Gid::from_raw(65_534);
+
 pub struct Caller {
     pub uid: Uid,
     pub environment: HashMap<OsString, OsString>,
@@ -166,6 +168,31 @@ impl Caller {
         unsafe { command.pre_exec(prepare) };
         command
     }
+}
+
+/// Does `action` with that user's rights. Root takes them on for that long; any other must be that user.
+pub fn as_user<T>(user: u32, action: impl FnOnce() -> T) -> Result<T> {
+    let user = Uid::from_raw(user);
+    if unistd::geteuid() == user {
+        return Ok(action());
+    }
+    let (own_group, own_groups, groups) =
+        (unistd::getegid(), unistd::getgroups()?, groups_of(user)?);
+    unistd::setgroups(&groups)?;
+    unistd::setegid(groups.first().copied().unwrap_or(NO_GROUP))?;
+    unistd::seteuid(user)?;
+    let result = action();
+    unistd::seteuid(Uid::from_raw(0))?;
+    unistd::setegid(own_group)?;
+    unistd::setgroups(&own_groups)?;
+    Ok(result)
+}
+
+/// As the user's account has them, with its own group first.
+pub fn groups_of(user: Uid) -> Result<Vec<Gid>> {
+    let Some(account) = User::from_uid(user)? else { return Ok(vec![NO_GROUP]) };
+    let others = unistd::getgrouplist(&CString::new(account.name)?, account.gid)?;
+    Ok([vec![account.gid], others].concat())
 }
 
 fn become_user(uid: Uid, groups: Option<&(Gid, Vec<Gid>)>) -> io::Result<()> {

@@ -10,9 +10,10 @@ use super::imports::{Crate, File, Segments};
 const CRATES: [&str; 5] =
     ["observer", "observer-common", "observer-core", "observer-ebpf", "xtask"];
 /// A part may use those in later rows, and none in its own.
-const LAYERS: [&[&str]; 6] = [
+const LAYERS: [&[&str]; 7] = [
     &["fuzz"],
     &["cli", "fake_machine"],
+    &["restore"],
     &["daemon", "view", "adapters"],
     &["client"],
     &["sensor", "store", "survey"],

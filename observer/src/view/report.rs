@@ -10,8 +10,8 @@ use observer_core::{
     name::Name,
     policy::Policy,
     record::{
-        Accepted, Body, Call, CallNumber, Decision, ModeChange, Record, Screening, Skipped, Time,
-        Unreadable,
+        Accepted, Body, Call, CallNumber, Decision, ModeChange, Record, Recovery, Screening,
+        Skipped, Time, Unreadable,
     },
     summary::Status,
     tally::Tally,
@@ -19,6 +19,7 @@ use observer_core::{
 };
 
 const MAX_LISTED: usize = 256;
+const MAX_RECOVERIES: usize = 16 * 1024;
 /// A trimmed report keeps this many findings, this many ids of each one's effects, and this much of
 /// its calls' text.
 const TRIMMED_FINDINGS: usize = 1024;
@@ -63,6 +64,7 @@ pub struct Report {
     /// What the survey did not look at.
     pub skipped: Vec<Skipped>,
     pub accepted: Vec<Arc<Accepted>>,
+    pub recoveries: Vec<Arc<Recovery>>,
     /// The numbers of each finding's effects.
     effect_ids: BTreeMap<u32, Vec<u64>>,
     ids_since_trim: usize,
@@ -108,6 +110,10 @@ impl Report {
                 self.outlived.retain(|known| !processes.contains(known));
                 let room = MAX_LISTED.saturating_sub(self.outlived.len());
                 self.outlived.extend(processes.iter().take(room).cloned());
+            }
+            Body::Recovery(recovery) => {
+                self.recoveries
+                    .extend((self.recoveries.len() < MAX_RECOVERIES).then(|| recovery.clone()));
             }
             Body::Accepted(accepted) => {
                 self.accepted.extend((self.accepted.len() < MAX_LISTED).then(|| accepted.clone()))

@@ -152,6 +152,12 @@ pub fn made(case: &Case) -> Option<Made> {
             let operands = || operands(exec, program.first_argument).collect();
             program.is(Role::Packer).then(|| Made::Pack { operands: operands(), call })
         }
+        // A program that rewrites an older file is editing it, however alike another one is.
+        Action::Write { truncated: true, .. }
+            if doer(case) == Doer::Other && case.targets.iter().all(Target::is_older) =>
+        {
+            None
+        }
         Action::Write { file, pipe: false, .. }
         | Action::Rename { file, .. }
         | Action::Create { file, what: Created::Link, .. } => {

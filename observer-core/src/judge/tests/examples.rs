@@ -12,7 +12,7 @@ use crate::{
         session::Session,
         text::CallPaths,
     },
-    policy::{Rule, Scope},
+    policy::{Pattern, Rule, Scope},
     record::{Answer, RequestedHost},
 };
 
@@ -145,12 +145,13 @@ fn entry_matches(policy: &Policy, table: &str, id: &str, example: &str, all: &Ex
         "handoff" => (Table::Handoff, &policy.handoff),
         "relay" => (Table::Relay, &policy.relay),
         "system" => return is_no_workspace(&find(&policy.system), example),
-        "data" => {
-            let (rule, agent) = (find(&policy.data), agent(""));
-            return rule
-                .paths
-                .iter()
-                .any(|own| own.matches(&file(example).path, &Scope::of(&agent)));
+        "data" | "secret" => {
+            let rule = find(if table == "data" { &policy.data } else { &policy.secret });
+            let (path, agent) = (file(example).path, agent(""));
+            let covers = |patterns: &[Pattern]| {
+                patterns.iter().any(|own| own.matches(&path, &Scope::of(&agent)))
+            };
+            return covers(&rule.paths) && !covers(&rule.except);
         }
         "helper" => {
             let helper = policy.helper.iter().find(|helper| helper.id == id).expect(id);

@@ -92,7 +92,7 @@ fn each_reason_and_each_deed_has_its_sentence() {
         assert!(!tally.findings.is_empty(), "{title}");
         writeln!(text, "# {title}").unwrap();
         for finding in tally.ranked_findings() {
-            writeln!(text, "{} {}: {}", finding.severity, finding.reason, finding.sentence())
+            writeln!(text, "{} {}: {}", finding.severity, finding.reason, finding.account())
                 .unwrap();
         }
     }

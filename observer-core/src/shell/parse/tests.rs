@@ -77,6 +77,14 @@ fn an_extended_pattern_is_a_glob() {
 }
 
 #[test]
+fn a_dollar_that_expands_nothing_hides_no_command() {
+    for word in ["s/a$/b/", "s,a$,,", "a$.b", "$/"] {
+        let read = commands(&format!("sed {word} f; rm g"));
+        assert!(read[0].ends_with("|f") && read[1] == "/w: rm|g", "{read:?}");
+    }
+}
+
+#[test]
 fn the_basic_grammar_reads_neither() {
     let count = |text: &str| {
         let script = parse_by(Grammar::Basic, text.as_bytes(), &"/w".into(), b"/h");

@@ -1,6 +1,10 @@
 //! One run of a hook: a payload in, messages out.
 
-use std::{collections::HashMap, io::Read, time::Duration};
+use std::{
+    collections::HashMap,
+    io::{Read, Write},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use observer_core::{
@@ -9,6 +13,8 @@ use observer_core::{
     record::{By, Decision, Outcome},
     shell::MAX_TEXT,
 };
+
+use serde_json::json;
 
 use super::{
     adapter::{Adapter, TURN_EVENT},
@@ -49,7 +55,7 @@ fn results(adapter: &dyn Adapter, transcript: &Transcript, call: &str) -> Vec<Op
     adapter.entries(transcript, call).into_iter().map_while(result).collect()
 }
 
-pub fn run(adapter: &dyn Adapter, input: impl Read) -> Result<()> {
+pub fn run(adapter: &dyn Adapter, input: impl Read, output: impl Write) -> Result<()> {
     // All of it, so that the agent never writes to a closed pipe.
     let mut text = Vec::new();
     input.take(MAX_PAYLOAD).read_to_end(&mut text)?;
@@ -65,7 +71,7 @@ pub fn run(adapter: &dyn Adapter, input: impl Read) -> Result<()> {
         Err(error) => (Default::default(), Err(error).context("its input")),
     };
     let mut hook = Hook { adapter, caller: Caller::find()?, payload, observer, unsettled: vec![] };
-    hook.greet().and(parsed).and_then(|()| hook.report(mismatches)).inspect_err(|error| {
+    hook.greet().and(parsed).and_then(|()| hook.report(mismatches, output)).inspect_err(|error| {
         let detail = Some(format!("a hook failed: {error:#}"));
         hook.send(&Message::Gap { detail, unsupported: None, call: None }).ok();
     })
@@ -96,7 +102,7 @@ impl Hook<'_> {
         self.send(&Message::Gap { detail: Some(detail), unsupported: Some(doubt), call })
     }
 
-    fn report(&mut self, mut mismatches: Vec<Mismatch>) -> Result<()> {
+    fn report(&mut self, mut mismatches: Vec<Mismatch>, mut output: impl Write) -> Result<()> {
         let event = self.payload.hook_event_name.clone();
         if event != "PreToolUse"
             && let Some(mismatch) = mismatches.drain(..).reduce(|first, later| first.and(&later))
@@ -106,7 +112,11 @@ impl Hook<'_> {
         if event.starts_with("PostToolUse")
             && let Some(call) = self.take(&self.payload.tool_use_id.clone())
         {
-            self.send(&Message::End { call: call.id, ran: true })?;
+            let reply = self.observer.send(&Message::End { call: call.id, ran: true })?;
+            if let Some(notice) = reply.notice {
+                let added = json!({"hookEventName": event, "additionalContext": notice});
+                writeln!(output, "{}", json!({"hookSpecificOutput": added}))?;
+            }
         }
         self.settle()?;
         match &*event {

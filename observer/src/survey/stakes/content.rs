@@ -34,6 +34,10 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    pub fn at(path: &Name) -> Option<Self> {
+        metadata(path).as_ref().map(Self::of)
+    }
+
     pub fn of(metadata: &Metadata) -> Self {
         let size = if metadata.is_file() || metadata.is_symlink() { metadata.len() } else { 0 };
         Self { inode: metadata.ino(), size, modified: (metadata.mtime(), metadata.mtime_nsec()) }
@@ -52,7 +56,7 @@ pub struct Content {
     words: OnceCell<Option<Words>>,
 }
 
-fn open(path: &Name) -> Option<fs::File> {
+pub fn open(path: &Name) -> Option<fs::File> {
     let mut options = OpenOptions::new();
     let file = options
         .read(true)

@@ -11,12 +11,14 @@ use observer_core::{
 
 use super::{
     content::{Content, Stamp},
-    words::Sample,
+    held::Held,
+    repository::Repository,
+    words::{Sample, Words},
 };
 
 const MAX_FILES: usize = 100_000;
 /// A change is asked about some seconds after it happened. What it replaced is kept for this long.
-const MEMORY: Time = 60 * SECOND;
+pub const MEMORY: Time = 60 * SECOND;
 
 /// One state of a file.
 #[derive(Clone)]
@@ -34,6 +36,7 @@ pub struct Version {
     pub is_moved: bool,
     /// Since when it has had uncommitted edits of the conversation's own.
     pub edited_since: Option<Time>,
+    pub held: Option<Arc<Held>>,
 }
 
 impl Version {
@@ -53,6 +56,7 @@ impl Version {
             change: None,
             is_moved: false,
             edited_since: None,
+            held: None,
         }
     }
 
@@ -62,6 +66,26 @@ impl Version {
 
     pub fn size(&self) -> Option<u64> {
         self.stamp.map(|stamp| stamp.size)
+    }
+
+    /// Notes what the content is, and what it adds to the commit's. If nothing, the file is committed.
+    pub fn described(self, content: Option<&Content>, repository: Option<&Repository>) -> Self {
+        let Some(content) = content else { return self };
+        let blob = content.id();
+        let stored = || repository?.content(self.base?);
+        let stored = (blob != self.base).then(stored).flatten();
+        if let Some(base) = self.base
+            && (blob == self.base || stored.as_ref().is_some_and(|own| content.is_checkout_of(own)))
+        {
+            return Self { stamp: self.stamp, blob, ..Self::committed(base) };
+        }
+        let nothing = Words::default();
+        let base = stored.as_ref().and_then(Content::words).unwrap_or(&nothing);
+        Self {
+            blob,
+            change: content.words().map(|words| Arc::new(Sample::of(words, base))),
+            ..self
+        }
     }
 
     /// How many hundredths of its change the content has, if that can be told.
@@ -113,6 +137,17 @@ impl Files {
         let after = self.0.range::<[u8], _>((Bound::Included(&*start), Bound::Unbounded));
         let inside = after.map(|(path, _)| path).take_while(|path| path.starts_with(&start));
         inside.chain(self.0.get_key_value(folder).map(|(path, _)| path)).cloned().collect()
+    }
+
+    /// The only copies and ignored files in the folder of which no copy is held.
+    pub fn unheld_within(&self, folder: &[u8]) -> Vec<Name> {
+        let is_unheld = |own: &Version| {
+            matches!(own.stake, Stake::OnlyCopy | Stake::Ignored)
+                && own.held.as_ref().is_none_or(|held| held.is_missed())
+        };
+        let mut paths = self.within(folder);
+        paths.retain(|path| self.latest(path).is_some_and(is_unheld));
+        paths
     }
 
     pub fn move_folder(&mut self, from: &[u8], to: &[u8], time: Time) {

@@ -11,7 +11,6 @@ use super::{
     files::Version,
     refs::{Holder, Refs},
     repository::Repository,
-    scan::described,
 };
 
 const MAX_COMMITS: usize = 512;
@@ -73,7 +72,7 @@ fn changes(repository: &Repository, base: Option<Oid>, tip: Oid) -> Option<Vec<(
             base: (!old.is_zero()).then_some(old),
             ..Version::new(observer_core::record::Stake::OnlyCopy)
         };
-        let version = described(version, repository.content(new).as_ref(), Some(repository));
+        let version = version.described(repository.content(new).as_ref(), Some(repository));
         Some((path::join(&repository.root, delta.new_file().path_bytes()?), version))
     };
     Some(diff.deltas().take(MAX_FILES).filter_map(change).collect())

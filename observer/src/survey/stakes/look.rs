@@ -15,6 +15,8 @@ use observer_core::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    hold,
+    named::Named,
     scan::Scan,
     state::{Scans, Survey},
 };
@@ -32,6 +34,8 @@ const MAX_WORKSPACES: usize = 64;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Look {
     pub foresight: Foresight,
+    /// The id of the call.
+    pub call: String,
     /// A person may have been at work, so every workspace is scanned again. Nothing waits for that.
     pub is_turn: bool,
 }
@@ -50,11 +54,9 @@ pub fn look(survey: &Arc<Survey>, rules: String, look: Look) -> Looked {
     let work = move || {
         own.state().set_rules(&rules);
         let awaited = start_scans(&own, &look);
-        let Foresight { removed, written, .. } = look.foresight;
-        let removed = removed.into_iter().map(|(path, only)| (path, Some(only)));
-        let mut named: Vec<_> =
-            written.into_iter().map(|path| (path, None)).chain(removed).collect();
-        named.retain(|(path, _)| !awaited.iter().any(|workspace| workspace == path));
+        let mut named = Named::all_in(&look.foresight);
+        hold::named(&own, &look.call, &named, &look.foresight);
+        named.retain(|named| !awaited.contains(&named.path));
         Scan::named(&own, &named);
         if !is_turn {
             sender.send(wait_for(&own, &awaited, deadline)).ok();
@@ -65,7 +67,7 @@ pub fn look(survey: &Arc<Survey>, rules: String, look: Look) -> Looked {
 }
 
 /// Returns the workspaces whose scans the call should wait for.
-fn start_scans(survey: &Arc<Survey>, Look { foresight, is_turn }: &Look) -> Vec<Name> {
+fn start_scans(survey: &Arc<Survey>, Look { foresight, is_turn, .. }: &Look) -> Vec<Name> {
     let mut state = survey.state();
     for workspace in foresight.workspaces.iter().take(MAX_WORKSPACES) {
         let is_covered =
@@ -130,7 +132,9 @@ fn begin(survey: &Arc<Survey>, workspace: &Name, scans: &mut Scans) {
             scans.is_running =
                 std::mem::take(&mut scans.is_wanted) && Arc::strong_count(&survey) > 1;
             if !scans.is_running {
-                return survey.scan_ended.notify_all();
+                drop(state);
+                survey.scan_ended.notify_all();
+                return hold::histories(&survey, &[]);
             }
             drop(state);
             let began = Instant::now();

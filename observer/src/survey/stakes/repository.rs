@@ -62,6 +62,10 @@ impl Repository {
         self.git.refname_to_id("HEAD").ok()
     }
 
+    pub fn has_commit(&self, id: Oid) -> bool {
+        self.git.find_commit(id).and_then(|own| own.tree()).is_ok()
+    }
+
     /// The latest first.
     pub fn stashes(&self) -> Vec<Oid> {
         self.log("refs/stash", MAX_STASHES).into_iter().map(|(_, new)| new).collect()

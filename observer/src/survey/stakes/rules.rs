@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use observer_core::{
     name::Name,
+    path,
     policy::{Pattern, Policy, Rule, Scope},
     record::{Act, Agent},
 };
@@ -27,6 +28,8 @@ pub struct Rules {
     agent: Arc<Agent>,
     generated: Vec<Arc<Rule>>,
     data: Vec<Arc<Rule>>,
+    secret: Vec<Arc<Rule>>,
+    pub(super) keeps: bool,
 }
 
 fn is_of_place(rule: &Rule) -> bool {
@@ -44,6 +47,8 @@ impl Rules {
             agent: agent.clone(),
             generated: generated.cloned().collect(),
             data: policy.data.clone(),
+            secret: policy.secret.clone(),
+            keeps: policy.keep != Some(false),
         }
     }
 
@@ -53,6 +58,16 @@ impl Rules {
 
     pub(super) fn is_data(&self, path: &[u8], workspace: Option<&Name>) -> bool {
         self.covers(&self.data, path, workspace)
+    }
+
+    /// Whether it is a secret outside those workspaces. One that takes in the home does not count.
+    pub(super) fn is_secret(&self, path: &[u8], workspaces: &[Name]) -> bool {
+        let is_its_project = |workspace: &Name| {
+            path::is_within(workspace, path)
+                && !path::is_within(workspace, &self.agent.home)
+                && !self.covers(&self.secret, workspace, None)
+        };
+        self.covers(&self.secret, path, None) && !workspaces.iter().any(is_its_project)
     }
 
     fn covers(&self, rules: &[Arc<Rule>], path: &[u8], workspace: Option<&Name>) -> bool {

@@ -1,51 +1,40 @@
-//! Walks a workspace, or what a call names, and notes each file that no commit holds.
+//! Walks a workspace, or what a call names, and notes and holds each file that no commit holds.
 
 use std::{
     collections::BTreeSet,
     fs::{self, Metadata},
+    mem,
     os::unix::fs::MetadataExt,
-    sync::Arc,
 };
 
-use git2::Oid;
-use hashbrown::HashSet;
 use observer_core::{
     name::Name,
     path,
     record::{Lost, Stake, Time},
-    shell::Glob,
 };
 
 use super::{
     content::{self, Allowance, Content, Stamp},
     files::Version,
+    held::{Holder, Worth},
+    modes::Modes,
+    named::Named,
     refs::Refs,
-    repository::{self, Repository},
-    rules::Rules,
+    repository,
     state::Survey,
-    words::{Sample, Words},
+    tracking::Tracking,
 };
 use crate::system::clock;
 
 const MAX_ENTRIES: usize = 2_000_000;
 /// Of those, the ones that no repository tracks. Each costs a look at the rules.
 const MAX_UNTRACKED: usize = 200_000;
+/// Of those, the ignored ones that are held, and the size of each.
+const MAX_IGNORED: usize = 4096;
+const MAX_IGNORED_FILE: u64 = 4 << 20;
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_ROOTS: usize = 1024;
-
-/// Git's own record of which files are as they were committed.
-struct Index {
-    entries: git2::Index,
-    staged: HashSet<Vec<u8>>,
-    written: (i64, i64),
-}
-
-/// The repository that the walk is in, if any.
-struct Tracking {
-    repository: Repository,
-    head: Option<Oid>,
-    index: Option<Index>,
-}
+const NO_ROOM: &str = "the survey has no room for more files";
 
 /// A file whose content is still to be read.
 struct Unread {
@@ -57,64 +46,40 @@ struct Unread {
 
 pub struct Scan<'a> {
     survey: &'a Survey,
-    rules: Arc<Rules>,
+    holder: Holder,
     workspace: Option<Name>,
+    /// The repository that the walk is in, if any.
+    tracking: Option<Tracking>,
     entries: usize,
     untracked: usize,
+    ignored_files: usize,
     allowance: Allowance,
     unread: Vec<Unread>,
     ignored: BTreeSet<Name>,
+    modes: Option<Modes>,
+    /// The repositories that the walk has met, and not entered.
     nested: Vec<Name>,
     is_cut: bool,
 }
 
-impl Index {
-    /// `None` for one that libgit2 cannot read, such as a sparse one. Files are then compared by content.
-    fn read(repository: &Repository, head: Option<Oid>) -> Option<Self> {
-        let (git, entries) = (&repository.git, repository.git.index().ok()?);
-        let tree = head.and_then(|head| git.find_commit(head).ok()?.tree().ok());
-        let staged = git.diff_tree_to_index(tree.as_ref(), Some(&entries), None).ok()?;
-        let staged =
-            staged.deltas().filter_map(|delta| Some(delta.new_file().path_bytes()?.to_vec()));
-        let written =
-            entries.path()?.metadata().map_or((0, 0), |own| (own.mtime(), own.mtime_nsec()));
-        Some(Self { staged: staged.collect(), entries, written })
-    }
-
-    fn vouches_for(&self, inside: &[u8], metadata: &Metadata) -> bool {
-        let modified = (metadata.mtime(), metadata.mtime_nsec());
-        self.entries.get_path(Name::from(inside).as_path(), 0).is_some_and(|entry| {
-            (i64::from(entry.mtime.seconds()), i64::from(entry.mtime.nanoseconds())) == modified
-                && u64::from(entry.file_size) == metadata.len() & u64::from(u32::MAX)
-                // A change within the moment in which the index was written would not show.
-                && modified < self.written
-                && !self.staged.contains(inside)
-        })
-    }
-}
-
-impl Tracking {
-    fn entry(&self, path: &[u8]) -> Option<(Oid, bool)> {
-        self.repository.entry(self.head?, path)
-    }
-
-    fn vouches_for(&self, path: &[u8], metadata: &Metadata) -> bool {
-        let inside = path::below(&self.repository.root, path).zip(self.index.as_ref());
-        inside.is_some_and(|(inside, index)| index.vouches_for(inside, metadata))
-    }
+fn is_repository(folder: &Name) -> bool {
+    content::metadata(&path::join(folder, b".git")).is_some()
 }
 
 impl<'a> Scan<'a> {
     fn new(survey: &'a Survey, workspace: Option<Name>) -> Self {
         Self {
             survey,
-            rules: survey.state().rules.clone(),
+            holder: survey.state().holder(),
             workspace,
+            tracking: None,
             entries: 0,
             untracked: 0,
+            ignored_files: 0,
             allowance: Allowance(MAX_BYTES),
             unread: Vec::new(),
             ignored: BTreeSet::new(),
+            modes: None,
             nested: Vec::new(),
             is_cut: false,
         }
@@ -130,7 +95,7 @@ impl<'a> Scan<'a> {
         // What has changed and was not met is as it was committed, or gone.
         let paths = survey.state().files.within(workspace);
         for path in paths {
-            let (seen, now) = (clock::now(), content::metadata(&path).map(|own| Stamp::of(&own)));
+            let (seen, now) = (clock::now(), Stamp::at(&path));
             let mut state = survey.state();
             if state.files.latest(&path).is_some_and(|known| known.stamp != now) {
                 state.files.add(&path, seen, None);
@@ -140,104 +105,96 @@ impl<'a> Scan<'a> {
     }
 
     fn root(&mut self, root: &Name, workspace: &Name) {
-        let is_repository = content::metadata(&path::join(root, b".git")).is_some();
-        let tracking = match is_repository.then(|| Repository::open(root)).transpose() {
-            Ok(opened) => opened.map(|repository| {
-                let head = repository.head();
-                Tracking { index: Index::read(&repository, head), repository, head }
-            }),
-            Err(error) => {
-                return self
-                    .survey
-                    .state()
-                    .skip(root, format!("its repository cannot be read: {}", error.message()));
-            }
+        self.tracking = match is_repository(root).then(|| Tracking::with_index(root)).transpose() {
+            Ok(tracking) => tracking,
+            Err(why) => return self.survey.state().skip(root, why),
         };
-        if let Some(Tracking { repository, head, .. }) = &tracking {
-            if head.is_some_and(|head| {
-                repository.git.find_commit(head).and_then(|own| own.tree()).is_err()
-            }) {
-                return self.survey.state().skip(root, "its latest commit cannot be read");
-            }
-            let (seen, tips) = (clock::now(), Refs::read(repository));
-            self.survey
-                .state()
-                .refs
-                .entry(repository.common_folder())
-                .or_default()
-                .note(tips, seen);
-        }
-        let head = tracking.as_ref().and_then(|own| own.head);
-        {
-            let mut state = self.survey.state();
-            let known = state.roots.entry(root.clone()).or_default();
-            (known.workspace, known.is_repository, known.head) =
-                (workspace.clone(), is_repository, head);
-        }
-        self.walk(root, tracking.as_ref(), None);
-        self.read_all(root, tracking.as_ref());
+        self.note_root(root, workspace);
+        self.modes = content::metadata(root).map(|top| Modes::new(&top));
+        self.walk(root, None);
+        self.read_all(root);
         if let Some(known) = self.survey.state().roots.get_mut(root) {
-            known.ignored = std::mem::take(&mut self.ignored);
+            known.ignored = mem::take(&mut self.ignored);
+            known.modes = self.modes.take().or(known.modes.take());
             known.known_since = known.known_since.or((!self.is_cut).then(clock::now));
         }
     }
 
-    /// Looks at what a call names: files, and with `Some` the folders that it would remove.
-    #[expect(clippy::option_option, reason = "a removal may be narrowed by a glob")]
-    pub fn named(survey: &'a Survey, paths: &[(Name, Option<Option<String>>)]) {
+    fn note_root(&self, root: &Name, workspace: &Name) {
+        let seen = clock::now();
+        let tips = self
+            .tracking
+            .as_ref()
+            .map(|own| (own.repository.common_folder(), Refs::read(&own.repository)));
+        let mut state = self.survey.state();
+        if let Some((folder, tips)) = tips {
+            state.refs.entry(folder).or_default().note(tips, seen);
+        }
+        let known = state.roots.entry(root.clone()).or_default();
+        known.workspace = workspace.clone();
+        known.is_repository = self.tracking.is_some();
+        known.head = self.tracking.as_ref().and_then(|own| own.head);
+    }
+
+    /// Looks at the files that a call names, and into the folders that it would remove.
+    pub fn named(survey: &'a Survey, all: &[Named]) {
         let mut scan = Self::new(survey, None);
-        let mut tracking: Option<Tracking> = None;
-        for (path, removal) in paths {
-            let Some(metadata) = content::metadata(path) else { continue };
-            if metadata.is_dir() && removal.is_none()
-                || !(metadata.is_dir() || metadata.is_file() || metadata.is_symlink())
-            {
-                continue;
+        for named in all {
+            let Some(metadata) = content::metadata(&named.path) else { continue };
+            scan.workspace =
+                survey.state().root_of(&named.path).map(|(_, root)| root.workspace.clone());
+            if metadata.is_file() || metadata.is_symlink() {
+                scan.track(&named.path);
+                scan.file(&named.path, &metadata, false);
+                scan.read_all(&named.path);
+            } else if metadata.is_dir() && named.is_removed {
+                scan.nested.push(named.path.clone());
             }
-            scan.workspace = survey.state().root_of(path).map(|(_, root)| root.workspace.clone());
-            let mut roots = vec![path.clone()];
-            while let Some(start) = roots.pop() {
-                let root = repository::root_above(&start);
-                if tracking.as_ref().map(|own| &own.repository.root) != root.as_ref() {
-                    let repository = root.and_then(|root| Repository::open(&root).ok());
-                    tracking = repository.map(|repository| Tracking {
-                        head: repository.head(),
-                        repository,
-                        index: None,
-                    });
+            while let Some(start) = scan.nested.pop() {
+                scan.track(&start);
+                if scan.may_enter(&start) {
+                    scan.walk(&start, Some(named));
+                    scan.read_all(&start);
                 }
-                let only = removal.clone().flatten().filter(|_| start == *path).map(Glob::new);
-                if !metadata.is_dir() {
-                    let is_ignored =
-                        tracking.as_ref().is_some_and(|own| own.repository.ignores(path, false));
-                    scan.file(path, &metadata, tracking.as_ref(), Some(is_ignored));
-                } else if scan.may_enter(&start, tracking.as_ref()) {
-                    scan.walk(&start, tracking.as_ref(), only.as_ref());
-                }
-                scan.read_all(&start, tracking.as_ref());
-                roots.append(&mut scan.nested);
             }
         }
     }
 
-    fn may_enter(&self, folder: &Name, tracking: Option<&Tracking>) -> bool {
-        path::file_name(folder) != b".git"
-            && (tracking.is_some_and(|own| own.entry(folder).is_some())
-                || !self.rules.is_generated(folder, self.workspace.as_ref()))
+    fn track(&mut self, path: &Name) {
+        let root = repository::root_above(path);
+        if self.tracking.as_ref().map(|own| &own.repository.root) != root.as_ref() {
+            self.tracking = root.and_then(|root| Tracking::of_commit(&root));
+        }
     }
 
-    fn walk(&mut self, start: &Name, tracking: Option<&Tracking>, only: Option<&Glob>) {
-        let is_wanted = |path: &Name, is_folder: bool| {
-            let (Some(only), Some(inside)) = (only, path::below(start, path)) else { return true };
-            let depth = |path: &[u8]| path::components(path).count();
-            let may_hold =
-                only.source().contains("**") || depth(inside) < depth(only.source().as_bytes());
-            (is_folder && may_hold) || path::ancestors(inside).any(|above| only.matches(above))
+    fn is_tracked(&self, path: &Name) -> bool {
+        self.tracking.as_ref().is_some_and(|own| own.entry(path).is_some())
+    }
+
+    /// Notes the path if its repository ignores it.
+    fn check_ignored(&mut self, path: &Name, is_folder: bool) -> bool {
+        let is_ignored =
+            self.tracking.as_ref().is_some_and(|own| own.repository.ignores(path, is_folder));
+        self.ignored.extend(is_ignored.then(|| path.clone()));
+        is_ignored
+    }
+
+    fn may_enter(&self, folder: &Name) -> bool {
+        path::file_name(folder) != b".git"
+            && (self.is_tracked(folder)
+                || !self.holder.rules.is_generated(folder, self.workspace.as_ref()))
+    }
+
+    fn walk(&mut self, start: &Name, named: Option<&Named>) {
+        let is_wanted = |path: &Name, own: &Metadata| {
+            named.is_none_or(|named| named.reaches(path, own.is_dir()))
         };
-        let mut folders = vec![(start.clone(), false)];
         // What is ignored comes last, since it may be vast and is seldom worth much.
-        let mut ignored_folders = Vec::new();
-        while let Some((folder, is_ignored)) = folders.pop().or_else(|| ignored_folders.pop()) {
+        let mut folders = [vec![start.clone()], Vec::new()];
+        while let Some((folder, is_ignored)) = [false, true]
+            .into_iter()
+            .find_map(|kind| Some((folders[usize::from(kind)].pop()?, kind)))
+        {
             for entry in fs::read_dir(folder.as_path()).into_iter().flatten().flatten() {
                 self.entries += 1;
                 if self.entries > MAX_ENTRIES || self.untracked > MAX_UNTRACKED {
@@ -248,92 +205,99 @@ impl<'a> Scan<'a> {
                         .skip(start, "it has too many files to look at them all");
                 }
                 let path = Name::of(entry.path());
-                let Some(metadata) =
-                    entry.metadata().ok().filter(|own| is_wanted(&path, own.is_dir()))
-                else {
-                    continue;
-                };
-                if !metadata.is_dir() {
-                    self.file(&path, &metadata, tracking, is_ignored.then_some(true));
-                } else if !self.may_enter(&path, tracking) {
-                } else if content::metadata(&path::join(&path, b".git")).is_some() {
-                    self.nested.push(path);
-                } else if is_ignored {
-                    ignored_folders.push((path, true));
-                } else if tracking.is_some_and(|own| {
-                    own.entry(&path).is_none() && own.repository.ignores(&path, true)
-                }) {
-                    self.ignored.insert(path.clone());
-                    ignored_folders.push((path, true));
-                } else {
-                    folders.push((path, false));
+                if let Some(metadata) = entry.metadata().ok().filter(|own| is_wanted(&path, own))
+                    && let Some(is_ignored) = self.entry(&path, &metadata, is_ignored)
+                {
+                    folders[usize::from(is_ignored)].push(path);
                 }
             }
         }
     }
 
-    fn file(
+    /// For a folder that the walk should enter, returns whether it is ignored.
+    fn entry(&mut self, path: &Name, metadata: &Metadata, is_in_ignored: bool) -> Option<bool> {
+        if let Some(modes) = self.modes.as_mut().filter(|_| metadata.is_dir() || !is_in_ignored) {
+            modes.note(path, metadata);
+        }
+        if !metadata.is_dir() {
+            self.file(path, metadata, is_in_ignored);
+        } else if !self.may_enter(path) {
+        } else if is_repository(path) {
+            self.nested.push(path.clone());
+        } else {
+            return Some(
+                is_in_ignored || (!self.is_tracked(path) && self.check_ignored(path, true)),
+            );
+        }
+        None
+    }
+
+    /// What a file that no repository tracks is, if it is of note.
+    fn untracked(
         &mut self,
         path: &Name,
         metadata: &Metadata,
-        tracking: Option<&Tracking>,
-        is_ignored: Option<bool>,
-    ) {
-        if tracking.is_some_and(|own| own.vouches_for(path, metadata)) {
+        is_in_ignored: bool,
+    ) -> Option<Version> {
+        self.untracked += 1;
+        if path::file_name(path) == b".git"
+            || self.holder.rules.is_generated(path, self.workspace.as_ref())
+        {
+            return None;
+        }
+        let is_ignored = is_in_ignored || self.check_ignored(path, false);
+        if !is_ignored || self.holder.rules.is_data(path, self.workspace.as_ref()) {
+            return Some(Version::new(Stake::OnlyCopy));
+        }
+        self.ignored_files += 1;
+        // What can be run is worth opening in any case, to see whether it is compiled.
+        let is_program = metadata.mode() & 0o100 != 0;
+        (is_program || self.holds_ignored(metadata) && self.ignored_files <= MAX_IGNORED)
+            .then(|| Version::new(Stake::Ignored))
+    }
+
+    fn holds_ignored(&self, metadata: &Metadata) -> bool {
+        self.holder.rules.keeps && metadata.len() <= MAX_IGNORED_FILE
+    }
+
+    fn file(&mut self, path: &Name, metadata: &Metadata, is_in_ignored: bool) {
+        if self.tracking.as_ref().is_some_and(|own| own.vouches_for(path, metadata)) {
             return;
         }
-        let (seen, stamp, workspace) =
-            (clock::now(), Some(Stamp::of(metadata)), self.workspace.as_ref());
-        let version = if let Some((base, false)) = tracking.and_then(|own| own.entry(path)) {
-            Version { base: Some(base), what: Lost::Changes, ..Version::new(Stake::OnlyCopy) }
-        } else {
-            self.untracked += 1;
-            if path::file_name(path) == b".git" || self.rules.is_generated(path, workspace) {
-                return;
-            }
-            let is_listed = is_ignored.is_none()
-                && tracking.is_some_and(|own| own.repository.ignores(path, false));
-            self.ignored.extend(is_listed.then(|| path.clone()));
-            let is_spare =
-                (is_listed || is_ignored == Some(true)) && !self.rules.is_data(path, workspace);
-            // Only what can be run is worth opening, to see whether it is compiled.
-            if is_spare && metadata.mode() & 0o100 == 0 {
-                return;
-            }
-            Version::new(if is_spare { Stake::Ignored } else { Stake::OnlyCopy })
+        let (seen, stamp) = (clock::now(), Some(Stamp::of(metadata)));
+        let version = match self.tracking.as_ref().and_then(|own| own.entry(path)) {
+            Some((base, false)) => Some(Version {
+                base: Some(base),
+                what: Lost::Changes,
+                ..Version::new(Stake::OnlyCopy)
+            }),
+            _ => self.untracked(path, metadata, is_in_ignored),
         };
+        let Some(version) = version.map(|own| Version { stamp, ..own }) else { return };
         let mut state = self.survey.state();
-        if state.files.latest(path).is_some_and(|known| known.stamp == stamp) {
-            return;
+        if let Some(known) = state.files.latest(path).filter(|known| known.stamp == stamp) {
+            return known.held.iter().for_each(|held| held.note_mode(metadata));
         }
-        let version = Version { stamp, ..version };
         // Whether a tracked file has changed is not known until it is read.
         if version.base.is_none() && !state.files.add(path, seen, Some(version.clone())) {
             self.is_cut = true;
-            return state.skip(
-                &path::parent(path).unwrap_or_default().into(),
-                "the survey has no room for more files",
-            );
+            return state.skip(&path::parent(path).unwrap_or_default().into(), NO_ROOM);
         }
         self.unread.push(Unread { path: path.clone(), metadata: metadata.clone(), seen, version });
     }
 
     /// A person's uncommitted changes come first, then small files, in case the allowance runs out.
-    fn read_all(&mut self, start: &Name, tracking: Option<&Tracking>) {
-        let mut unread = std::mem::take(&mut self.unread);
-        unread.sort_by_key(|file| (file.version.base.is_none(), file.metadata.len()));
-        for Unread { path, metadata, seen, mut version } in unread {
-            if version.base.is_none() && self.workspace.is_some() && content::is_compiled(&path) {
-                version = Version { stamp: version.stamp, ..Version::new(Stake::Generated) };
-            } else if version.stake == Stake::OnlyCopy {
-                let content = Content::read(&path, &metadata, &mut self.allowance);
-                version = described(version, content.as_ref(), tracking.map(|own| &own.repository));
-            }
-            // If it changed while it was being read, what was read is neither the old nor the new.
-            if content::metadata(&path).map(|now| Stamp::of(&now)) != version.stamp {
-                self.is_cut |= version.base.is_some();
+    fn read_all(&mut self, start: &Name) {
+        let mut unread = mem::take(&mut self.unread);
+        unread.sort_by_key(|own| {
+            (own.version.base.is_none(), own.version.stake == Stake::Ignored, own.metadata.len())
+        });
+        for file in unread {
+            let Some(version) = self.read(&file) else {
+                self.is_cut |= file.version.base.is_some();
                 continue;
-            }
+            };
+            let Unread { path, metadata, seen, .. } = file;
             let mut state = self.survey.state();
             if version.stake == Stake::OnlyCopy {
                 state.add_news(
@@ -343,32 +307,33 @@ impl<'a> Scan<'a> {
             }
             if !state.files.add(&path, seen, Some(version)) {
                 self.is_cut = true;
-                state.skip(start, "the survey has no room for more files");
+                state.skip(start, NO_ROOM);
             }
         }
     }
-}
 
-/// Notes what the content is, and what it adds to the commit's. If nothing, the file is committed.
-pub fn described(
-    version: Version,
-    content: Option<&Content>,
-    repository: Option<&Repository>,
-) -> Version {
-    let Some(content) = content else { return version };
-    let blob = content.id();
-    let stored = || repository?.content(version.base?);
-    let stored = (blob != version.base).then(stored).flatten();
-    if let Some(base) = version.base
-        && (blob == version.base || stored.as_ref().is_some_and(|own| content.is_checkout_of(own)))
-    {
-        return Version { stamp: version.stamp, blob, ..Version::committed(base) };
-    }
-    let nothing = Words::default();
-    let base = stored.as_ref().and_then(Content::words).unwrap_or(&nothing);
-    Version {
-        blob,
-        change: content.words().map(|words| Arc::new(Sample::of(words, base))),
-        ..version
+    /// `None` if it changed while it was being read: what was read is then neither the old nor the new.
+    fn read(&mut self, Unread { path, metadata, seen, version }: &Unread) -> Option<Version> {
+        if version.base.is_none() && self.workspace.is_some() && content::is_compiled(path) {
+            return Some(Version { stamp: version.stamp, ..Version::new(Stake::Generated) });
+        }
+        if version.stake == Stake::Ignored {
+            let copy = || self.holder.copy(path, metadata, None, Worth::Ignored);
+            return Some(Version {
+                held: self.holds_ignored(metadata).then(copy).flatten(),
+                ..version.clone()
+            });
+        }
+        let content = Content::read(path, metadata, &mut self.allowance);
+        if Stamp::at(path) != version.stamp {
+            return None;
+        }
+        let held = self.holder.copy(path, metadata, content.as_ref(), Worth::Work);
+        let version = Version { held, ..version.clone() };
+        // Its words take far longer than its copy, and the call may not have waited for them.
+        if version.base.is_none() {
+            self.survey.state().files.add(path, *seen, Some(version.clone()));
+        }
+        Some(version.described(content.as_ref(), self.tracking.as_ref().map(|own| &own.repository)))
     }
 }

@@ -6,6 +6,7 @@ use git2::Oid;
 use hashbrown::HashMap;
 use observer_core::{
     changes::Changed,
+    kept::Committed,
     name::Name,
     path,
     record::{Lost, Stake, Time},
@@ -13,9 +14,12 @@ use observer_core::{
 
 use super::{
     files::Version,
+    history,
     repository::{self, Repository},
     state::State,
 };
+
+const MAX_STASHES: usize = 8;
 
 /// A repository, with the commits in which a file counts as committed.
 pub struct Opened {
@@ -99,6 +103,34 @@ impl Place {
     pub fn committed(&self) -> Option<(Oid, bool)> {
         let opened = self.opened.as_ref()?;
         opened.commits.iter().find_map(|commit| opened.repository.entry(*commit, &self.origin))
+    }
+
+    /// Where git has the version, which must be a committed one, and its size there.
+    pub fn commit_of(&self, version: &Version) -> Option<(Committed, u64)> {
+        let (Opened { repository, commits }, blob) = (&**self.opened.as_ref()?, version.base?);
+        let commit =
+            commits.iter().find(|own| repository.blob(**own, &self.origin) == Some(blob))?;
+        let (root, path) = (repository.root.clone(), self.origin.clone());
+        Some((Committed { root, commit: commit.to_string(), path }, repository.size(blob)?))
+    }
+
+    /// A stash or a recent commit that has taken the uncommitted version in.
+    pub fn commit_holding(&self, version: &Version) -> Option<(&Repository, Oid)> {
+        let Opened { repository, commits } = &**self.opened.as_ref()?;
+        let parts_of =
+            |stash| history::parts_of_stash(repository, stash).map(move |part| (stash, part));
+        let mut stashed = repository.stashes().into_iter().take(MAX_STASHES).flat_map(parts_of);
+        let (holder, _) = if version.blob.is_some() {
+            let all: Vec<_> = stashed.chain(commits.iter().map(|own| (*own, *own))).collect();
+            let parts: Vec<_> = all.iter().map(|(_, part)| *part).collect();
+            let found = history::holder_among(repository, &parts, &self.origin, version)?;
+            all.into_iter().find(|(_, part)| *part == found)?
+        } else {
+            // Its content was never read, so a stash that has the path at all is taken to hold it.
+            let differs = |blob| Some(blob) != version.base;
+            stashed.find(|(_, part)| repository.blob(*part, &self.origin).is_some_and(differs))?
+        };
+        Some((repository, holder))
     }
 
     /// Whether a scan had seen all of its repository or workspace by then.

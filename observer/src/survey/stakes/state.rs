@@ -1,24 +1,27 @@
 //! All that the helper knows for one session.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use git2::Oid;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use observer_core::{
     name::Name,
     path,
-    record::{Skipped, Time},
+    record::{CallNumber, Skipped, Time},
 };
 
 use super::{
     copies::Copies,
     files::{Files, Version},
+    held::{Holder, Quotas},
+    modes::Modes,
     refs::Refs,
     rules::Rules,
+    snapshot::{HeldHistory, Snapshot},
 };
 
 const MAX_SKIPPED: usize = 32;
@@ -34,6 +37,7 @@ pub struct Root {
     /// Where `HEAD` was at the latest scan, and the topmost paths that were ignored.
     pub head: Option<Oid>,
     pub ignored: BTreeSet<Name>,
+    pub modes: Option<Modes>,
     /// When a scan first saw all of it.
     pub known_since: Option<Time>,
 }
@@ -50,6 +54,16 @@ pub struct Scans {
     pub latest: Option<(Time, Duration)>,
 }
 
+/// What the questions about one call have dealt with so far. A long call is asked about in parts.
+#[derive(Default)]
+pub struct Salvaged {
+    pub call: Option<CallNumber>,
+    pub has_loss: bool,
+    /// The paths that have an item, and those that met a change.
+    pub paths: HashSet<Name>,
+    pub changed: HashSet<Name>,
+}
+
 #[derive(Default)]
 pub struct State {
     pub rules: Arc<Rules>,
@@ -60,6 +74,12 @@ pub struct State {
     /// By the folder that a repository's worktrees share.
     pub refs: HashMap<Name, Refs>,
     pub copies: Copies,
+    quotas: Quotas,
+    /// What the latest calls have named, by their ids.
+    pub named: VecDeque<(String, Arc<Snapshot>)>,
+    /// By the root of each.
+    pub histories: BTreeMap<Name, HeldHistory>,
+    pub salvaged: Salvaged,
     /// Only copies that left their path and live on elsewhere, as in a stash. They may come back.
     pub away: HashMap<Name, Version>,
     /// Each moved folder's new name, its old one, and whether it was generated there.
@@ -76,12 +96,22 @@ pub struct Survey {
     state: Mutex<State>,
     /// Wakes those that wait for a scan to end.
     pub scan_ended: Condvar,
+    pub holding_histories: Mutex<()>,
 }
 
 #[derive(Default)]
 pub struct Surveys(Mutex<HashMap<SurveyId, Arc<Survey>>>);
 
 impl Survey {
+    /// Lets go of what that call named.
+    pub fn release(&self, call: &str) {
+        let mut state = self.state();
+        let at = state.named.iter().position(|(own, _)| own == call);
+        let released = at.and_then(|at| state.named.remove(at));
+        // To close a deleted file can take long.
+        std::thread::Builder::new().spawn(move || drop(released)).ok();
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -105,6 +135,11 @@ impl State {
         {
             (self.rules, self.rules_text) = (rules, text.into());
         }
+    }
+
+    pub fn holder(&self) -> Holder {
+        let workspaces = self.scans.keys().cloned().collect();
+        Holder { quotas: self.quotas.clone(), rules: self.rules.clone(), workspaces }
     }
 
     pub fn root_of<'a>(&self, path: &'a [u8]) -> Option<(&'a [u8], &Root)> {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use observer_core::{finding::Finding, name::Escaped, words::count};
 
 use super::excerpt::Excerpt;
-use crate::view::words;
+use crate::view::{report::Report, words};
 
 const MOST: usize = 10;
 /// Of each line, so that the whole fits in a comment.
@@ -64,7 +64,7 @@ pub(super) fn write(out: &mut impl Write, excerpt: &Excerpt) -> io::Result<()> {
             (finding.severity.to_string().to_uppercase(), report.id_of('f', finding.number));
         let stake = finding.lead.stake.map(|stake| format!(", stake: {stake}")).unwrap_or_default();
         writeln!(out, "\n**{severity}** {}{stake} (`{id}`)", finding.reason)?;
-        block(out, rows(finding))?;
+        block(out, rows(report, finding))?;
     }
     if findings.len() > MOST {
         writeln!(out, "\nAnd {} more, none of them graver.", findings.len() - MOST)?;
@@ -75,7 +75,7 @@ pub(super) fn write(out: &mut impl Write, excerpt: &Excerpt) -> io::Result<()> {
     listed(out, "Changes to the built-in policy", "Policy", changes.collect())
 }
 
-fn rows(finding: &Finding) -> Vec<(&'static str, String)> {
+fn rows(report: &Report, finding: &Finding) -> Vec<(&'static str, String)> {
     let lead = &finding.lead;
     let call = lead.call.iter().flat_map(|call| {
         [
@@ -83,7 +83,7 @@ fn rows(finding: &Finding) -> Vec<(&'static str, String)> {
             ("Decision", words::decision(&lead.decision)),
         ]
     });
-    [("Happened", finding.sentence())]
+    [("Happened", finding.sentence(&report.id))]
         .into_iter()
         .chain(call)
         .chain([("Why", words::because(lead))])

@@ -210,10 +210,10 @@ fn detection(excerpt: &Excerpt, finding: &Finding) -> Value {
         .take(MOST_RELATED)
         .map(|number| json!({"uid": report.id_of('e', *number)}));
     let details = json!({
-        "message": finding.sentence(), "is_alert": true, "status_id": 1,
+        "message": finding.sentence(&report.id), "is_alert": true, "status_id": 1,
         "actor": actor(report, lead.image.as_deref(), lead.effect.actor.pid),
         "finding_info": {
-            "uid": id, "title": finding.sentence(), "desc": words::because(lead), "types": [finding.reason],
+            "uid": id, "title": finding.sentence(&report.id), "desc": words::because(lead), "types": [finding.reason],
             "related_events": related.collect::<Vec<_>>(), "related_events_count": finding.count,
             "analytic": finding.raised_by.as_ref().map(|by| json!({"type_id": 1, "name": "observer", "version": by.version, "uid": by.policy})),
         },

@@ -104,7 +104,7 @@ pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> R
     for finding in excerpt.findings() {
         let attributes = Attributes::default()
             .text("observer.finding.id", report.id_of('f', finding.number))
-            .text("observer.finding.summary", finding.sentence())
+            .text("observer.finding.summary", finding.sentence(&report.id))
             .number("observer.finding.count", finding.count)
             .text("observer.reason", finding.reason)
             .maybe("observer.stake", finding.lead.stake)

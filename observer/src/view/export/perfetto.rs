@@ -168,7 +168,12 @@ impl<W: Write> Trace<'_, W> {
                 "stake": finding.lead.stake,
                 "why": words::because(lead), "count": finding.count, "raised_by": finding.raised_by,
             });
-            self.slice((&finding.sentence(), "finding"), track, lead.time..lead.time, &args)?;
+            self.slice(
+                (&finding.sentence(&report.id), "finding"),
+                track,
+                lead.time..lead.time,
+                &args,
+            )?;
             if let Some(&(from, started)) =
                 lead.call.as_ref().and_then(|call| calls.get(&call.number))
             {

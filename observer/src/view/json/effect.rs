@@ -165,6 +165,11 @@ pub struct Finding<'a> {
     /// What happened, in a sentence that is safe to print.
     summary: String,
     why: String,
+    /// How many of its losses `observer restore` can bring back, and has. Absent if it lost nothing, or nothing is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restorable: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restored: Option<u64>,
     call: Option<Id<'a>>,
     /// The decision as it stood then.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -299,8 +304,10 @@ impl<'a> Finding<'a> {
             reason: finding.reason,
             severity: finding.severity,
             stake: lead.stake,
-            summary: finding.sentence(),
+            summary: finding.sentence(&report.id),
             why: words::because(lead),
+            restorable: finding.remedy.lost().map(|_| finding.remedy.restorable()),
+            restored: finding.remedy.lost().map(|_| finding.remedy.restored()),
             call: lead.call.as_ref().map(|call| Id::new(report, 'c', call.number)),
             outcome: lead.call.as_ref().map(|_| lead.decision.outcome),
             by: lead.call.as_ref().map(|_| lead.decision.by),

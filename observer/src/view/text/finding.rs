@@ -16,7 +16,7 @@ use crate::view::{report::Report, words};
 const SHOWN_EFFECTS: usize = 4;
 
 /// A notice may have come over the socket, so its text is escaped again.
-pub fn heading(Notice { id, severity, reason, summary }: &Notice) -> String {
+pub fn heading(Notice { id, severity, reason, summary, .. }: &Notice) -> String {
     let (style, severity) = (colour(*severity), severity.to_string().to_uppercase());
     format!(
         "{style}{severity:<8}{style:#} {} {DIM}[{reason}, {}]{DIM:#}",

@@ -45,7 +45,7 @@ pub fn finding(
         let line = format_args!(
             "{DIM}         {} in all: {}{DIM:#}",
             report.id_of('f', finding.number),
-            finding.sentence()
+            finding.sentence(&report.id)
         );
         return stamped(out, report, None, line);
     }

@@ -11,6 +11,10 @@ from .link import Link, Reply
 FIELD = "observer_notice"
 MOST_IN_NOTICE = 3
 MOST_IN_SUMMARY = 300
+ADVICE_ON_LOSS = (
+    "This call destroyed content. Tell the person now what was lost, and do not try to make it "
+    "again: only they can run `observer restore`, outside the agent."
+)
 PAGE = 20  # the most findings, or gaps, that a reply holds
 
 
@@ -60,11 +64,15 @@ def _notice(findings: Sequence[Reply]) -> str:
     lines = [_line(finding, _clip(finding["summary"])) for finding in findings[:MOST_IN_NOTICE]]
     if len(findings) > MOST_IN_NOTICE:
         lines.append("There are more; /observer lists them.")
+    if any(finding.get("lost") for finding in findings):
+        lines.append(ADVICE_ON_LOSS)
     return "observer: no approval explains this: " + " ".join(lines)
 
 
 def _clip(text: str) -> str:
-    return text if len(text) <= MOST_IN_SUMMARY else text[:MOST_IN_SUMMARY] + "..."
+    """Its end stays, since that says what can be done."""
+    half = MOST_IN_SUMMARY // 2
+    return text if len(text) <= MOST_IN_SUMMARY else f"{text[:half]}...{text[-half:]}"
 
 
 def _append(result: str, notice: str) -> str:

@@ -104,7 +104,7 @@ fn card(report: &Report, finding: &Finding, digest: &Digest) -> Card {
         processes.splice(MOST_PROCESSES / 2..processes.len() - MOST_PROCESSES / 2, ["…".into()]);
     }
     Card {
-        brief: brief(finding, words::clip(finding.sentence().as_bytes(), 1000).into()),
+        brief: brief(finding, words::clip(finding.sentence(&report.id).as_bytes(), 1000).into()),
         time: words::utc_time(report.tally.wall_time(lead.time), "%F %T"),
         tool: call.map(|call| Escaped(&call.tool).to_string()),
         text: call.map(|call| lines_of(&words::approver_text(call), 2000)),
@@ -215,7 +215,9 @@ pub fn write(out: &mut impl Write, excerpt: &Excerpt, digest: &Digest) -> Result
     }
     if let Some(share) = BUDGET.saturating_sub(html.len()).checked_div(rest.len()) {
         let most = share.saturating_sub(LINE_BYTES).min(SENTENCE_BYTES);
-        let briefs = rest.iter().map(|finding| brief(finding, fit::one(&finding.sentence(), most)));
+        let briefs = rest
+            .iter()
+            .map(|finding| brief(finding, fit::one(&finding.sentence(&excerpt.report.id), most)));
         html = render(&environment, briefs.collect())?;
     }
     Ok(out.write_all(html.as_bytes())?)

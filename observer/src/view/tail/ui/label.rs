@@ -38,11 +38,12 @@ pub fn of(row: &Row) -> Option<String> {
         Item::Finding(number) => {
             // What was done comes first: a long command would push it off the screen.
             let finding = report.tally.findings.get(&number)?;
+            let advice = Some(finding.advice(&report.id)).filter(|own| !own.is_empty());
             let (style, severity) = (colour(finding.severity), finding.severity.to_string());
             format!(
                 "    {style}! {}{style:#} {} {DIM}[{}, {}]{DIM:#}",
                 severity.to_uppercase(),
-                finding.deeds(),
+                finding.deeds() + &advice.map(|own| format!(".{own}")).unwrap_or_default(),
                 finding.reason,
                 report.id_of('f', number)
             )
