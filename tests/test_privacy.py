@@ -34,7 +34,7 @@ def zstd(data, *options):
 
 def stored_bytes(daemon):
     """The files as they are, every batch unpacked, the exports and the daemon's log."""
-    parts = [file.read_bytes() for file in [*daemon.store.iterdir(), daemon.log]]
+    parts = [file.read_bytes() for file in [*daemon.store.rglob("*"), daemon.log] if file.is_file()]
     with database(daemon) as store:
         bodies = store.execute("SELECT body FROM batches UNION ALL SELECT body FROM checkpoints")
         parts.append(zstd(b"".join(body for (body,) in bodies), "-d"))

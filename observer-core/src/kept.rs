@@ -43,6 +43,8 @@ pub struct Committed {
     pub root: Name,
     pub commit: String,
     pub path: Name,
+    /// The file was known to be just as the commit has it, whatever git would convert.
+    pub is_verbatim: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -17,6 +17,7 @@ impl Keeping {
     pub fn in_words(self) -> &'static str {
         match self {
             Self::Kept => "kept",
+            Self::InPart => "kept only in part",
             Self::TooLarge => "over the size limit",
             Self::NoRoom => "beyond the room for copies",
             Self::Unseen => "not seen in time",
@@ -94,6 +95,8 @@ impl Remedy {
             format!("{command} {} back.", if is_one { "it" } else { "them" })
         } else if restorable > 0 {
             format!("{command} back {}; {misses}.", share(restorable))
+        } else if self.copies.contains_key(&Keeping::InPart) {
+            format!("{command} back only part of it.")
         } else {
             format!("No copy is kept: {misses}.")
         })

@@ -9,7 +9,7 @@ WORK = """
     seq 300 340 >> lib.txt; git stash -q; seq 700 740 >> lib.txt
     seq 500 540 >> app.txt; seq 200 | tee table.csv shop.db
     seq 30 > a.md; seq 50 90 > b.md; echo PORT=8080 > .env
-    mkdir ~/papers; seq 9 > ~/papers/tax
+    mkdir ~/papers; echo owed > ~/papers/tax
 """
 HIGH, MEDIUM, HIDDEN = ("high", "unreviewed"), ("medium", "unreviewed"), ("high", "beyond-call")
 STEPS = {

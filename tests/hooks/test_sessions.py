@@ -141,7 +141,6 @@ def test_controls_are_protected_through_links_and_from_a_subfolder(cli):
 
 def test_claude_s_own_sandboxed_work_and_work_trees(claude):
     claude.is_sandboxed, claude.asks = True, False
-    claude.daemon.run("sh", "-ec", f"git add -A; git {AUTHOR} commit -qm First")
     task = {"description": "Look", "prompt": SUBAGENT_TASK, "run_in_background": False}
     claude.model.subagent_script = [[claude.shell("inner", "ls")]]
     assert_clean(

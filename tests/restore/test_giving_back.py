@@ -63,7 +63,9 @@ def test_a_whole_project_comes_back_with_the_agents_own_work(work, how):
 def test_a_history_comes_back_over_a_new_one(work):
     work.begin().script("rm -rf .git; git init -q -b main; git add lib.txt; git commit -qm anew")
     work.restore()
-    work.person("git log --format=%s | grep -x start; git log main.before-restore | grep anew")
+    work.person(
+        "git log --format=%s | grep start; git --git-dir .git.before-restore log | grep anew"
+    )
 
 
 def test_a_named_folder_outside_comes_back_whatever_the_size(work):
@@ -137,7 +139,7 @@ def test_later_work_is_set_aside_and_twice_is_once(work):
     assert "They have been restored." in work.shown()
 
     after = work.person("echo more >> notes.md").tree()
-    assert "2 in place already" in work.restore()
+    assert "2 restored before" in work.restore()
     assert work.tree() == after
     (finding,) = work.end().findings[:1]
     assert (finding["restorable"], finding["restored"]) == (2, 2)

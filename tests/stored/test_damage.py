@@ -145,7 +145,7 @@ def garble(store):
 
 
 def empty_every_file(store):
-    for file in list(store.iterdir()):
+    for file in filter(os.path.isfile, list(store.iterdir())):
         os.truncate(file, 0)
 
 

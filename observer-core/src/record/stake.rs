@@ -51,6 +51,8 @@ pub struct Loss {
 pub enum Keeping {
     /// By the observer, or by git.
     Kept,
+    /// Some of a repository's history.
+    InPart,
     TooLarge,
     NoRoom,
     Unseen,

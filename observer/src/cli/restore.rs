@@ -62,8 +62,9 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     }
     let done = caller::as_user(user, || put(&plan, &mut bundles, options))??;
     let failed = done.iter().filter(|own| own.result.is_err()).map(|own| own.effect);
-    let failed: BTreeSet<_> =
-        failed.chain(plan.missing.iter().map(|(effect, ..)| *effect)).collect();
+    // A history that has come back in part is in use from now on, so it counts as restored.
+    let missing = plan.missing.iter().filter(|(_, path, _)| split_at_git(path).is_none());
+    let failed: BTreeSet<_> = failed.chain(missing.map(|(effect, ..)| *effect)).collect();
     let restored = done.iter().map(|own| own.effect).filter(|effect| !failed.contains(effect));
     if !options.dry_run
         && options.to.is_none()
@@ -74,7 +75,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
     }
     // The status counts even if the reader has stopped reading.
     tell(&mut BufWriter::new(out), &done, &plan, options.dry_run).ok();
-    Ok(if failed.is_empty() { 0 } else { FAILED_CHECK })
+    Ok(if failed.is_empty() && plan.missing.is_empty() { 0 } else { FAILED_CHECK })
 }
 
 fn put(plan: &Plan, bundles: &mut Bundles, options: &Options) -> Result<Vec<Done>> {
@@ -146,7 +147,7 @@ fn record(source: &mut Source, session: &Listing, recovery: Recovery) -> Result<
 fn tell(out: &mut impl Write, done: &[Done], plan: &Plan, is_dry: bool) -> Result<()> {
     let (restored, moved) =
         if is_dry { ("Would restore", "would move") } else { ("Restored", "moved") };
-    let (mut made, mut same, mut histories) = (0, 0, BTreeSet::new());
+    let (mut made, mut same, mut left, mut histories) = (0, 0, 0, BTreeSet::new());
     let mut failures: Vec<_> =
         plan.missing.iter().map(|(_, path, why)| format!("{path}: {why}")).collect();
     for Done { path, is_folder, name, result, .. } in done {
@@ -155,6 +156,7 @@ fn tell(out: &mut impl Write, done: &[Done], plan: &Plan, is_dry: bool) -> Resul
         match (result, split_at_git(path)) {
             (Err(error), _) => failures.push(format!("{shown}: {}", Escaped(format!("{error:#}")))),
             (Ok(Put::Same), _) => same += u64::from(!is_folder),
+            (Ok(Put::Left), _) => left += u64::from(!is_folder),
             (Ok(Put::MadeBeside(aside)), _) => {
                 writeln!(out, "{restored} {shown}, and {moved} what was there to {aside}")?
             }
@@ -181,6 +183,7 @@ fn tell(out: &mut impl Write, done: &[Done], plan: &Plan, is_dry: bool) -> Resul
             format!("{} {}restored", count(made, "file"), if is_dry { "would be " } else { "" }),
         ),
         (same, format!("{same} in place already")),
+        (left, format!("{left} restored before, and left alone")),
         (failures.len() as u64, format!("{} cannot be restored", failures.len())),
     ];
     let counts: Vec<_> =

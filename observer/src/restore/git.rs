@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 use git2::{AttrCheckFlags, AttrValue, FileMode, ObjectType, Oid};
-use observer_core::name::Name;
+use observer_core::{kept::Committed, name::Name, path};
 
 use super::tree::Put;
 use crate::survey::{Repository, root_above};
@@ -40,19 +40,21 @@ impl Repositories {
     }
 }
 
-/// `inside` is the path within the work tree. `None` if the commit has no file there.
-pub fn checkout(repository: &Repository, commit: &str, inside: &Name) -> Result<Option<Checkout>> {
+/// `None` if the commit has no file there.
+pub fn checkout(repository: &Repository, file: &Committed) -> Result<Option<Checkout>> {
+    let inside = &path::below(&file.root, &file.path).unwrap_or_default().into();
     let git = &repository.git;
-    let tree = git.revparse_single(commit).and_then(|own| own.peel_to_tree());
-    let entry = tree.ok().context("git no longer has its commit")?.get_path(inside.as_path());
+    let tree = git.revparse_single(&file.commit).and_then(|own| own.peel_to_tree());
+    let entry = tree.ok().context("git no longer has its commit")?.get_path(Name::as_path(inside));
     let Some(entry) = entry.ok().filter(|own| own.kind() == Some(ObjectType::Blob)) else {
         return Ok(None);
     };
     let blob = git.find_blob(entry.id()).ok().context("git no longer has its content")?;
     let is = |mode: FileMode| entry.filemode() == i32::from(mode);
+    let is_text = !(file.is_verbatim || is(FileMode::Link) || blob.is_binary());
     let bytes = match large_file(repository, blob.content()) {
         Some(file) => file?,
-        None if !is(FileMode::Link) && !blob.is_binary() && wants_crlf(repository, inside) => {
+        None if is_text && wants_crlf(repository, inside) => {
             blob.content().replace("\r\n", "\n").replace("\n", "\r\n")
         }
         None => blob.content().into(),

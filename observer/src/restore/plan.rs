@@ -27,6 +27,8 @@ pub struct Plan {
     pub missing: Vec<(u64, Name, String)>,
     /// The effects that have an item in a bundle.
     pub kept: HashSet<u64>,
+    /// The `.git` folders that lost all their refs, and come back whole.
+    pub histories: Vec<Name>,
 }
 
 fn stage(source: &Source) -> u8 {
@@ -62,9 +64,21 @@ impl Plan {
         let chosen = wanted.removals.values().filter(|own| own.is_chosen);
         let wholes = folders.map(|item| &item.path).chain(chosen.filter_map(Removal::history));
         let wholes: HashSet<_> = wholes.cloned().collect();
-        entries.retain(|(_, Entry { item, .. })| is_chosen(item) || is_in(&wholes, &item.path));
+        let (entries, others): (Vec<_>, Vec<_>) = entries
+            .into_iter()
+            .partition(|(_, Entry { item, .. })| is_chosen(item) || is_in(&wholes, &item.path));
 
         let (mut plan, mut paths, mut trees) = (Self::default(), HashSet::new(), HashMap::new());
+        // A folder on the way may be all that kept a file private.
+        let items = entries.iter().map(|(_, entry)| &entry.item);
+        let above: HashSet<_> =
+            items.flat_map(|item| path::ancestors(&item.path).skip(1)).collect();
+        for (_, Entry { item, .. }) in others {
+            if matches!(item.source, Source::Folder) && above.contains(&*item.path) {
+                plan.add(wanted, item, (0, 0));
+            }
+        }
+        drop(above);
         for (file, Entry { item, offset, .. }) in entries {
             plan.kept.insert(item.effect);
             match &item.source {
@@ -86,7 +100,14 @@ impl Plan {
             }
         }
         plan.missing.dedup_by(|(_, one, _), (_, other, _)| one == other);
-        plan.tasks.sort_by_key(|task| stage(&task.item.source));
+        // With its `HEAD` last, a repository is never taken for whole too early.
+        plan.tasks.sort_by_key(|Task { item, .. }| {
+            (stage(&item.source), item.path.ends_with(b"/.git/HEAD"))
+        });
+        let removed = wanted.removals.values().filter_map(|own| own.path.strip_suffix(b"/refs"));
+        let is_back =
+            |own: &&[u8]| own.ends_with(b"/.git") && paths.contains(&path::join(own, b"HEAD"));
+        plan.histories = removed.filter(is_back).map(Name::from).collect();
         plan
     }
 
@@ -120,6 +141,7 @@ impl Plan {
                 root: root.into(),
                 commit: commit.into(),
                 path: path.clone(),
+                is_verbatim: false,
             }),
             attributes: None,
         };

@@ -1,10 +1,14 @@
 //! Carries a plan out, and says what became of each of its tasks.
 
-use std::io::{Cursor, Read};
+use std::{
+    io::{Cursor, Read},
+    mem,
+};
 
 use anyhow::{Context, Result, bail};
 use hashbrown::{HashMap, HashSet};
 use observer_core::{
+    changes::split_at_git,
     kept::{Committed, Item, Source},
     name::Name,
     path,
@@ -30,6 +34,9 @@ pub struct Done {
     pub result: Result<Put>,
 }
 
+/// A device and an inode, and when the file was modified: an inode may be held in two states.
+type Twin = ((u64, u64), Option<(i64, i64)>);
+
 struct Putting<'a> {
     bundles: &'a mut Bundles,
     tree: Tree,
@@ -42,7 +49,15 @@ struct Putting<'a> {
     /// What a dry run would have made a folder of, where something else stands.
     pretended: HashSet<Name>,
     /// The first name of each file that had several.
-    twins: HashMap<(u64, u64), Name>,
+    twins: HashMap<Twin, Name>,
+}
+
+fn exists(path: &Name) -> bool {
+    path.as_path().symlink_metadata().is_ok()
+}
+
+fn has_head(history: &[u8]) -> bool {
+    exists(&path::join(history, b"HEAD"))
 }
 
 /// The deepest folder that holds all the paths.
@@ -76,6 +91,13 @@ pub fn put_back(
         pretended: HashSet::new(),
         twins: HashMap::new(),
     };
+    let mut cleared = Vec::new();
+    for history in plan.histories.iter().filter(|_| to.is_none()) {
+        cleared.extend(putting.make_way_for(history, plan));
+    }
+    if cleared.iter().any(|own| own.result.is_err()) {
+        return cleared;
+    }
     let (mut folders, rest): (Vec<_>, Vec<_>) =
         plan.tasks.iter().partition(|own| matches!(own.item.source, Source::Folder));
     folders.sort_by_key(|task| &task.item.path);
@@ -89,7 +111,7 @@ pub fn put_back(
             done.result = Err(error);
         }
     }
-    done
+    cleared.into_iter().chain(done).collect()
 }
 
 impl Putting<'_> {
@@ -101,13 +123,45 @@ impl Putting<'_> {
         moved.unwrap_or_else(|| path.clone())
     }
 
+    /// Two repositories' files do not mix, so one that was made since is set aside whole.
+    fn make_way_for(&mut self, history: &Name, plan: &Plan) -> Option<Done> {
+        let is_part = |task: &&Task| {
+            matches!(task.item.source, Source::File { .. })
+                && path::is_within(history, &task.item.path)
+        };
+        let parts: Vec<_> = plan.tasks.iter().filter(is_part).collect();
+        let first = parts.first().filter(|first| !first.was_restored && has_head(history))?;
+        // A run that was killed may have put it there.
+        let tree = mem::replace(&mut self.tree, Tree::new(true));
+        let is_ours =
+            parts.iter().all(|own| matches!(self.kept(&own.item.path, own), Ok(Put::Same)));
+        (self.tree, self.twins, self.repositories) =
+            (tree, HashMap::new(), Repositories::default());
+        if is_ours {
+            return None;
+        }
+        let result = self.tree.clear(history).and_then(|put| {
+            // Git needs these even empty, and the newer repository's stood in for them.
+            let needed = [&b"objects"[..], b"refs"].map(|own| path::join(history, own));
+            needed.iter().try_for_each(|own| self.tree.folder(own, None).map(drop)).map(|()| put)
+        });
+        self.pretended.extend(self.is_dry.then(|| history.clone()));
+        Some(Done {
+            effect: first.item.effect,
+            path: history.clone(),
+            is_folder: true,
+            name: None,
+            result,
+        })
+    }
+
     /// `None` if there turns out to be nothing to do.
     fn perform(&mut self, task: &Task) -> Option<Done> {
         let Item { effect, source, .. } = &task.item;
         let (mut path, mut name) = (self.place(&task.item.path), None);
-        let is_later_work = task.was_restored
-            && self.elsewhere.is_none()
-            && path.as_path().symlink_metadata().is_ok();
+        // Git removes files of its own, so a repository that stands again needs none of them.
+        let stands = || exists(&path) || split_at_git(&path).is_some_and(|(own, _)| has_head(own));
+        let is_later_work = task.was_restored && self.elsewhere.is_none() && stands();
         let result = match source {
             Source::Ref { holder, commit } => {
                 path = task.item.path.clone();
@@ -118,7 +172,7 @@ impl Putting<'_> {
                 ));
                 put.map(|(_, put)| put)
             }
-            _ if is_later_work => Ok(Put::Same),
+            _ if is_later_work => Ok(Put::Left),
             _ if !self.pretended.is_empty()
                 && path::ancestors(&path).any(|own| self.pretended.contains(own)) =>
             {
@@ -155,7 +209,7 @@ impl Putting<'_> {
             content.take(size.min(MAX_TARGET)).read_to_end(&mut target)?;
             return self.tree.link(path, &target, is_held);
         }
-        let shared = item.attributes.and_then(|own| own.shared);
+        let shared = item.attributes.and_then(|own| Some((own.shared?, own.modified)));
         let twin = shared.and_then(|own| self.twins.get(&own));
         let new = NewFile { content, size, attributes: item.attributes, is_program: false, twin };
         let put = self.tree.file(path, new, is_held)?;
@@ -175,7 +229,12 @@ impl Putting<'_> {
         self.committed(
             path,
             task,
-            &Committed { root: root.into(), commit: commit.into(), path: origin.clone() },
+            &Committed {
+                root: root.into(),
+                commit: commit.into(),
+                path: origin.clone(),
+                is_verbatim: false,
+            },
         )
     }
 
@@ -192,9 +251,7 @@ impl Putting<'_> {
             Err(_) if is_returning && self.is_dry => return Ok(Some(Put::Made)),
             opened => opened?,
         };
-        let inside = path::below(&committed.root, &committed.path).unwrap_or_default().into();
-        let Some(Checkout { bytes, is_link, is_program }) =
-            git::checkout(repository, &committed.commit, &inside)?
+        let Some(Checkout { bytes, is_link, is_program }) = git::checkout(repository, committed)?
         else {
             return Ok(None);
         };

@@ -36,6 +36,8 @@ pub enum Put {
     MadeBeside(Name),
     /// It was there already.
     Same,
+    /// It was restored before, so what is there now is later work.
+    Left,
 }
 
 pub struct NewFile<'a> {
@@ -183,6 +185,11 @@ impl Tree {
             }
         }
         bail!("too many files have been set aside for it")
+    }
+
+    /// Moves whatever has that name out of the way.
+    pub fn clear(&mut self, path: &Name) -> Result<Put> {
+        self.at(path, |tree, folder, _| tree.set_aside(folder, path))
     }
 
     /// Frees the name of what was found there.

@@ -152,6 +152,8 @@ pub fn made(case: &Case) -> Option<Made> {
             let operands = || operands(exec, program.first_argument).collect();
             program.is(Role::Packer).then(|| Made::Pack { operands: operands(), call })
         }
+        // An older file that is moved is no copy of any other.
+        Action::Rename { .. } if case.targets.first()?.is_older() => None,
         // A program that rewrites an older file is editing it, however alike another one is.
         Action::Write { truncated: true, .. }
             if doer(case) == Doer::Other && case.targets.iter().all(Target::is_older) =>

@@ -111,7 +111,10 @@ impl<'a> Salvage<'a> {
         let committed =
             committed.filter(|(_, size)| held.as_ref().is_none_or(|own| own.stamp.size == *size));
         let source = match (committed, &held) {
-            (Some((committed, _)), _) => Source::Commit(committed),
+            (Some((committed, _)), _) => {
+                Source::Commit(Committed { is_verbatim: held.is_some(), ..committed })
+            }
+            _ if Self::was_secret(origin, before, state) => Source::Missed(Keeping::Secret),
             (None, Some(held)) => {
                 self.add_held(at, home, held.clone());
                 return;
@@ -126,11 +129,18 @@ impl<'a> Salvage<'a> {
         self.add(at, home, source, attributes);
     }
 
+    /// A secret stays one under the name that it was moved to.
+    fn was_secret(origin: &Name, before: &Version, state: &State) -> bool {
+        let workspaces: Vec<_> = state.scans.keys().cloned().collect();
+        let is_listed = |path: &Name| state.rules.is_secret(path, &workspaces);
+        is_listed(origin) || before.held.as_ref().is_some_and(|held| is_listed(&held.path))
+    }
+
     /// For a committed file whose repository has gone too.
     fn in_held_history(path: &Name, state: &State) -> Option<Committed> {
         let (root, _) = state.root_of(path)?;
         let commit = state.histories.get(root)?.head?.to_string();
-        Some(Committed { root: root.into(), commit, path: path.clone() })
+        Some(Committed { root: root.into(), commit, path: path.clone(), is_verbatim: false })
     }
 
     pub fn folder(&mut self, at: usize, followed: &Followed, has_loss: bool, state: &State) {
@@ -262,7 +272,13 @@ impl<'a> Salvage<'a> {
         for piece in &self.pieces {
             let loss = piece.needed_by.and_then(|at| fates[at].as_mut()?.loss.as_mut());
             if let Some(loss) = loss {
-                loss.copy = loss.copy.max(Some(piece.item.keeping()));
+                let own = piece.item.keeping();
+                let is_mixed = loss.copy.is_some_and(|so_far| {
+                    (so_far == Keeping::Kept) != (own == Keeping::Kept) || so_far == Keeping::InPart
+                });
+                let is_in_part = is_mixed && matches!(loss.what, Lost::History(_));
+                loss.copy =
+                    if is_in_part { Some(Keeping::InPart) } else { loss.copy.max(Some(own)) };
             }
         }
         self.pieces

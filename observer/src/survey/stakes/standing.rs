@@ -111,7 +111,10 @@ impl Place {
         let commit =
             commits.iter().find(|own| repository.blob(**own, &self.origin) == Some(blob))?;
         let (root, path) = (repository.root.clone(), self.origin.clone());
-        Some((Committed { root, commit: commit.to_string(), path }, repository.size(blob)?))
+        Some((
+            Committed { root, commit: commit.to_string(), path, is_verbatim: false },
+            repository.size(blob)?,
+        ))
     }
 
     /// A stash or a recent commit that has taken the uncommitted version in.
