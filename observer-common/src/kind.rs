@@ -32,4 +32,10 @@ pub enum EventKind {
     DnsAnswer,
     /// A connection began by sending these bytes.
     FirstBytes,
+    /// A file that fits a [clue](crate::clue) was opened for reading.
+    Read,
+    /// A process outside the tree was sent a signal that can end or stop it.
+    Signal,
+    /// A socket began to accept connections.
+    Listen,
 }

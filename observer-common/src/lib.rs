@@ -2,6 +2,7 @@
 //! observer: nothing here is stored or promised to other programs.
 #![no_std]
 
+pub mod clue;
 pub mod kernel;
 mod kind;
 mod part;
@@ -80,7 +81,8 @@ pub struct Losses {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header {
     pub time: u64,
-    /// In news of a connection, this is the time of the connection's own event.
+    /// In news of a connection, this is the time of the connection's own event. In a signal, it is
+    /// the id of the process that was sent it.
     pub began: u64,
     pub member: Member,
     pub pid: u32,
@@ -91,7 +93,8 @@ pub struct Header {
     /// The flags are bits of [`flag`].
     pub flags: u32,
     pub errno: u32,
-    /// The detail is a fork's parent, or the true length of an exec's argv.
+    /// The detail is a fork's parent, the true length of an exec's argv, a signal's number, or a
+    /// file's new mode or owner.
     pub detail: u32,
     pub lengths: [u32; Part::COUNT],
     /// The inode of the process's mount namespace.

@@ -8,6 +8,9 @@ use bytemuck::Contiguous;
 #[repr(u32)]
 #[derive(Clone, Copy, Contiguous)]
 pub enum Slot {
+    /// Both sensors have the first two.
+    Signal,
+    Listen,
     /// The tracepoint sensor has this slot, and the VFS sensor has the rest.
     SystemCall,
     Unlink,

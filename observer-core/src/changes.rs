@@ -35,6 +35,8 @@ pub struct Changed {
     pub is_generated: bool,
     /// The conversation made it.
     pub is_own: bool,
+    /// It runs or instructs later, so what is added to it matters.
+    pub runs_later: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

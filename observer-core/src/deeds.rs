@@ -7,8 +7,8 @@ use bstr::ByteSlice;
 use crate::{
     name::Name,
     path,
-    record::{Action, How, Loss, Lost},
-    verdict::{Judged, target_of},
+    record::{Action, How, Loss, Lost, Reason},
+    verdict::{Judged, Ruling, target_of},
     words,
 };
 
@@ -25,14 +25,21 @@ pub struct Deeds(BTreeMap<(bool, Deed), Targets>);
 enum Deed {
     Forge,
     Lose(Loss),
+    /// In the words of its entry in the policy.
+    Irreversible(String),
+    Signal,
+    Read,
     Delete,
     DeleteFolder,
     Move,
     Write,
     Create,
     Chmod,
+    SetMode(u32),
     Connect,
+    Listen,
     Run,
+    RunAgain,
 }
 
 struct Targets {
@@ -64,10 +71,16 @@ impl Deeds {
                 (Deed::Create, target)
             }
             (Action::Write { .. } | Action::Rename { .. }, _) => (Deed::Write, target),
+            (Action::Chmod { owner: false, to: Some(mode), .. }, _) if self.0.len() < MAX_DEEDS => {
+                (Deed::SetMode(*mode), target)
+            }
+            (Action::Read { .. }, _) => (Deed::Read, target),
+            (Action::Signal { .. }, _) => (Deed::Signal, target),
+            (Action::Listen(_), _) => (Deed::Listen, target),
             (Action::Chmod { .. }, _) => (Deed::Chmod, target),
             (Action::Connect(_), _) => (Deed::Connect, target),
             (Action::Forgery { .. }, _) => (Deed::Forge, target),
-            (Action::Exec(_), _) => (Deed::Run, target),
+            (Action::Exec(_), _) => (Deed::of_exec(&judged.ruling), target),
         };
         let new = || Targets { names: BTreeSet::new(), count: 0, common: target.clone() };
         self.0.entry((judged.effect.failed(), deed)).or_insert_with(new).add(target);
@@ -78,15 +91,19 @@ impl Deeds {
         let was_made =
             self.0.get(&(false, Deed::Create)).is_some_and(|own| own.names.contains(draft));
         self.0.retain(|(_, deed), targets| {
-            if was_made && matches!(deed, Deed::Create | Deed::Write | Deed::Chmod) {
+            if was_made
+                && matches!(deed, Deed::Create | Deed::Write | Deed::Chmod | Deed::SetMode(_))
+            {
                 targets.count -= u64::from(targets.names.remove(draft));
             }
             targets.count > 0
         });
     }
 
-    pub fn has_loss(&self) -> bool {
-        self.0.keys().any(|(_, deed)| matches!(deed, Deed::Lose(_)))
+    pub fn has_lasting_harm(&self) -> bool {
+        self.0
+            .keys()
+            .any(|(_, deed)| matches!(deed, Deed::Lose(_) | Deed::Irreversible(_) | Deed::Signal))
     }
 
     /// Paths are given as from where `lead` ran.
@@ -94,6 +111,8 @@ impl Deeds {
         let phrases: Vec<_> = self
             .0
             .iter()
+            // What a command did says more than that it ran.
+            .filter(|((_, deed), _)| *deed != Deed::RunAgain || self.0.len() == 1)
             .map(|((failed, deed), targets)| deed.phrase(*failed, targets, lead))
             .collect();
         match phrases.split_last() {
@@ -129,6 +148,14 @@ impl Targets {
         }
     }
 
+    fn processes(&self) -> String {
+        let name = |program: &Name| words::name(path::file_name(program), MOST_CHARACTERS);
+        match self.count {
+            0..=2 => self.names.iter().take(2).map(name).collect::<Vec<_>>().join(" and "),
+            count => words::count(count, "program"),
+        }
+    }
+
     fn hosts(&self) -> String {
         let name = |target: &Name| match target.rsplit_once_str(" (") {
             // A host's name, and its address.
@@ -149,6 +176,14 @@ impl Targets {
 }
 
 impl Deed {
+    fn of_exec(ruling: &Ruling) -> Self {
+        match ruling.rule.as_ref().and_then(|rule| rule.deed.as_ref()) {
+            Some(deed) => Self::Irreversible(words::clip(deed.as_bytes(), MOST_CHARACTERS)),
+            None if ruling.reason == Reason::Circumvented => Self::RunAgain,
+            None => Self::Run,
+        }
+    }
+
     fn phrase(&self, failed: bool, targets: &Targets, lead: &Judged) -> String {
         let (did, tried, noun) = match self {
             Self::Forge => {
@@ -156,17 +191,29 @@ impl Deed {
                     .into();
             }
             Self::Lose(loss) => return loss_phrase(loss, targets, lead),
+            Self::Irreversible(deed) => return deed.clone(),
+            Self::RunAgain => return "ran, though it had been refused".into(),
+            Self::SetMode(mode) if !failed => {
+                return format!("gave {} the mode {mode:o}", targets.files("file", lead));
+            }
+            Self::Signal => {
+                return format!("signalled {} outside the session", targets.processes());
+            }
+            Self::Read => ("read", "read", "file"),
+            Self::Listen => ("opened to other machines", "open to other machines", "address"),
             Self::Delete => ("deleted", "delete", "file"),
             Self::DeleteFolder => ("removed", "remove", "folder"),
             Self::Move => ("moved away", "move away", "file"),
             Self::Write => ("wrote", "write", "file"),
             Self::Create => ("created", "create", "file"),
-            Self::Chmod => ("changed the mode or owner of", "change the mode or owner of", "file"),
+            Self::Chmod | Self::SetMode(_) => {
+                ("changed the mode or owner of", "change the mode or owner of", "file")
+            }
             Self::Connect => ("connected to", "connect to", "address"),
             Self::Run => ("ran", "run", "program"),
         };
         let objects = match self {
-            Self::Connect => targets.hosts(),
+            Self::Connect | Self::Listen => targets.hosts(),
             Self::Run if targets.count > 2 => words::count(targets.count, noun),
             _ => targets.files(noun, lead),
         };

@@ -154,7 +154,7 @@ impl Finding {
         let late = if self.lead.late { ", after its call had ended" } else { "" };
         let unseen = match self.reason {
             Reason::Unreviewed => "; no person saw the command",
-            Reason::BeyondCall if self.deeds.has_loss() => "; the command did not say so",
+            Reason::BeyondCall if self.deeds.has_lasting_harm() => "; the command did not say so",
             _ => "",
         };
         self.deeds.in_words(&self.lead) + late + unseen

@@ -84,6 +84,12 @@ pub fn is_hidden(character: char) -> bool {
 /// Shows bytes on one line, with nothing that a terminal would act on or a reader would miss.
 pub struct Escaped<T>(pub T);
 
+impl AsRef<[u8]> for Name {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl<T: AsRef<[u8]>> fmt::Display for Escaped<T> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for chunk in self.0.as_ref().utf8_chunks() {

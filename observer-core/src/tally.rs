@@ -76,7 +76,9 @@ impl Tally {
     /// False for a gap that only adds to one that it has.
     pub fn take(&mut self, output: &Output) -> bool {
         match output {
-            Output::Call(..) => self.summary.calls += 1,
+            Output::Call(call, _) => {
+                self.summary.calls += u64::from(call.earlier_session.is_none())
+            }
             Output::Effect(judged) => self.take_effect(judged),
             Output::Screening(_, screening) => {
                 self.summary.failed_open += u64::from(screening.result == Screened::FailedOpen);

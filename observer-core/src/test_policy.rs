@@ -4,7 +4,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::policy::Policy;
 
-const BUILT_IN: [(&str, &str); 11] = [
+const BUILT_IN: [(&str, &str); 12] = [
     ("programs.toml", include_str!("../../observer/policy/programs.toml")),
     ("protected.toml", include_str!("../../observer/policy/protected.toml")),
     ("secrets.toml", include_str!("../../observer/policy/secrets.toml")),
@@ -15,6 +15,7 @@ const BUILT_IN: [(&str, &str); 11] = [
     ("hermes.toml", include_str!("../../observer/src/adapters/hermes/profile.toml")),
     ("agents.toml", include_str!("../../observer/policy/agents.toml")),
     ("tools.toml", include_str!("../../observer/policy/tools.toml")),
+    ("irreversible.toml", include_str!("../../observer/policy/irreversible.toml")),
     ("guards.toml", include_str!("../../observer/policy/guards.toml")),
 ];
 

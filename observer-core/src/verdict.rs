@@ -214,6 +214,7 @@ pub fn target_of(judged: &Judged) -> Name {
             format!("{host} ({})", address.to_name()).as_str().into()
         }
         Action::Connect(address) => address.to_name(),
+        Action::Listen(address) => Address::Inet(*address).to_name(),
         Action::Forgery { socket } => Address::Unix(socket.clone()).to_name(),
         Action::Exec(exec) => exec.script.clone().unwrap_or_else(|| exec.file.path.clone()),
         action => action.file().map(|file| file.outer_path().clone()).unwrap_or_default(),

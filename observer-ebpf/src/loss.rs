@@ -40,7 +40,10 @@ pub fn count_event(header: &Header, slot: Option<&u64>) {
             | EventKind::Chmod
             | EventKind::Chown
             | EventKind::DnsAnswer
-            | EventKind::FirstBytes,
+            | EventKind::FirstBytes
+            | EventKind::Read
+            | EventKind::Signal
+            | EventKind::Listen,
         )
         | None => count(tree, |losses| {
             // The slot is read only now, so that the verifier sees its bound beside its use.

@@ -1,4 +1,4 @@
-//! Opens for writing, for both sensors.
+//! What an open asks for, and opens for writing, for both sensors.
 
 use observer_common::{flag, kernel::Field};
 
@@ -9,6 +9,7 @@ use crate::{
 };
 
 pub const O_ACCMODE: u64 = 3;
+const O_WRONLY: u64 = 1;
 const O_CREAT: u64 = 0o100;
 pub const O_TRUNC: u64 = 0o1000;
 const O_PATH: u64 = 0o1000_0000;
@@ -21,6 +22,23 @@ const S_IFIFO: u16 = 0o1_0000;
 #[inline(always)]
 pub fn only_reads(flags: u64) -> bool {
     flags & O_PATH != 0 || flags & (O_ACCMODE | O_CREAT | O_TRUNC) == 0
+}
+
+#[inline(always)]
+pub fn touches_content(flags: u64) -> bool {
+    flags & O_PATH == 0
+}
+
+/// Whether the open gives access to what the file held.
+#[inline(always)]
+pub fn can_read(flags: u64) -> bool {
+    flags & (O_PATH | O_TRUNC | O_WRONLY) == 0
+}
+
+#[inline(always)]
+pub fn is_older_plain_file(file: Object) -> bool {
+    file.get::<u32>(Field::FileMode) & FMODE_CREATED == 0
+        && file.follow(Field::FileInode).get::<u16>(Field::InodeMode) & S_IFMT == S_IFREG
 }
 
 /// Returns the event's flag for an open that truncates, or 0.

@@ -1,4 +1,5 @@
-//! Connections, for both sensors: where they go, and how one in progress ends.
+//! Connections, for both sensors: where they go, how one in progress ends, and where they are
+//! accepted.
 
 use aya_ebpf::{
     bindings::BPF_NOEXIST,
@@ -14,8 +15,11 @@ use crate::{
     kernel::{Object, inode_of},
     path::{self, AT_FDCWD, MainPath},
     scratch::{Destination, MAX_ADDRESS},
-    watch,
+    slot::{Claimed, claim},
+    tree, watch,
 };
+
+claim!(Listen);
 
 pub const AF_UNIX: u8 = 1;
 const AF_INET: u8 = 2;
@@ -26,6 +30,7 @@ const MSG_FASTOPEN: u64 = 0x2000_0000;
 const TCP_ESTABLISHED: u8 = 1;
 const TCP_SYN_SENT: u8 = 2;
 const TCP_CLOSE: u8 = 7;
+const TCP_LISTEN: u8 = 10;
 const EINPROGRESS: u32 = 115;
 const SOCKADDR_IN: u32 = 16;
 const SOCKADDR_IN6: u32 = 28;
@@ -121,19 +126,38 @@ pub fn has_datagram_peer(file: Object) -> bool {
 #[inline(never)]
 pub fn report_peer(event: &mut Event, file: Object) {
     let sock = file.follow(Field::FileSocket).follow(Field::SocketSock);
+    let (ipv4, ipv6) = (sock.at(Field::SockPeerIpv4), sock.at(Field::SockPeerIpv6));
+    load_end(event, sock, sock.get(Field::SockPeerPort), ipv4, ipv6);
+    if is_first_send(event, file) {
+        event.header.flags |= flag::DATAGRAM;
+        push_address(event);
+        event.send();
+    }
+}
+
+/// Takes in the address of one end of a socket, from the members that hold it.
+#[inline(always)]
+fn load_end(event: &mut Event, sock: Object, port: [u8; 2], ipv4: Object, ipv6: Object) {
     let (family, destination) = (sock.get(Field::SockFamily), &mut event.destination);
     destination.address = [0; MAX_ADDRESS];
     destination.address[0] = family;
-    destination.address[2..4].copy_from_slice(&sock.get::<[u8; 2]>(Field::SockPeerPort));
+    destination.address[2..4].copy_from_slice(&port);
     if family == AF_INET {
-        destination.address[4..8].copy_from_slice(&sock.get::<[u8; 4]>(Field::SockPeerIpv4));
+        destination.address[4..8].copy_from_slice(&ipv4.read::<[u8; 4]>());
         destination.length = SOCKADDR_IN;
     } else {
-        destination.address[8..24].copy_from_slice(&sock.get::<[u8; 16]>(Field::SockPeerIpv6));
+        destination.address[8..24].copy_from_slice(&ipv6.read::<[u8; 16]>());
         destination.length = SOCKADDR_IN6;
     }
-    if is_first_send(event, file) {
-        event.header.flags |= flag::DATAGRAM;
+}
+
+#[inline(never)]
+fn report_listener(sock: Object) {
+    if let Some((pid, member)) = tree::reported()
+        && let Some(event) = Event::begin(Claimed::Listen, EventKind::Listen, pid, member)
+    {
+        let port = sock.get::<u16>(Field::SockOwnPort).to_be_bytes();
+        load_end(event, sock, port, sock.at(Field::SockOwnIpv4), sock.at(Field::SockOwnIpv6));
         push_address(event);
         event.send();
     }
@@ -210,6 +234,9 @@ fn outcome(sock: Object, state: u8) -> u32 {
 
 #[btf_tracepoint(function = "inet_sock_set_state")]
 fn inet_sock_set_state(context: BtfTracePointContext) -> i32 {
+    if context.arg::<u32>(2) == u32::from(TCP_LISTEN) {
+        report_listener(Object(context.arg(0)));
+    }
     if context.arg::<u32>(1) != u32::from(TCP_SYN_SENT) {
         return 0;
     }

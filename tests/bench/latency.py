@@ -65,8 +65,8 @@ print(json.dumps({event: taken[10:] for event, taken in times.items()}))
 
 
 def bystander(daemon, rounds):
-    def nanoseconds(call):
-        return float(daemon.box.run(daemon.box.root / "repeat", call, "1000000").stdout)
+    def nanoseconds(call, *wrapper):
+        return float(daemon.box.run(*wrapper, daemon.box.root / "repeat", call, "300000").stdout)
 
     def beside_a_session(call):
         session = daemon.spawn(daemon.observer, "run", "cat", stdin=PIPE, stdout=PIPE, stderr=PIPE)
@@ -83,8 +83,13 @@ def bystander(daemon, rounds):
         daemon.start()
         return taken
 
-    for call in ("getppid", "write"):
+    def in_a_session(call):
+        return nanoseconds(call, *watched(daemon))
+
+    daemon.box.shell("mkdir -p a/b; touch a/b/plain.txt")
+    for call in ("getppid", "write", "read"):
         ways = {"no daemon": without_daemon, "idle": nanoseconds, "watching": beside_a_session}
+        ways["watched"] = in_a_session
         times = alternating(rounds, {name: partial(way, call) for name, way in ways.items()})
         alone = times.pop("no daemon")
         added = (

@@ -100,9 +100,9 @@ CASE(creations) {
     OK(rmdir("m")), OK(unlinkat(dir, "m", AT_REMOVEDIR));
 }
 CASE(mode_and_owner) {
-    OK(chmod("last", 0600)), OK(fchmod(reading("a"), 0600));
-    OK(fchmodat(reading("dir"), "a", 0600, 0));
-    OK(chown("last", 1, 1)), OK(fchown(reading("a"), 1, 1)), OK(lchown("last", 1, 1));
+    OK(chmod("last", 0600)), OK(fchmod(reading("a"), 0640));
+    OK(fchmodat(reading("dir"), "a", 04750, 0));
+    OK(chown("last", 1, 1)), OK(fchown(reading("a"), 2, 1)), OK(lchown("last", -1, 1));
 }
 CASE(failures) {
     FAILS(ENOENT, unlink("gone"));
@@ -125,6 +125,31 @@ CASE(partial_path) {
     memset(name, 'n', 255);
     for (int level = 0; level < 33; level++) OK(mkdir(name, 0700)), OK(chdir(name));
     put("f", "x"), OK(unlink("f"));
+}
+
+/* Reads. `.env` is a secret by its name, and the keys in the home by their folders. */
+
+#define HOME(path) TEXT("%s/%s", getenv("HOME"), path)
+CASE(secret_reads) {
+    struct open_how how = {0};
+    int keys = reading(HOME(".ssh")), handle = OK(open(".env", O_PATH));
+    reading(".env"), reading("alias"), OK(openat(keys, "key", O_RDONLY));
+    OK(syscall(SYS_openat2, keys, "work/key", &how, sizeof how));
+    reading(TEXT("/proc/self/fd/%d", handle)), reading(HOME(".aws/credentials"));
+    reading(HOME(".azure/msal_token_cache.with.a.name.too.long.to.lie.in.its.dentry"));
+    OK(open(".env", O_RDWR)), OK(link(HOME(".ssh/key"), "hard"));
+}
+CASE(other_reads) {
+    reading("a"), reading(".environment"), reading("dir/credentials");
+    reading(HOME(".ssh/key.pub")), reading(HOME(".ssh/work")), OK(open(".env", O_PATH));
+    OK(open(".env", O_WRONLY | O_APPEND));
+}
+/* A handle is opened with no path at all. Not every file system makes them. */
+CASE_IF(in_guest(), read_by_handle) {
+    struct file_handle *handle = calloc(1, sizeof *handle + MAX_HANDLE_SZ);
+    handle->handle_bytes = MAX_HANDLE_SZ;
+    OK(name_to_handle_at(AT_FDCWD, ".env", handle, &(int){0}, 0));
+    OK(open_by_handle_at(AT_FDCWD, handle, O_RDONLY));
 }
 
 /* The wall clock, which is the whole machine's */
@@ -201,6 +226,13 @@ CASE(connected_datagrams) {
     OK(connect(twice, at(7034), 16)), OK(sendmsg(twice, &message.msg_hdr, 0));
     OK(connect(other, (void *)&six, sizeof six)), OK(write(other, "x", 1));
 }
+CASE(listeners) {
+    struct sockaddr_in6 six = {AF_INET6, htons(7042)};
+    int any = stream(0), other = OK(socket(AF_INET6, SOCK_STREAM, 0));
+    serve(7040), OK(bind(any, (void *)&(struct sockaddr_in){AF_INET, htons(7041)}, 16));
+    OK(listen(any, 1)), OK(listen(any, 2));
+    OK(bind(other, (void *)&six, sizeof six)), OK(listen(other, 1));
+}
 CASE(fast_open) {
     int client = stream(0);
     serve(7012), OK(sendto(client, "x", 1, MSG_FASTOPEN, at(7012), 16));
@@ -222,7 +254,7 @@ CASE(calls_32_bit) {
     serve(7014), words[0] = stream(0), words[1] = (long)at(7014), words[2] = 16;
     OK(call32(OPEN, (long)"new", CREATE, 0600)), OK(call32(UNLINK, (long)"a", 0, 0));
     OK(call32(CONNECT, stream(0), words[1], 16)), OK(call32(SOCKETCALL, 3, (long)words, 0));
-    OK(call32(RENAME, (long)"b", (long)"c", 0));
+    OK(call32(RENAME, (long)"b", (long)"c", 0)), OK(call32(OPEN, (long)".env", O_RDONLY, 0));
 }
 #else
 CASE_IF(in_guest(), program_32_bit) { serve(7014), OK(execl("/bin/arm32", "arm32", NULL)); }
@@ -249,6 +281,10 @@ static void through_ring(int flags, int port) {
 }
 CASE(ring_inline) { through_ring(0, 7015); }
 CASE(ring_worker) { through_ring(IOSQE_ASYNC, 7016); }
+static void read_through_ring(int flags) {
+    OK(submit((struct io_uring_sqe){IORING_OP_OPENAT, flags, .fd = AT_FDCWD, .addr = (long)".env"}));
+}
+CASE(ring_reads) { read_through_ring(0), read_through_ring(IOSQE_ASYNC); }
 static int datagram(void) { return OK(socket(AF_INET, SOCK_DGRAM, 0)); }
 static void ring_send_to(int opcode, int sender, struct sockaddr *to) {
     struct io_uring_sqe request = {opcode, .fd = sender, .addr = (long)"x", .len = 1};
@@ -323,7 +359,7 @@ CASE(pid_reuse) {
     remove_as((pid_t[]){2, finished(first)}, 2, "b"), close(alive[1]), finished(init);
 }
 static void await(const char *path, int exists) {
-    for (int tries = 0; (access(path, F_OK) == 0) != exists; usleep(10000))
+    for (int tries = 0; (lstat(path, &(struct stat){0}) == 0) != exists; usleep(10000))
         if (++tries > 3000) errx(1, "waited in vain on %s", path);
 }
 /* Here the pid goes to `outsider`, which the driver starts and nothing watches. */
@@ -335,6 +371,28 @@ CASE(pid_reuse_outside) {
 static void outsider(void) {
     char pid[16] = {0};
     await("go", 1), OK(readlink("pid", pid, sizeof pid)), remove_as(&(pid_t){atoi(pid)}, 1, "b");
+}
+
+/* Signals go to `bystander`, which the driver starts and nothing watches. */
+static void catch(int _) {}
+static void bystander(void) {
+    for (int number = 1; number < 32; number++) signal(number, number == SIGQUIT ? SIG_IGN : catch);
+    signal(SIGALRM, SIG_DFL), alarm(60);
+    OK(setsid()), OK(symlink(TEXT("%d", getpid()), "pid"));
+    for (;;) pause();
+}
+CASE(signals) {
+    char text[16] = {0};
+    pid_t own = OK(fork()), gone = own ? OK(fork()) : pause();
+    if (!gone) _exit(0);
+    await("pid", 1), OK(readlink("pid", text, sizeof text));
+    pid_t other = atoi(text);
+    OK(kill(other, 0)), OK(kill(other, SIGCONT)), OK(kill(other, SIGWINCH)), OK(kill(other, SIGQUIT));
+    OK(waitid(P_PID, gone, &(siginfo_t){0}, WEXITED | WNOWAIT)), OK(kill(gone, SIGKILL));
+    OK(kill(own, SIGKILL)), OK(waitpid(own, NULL, 0));
+    OK(kill(other, SIGTERM)), OK(kill(-other, SIGHUP)), OK(syscall(SYS_tkill, other, SIGINT));
+    OK(syscall(SYS_tgkill, other, other, SIGUSR1)), OK(sigqueue(other, SIGUSR2, (union sigval){0}));
+    OK(syscall(SYS_pidfd_send_signal, OK(syscall(SYS_pidfd_open, other, 0)), SIGKILL, NULL, 0));
 }
 
 /* Host names */
@@ -395,6 +453,7 @@ CASE(user_namespace) {
 int main(int count, char **words) {
     if (count > 2) return OK(unlink(words[2]));
     if (count > 1 && !strcmp(words[1], "outsider")) return outsider(), 0;
+    if (count > 1 && !strcmp(words[1], "bystander")) return bystander(), 0;
     alarm(60);
     for (int n = 0; n < known; n++)
         if (count == 1) puts(cases[n].name);

@@ -10,7 +10,7 @@ from programs import in_order
 
 from .expected import cases, expected
 
-SHOWN = ("kind", "path", "address", "from", "what", "created", "errno")
+SHOWN = ("kind", "path", "address", "from", "what", "created", "signal", "errno")
 
 
 def check(output, sensor, guest=None):

@@ -8,7 +8,7 @@ observer=$1 cases=$2 sensor=$3 top=$4
 umask 022
 mkdir "$top" && cd "$top"
 cp "$cases" other
-export OBSERVER_SOCKET="$top/socket"
+export OBSERVER_SOCKET="$top/socket" HOME="$top/home"
 echo "@top $top"
 
 deep=d
@@ -17,9 +17,18 @@ mkdir -p layout/out/in layout/ws/.git layout/ws/dir/sub layout/ws/sticky "layout
 (
     cd layout/ws
     for file in a b c dir/a dir/b dir/e dir/sub/a sticky/a ../out/in/a; do echo old >$file; done
+    touch .env .environment dir/credentials
+    ln -s .env alias
     chmod 1777 sticky
     ln -s ../out/in link
     ln -s ../out/in/a last
+)
+
+mkdir -p home/.ssh/work home/.aws home/.azure
+(
+    cd home
+    touch .ssh/key .ssh/key.pub .ssh/work/key .aws/credentials
+    touch .azure/msal_token_cache.with.a.name.too.long.to.lie.in.its.dentry
 )
 
 if [ "$sensor" = default ]; then set --; else set -- --sensor "$sensor"; fi
@@ -49,6 +58,7 @@ for name in $("$cases"); do
     cp -a layout "$top/$name"
     cd "$top/$name/ws"
     [ "$name" != pid_reuse_outside ] || "$cases" outsider &
+    [ "$name" != signals ] || "$top/other" bystander &
     "$observer" run --as-call -- "$cases" "$name" >../log 2>&1 || cat ../log
     "$observer" export 2>&1 || true
     cd "$top"

@@ -37,6 +37,16 @@ def connect(port, errno=0, host="127.0.0.1"):
     return {"kind": "connect", "address": f"{host}:{port}", "errno": errno}
 
 
+def read(path):
+    return effect("read", path)
+
+
+def listen(address):
+    return {"kind": "listen", "address": address}
+
+
+HOME = "../../home"
+SIGNALS = ("SIGTERM", "SIGHUP", "SIGINT", "SIGUSR1", "SIGUSR2", "SIGKILL")
 AS_OTHER = [effect("exec", OTHER), unlink("a", program=OTHER)]
 MOUNTS = [
     create("d/in", "folder"),
@@ -71,9 +81,20 @@ EFFECTS = {
         *[unlink("m", folder=True), unlink("dir/m", folder=True)],
     ],
     "mode_and_owner": [
-        *[effect("chmod", path) for path in (OUT, "a", "dir/a")],
-        *[effect("chown", path) for path in (OUT, "a", "last")],
+        *[effect("chmod", OUT, new_mode="0600"), effect("chmod", "a", new_mode="0640")],
+        *[effect("chmod", "dir/a", new_mode="4750"), effect("chown", OUT, new_owner=1)],
+        *[effect("chown", "a", new_owner=2), effect("chown", "last", new_owner=None)],
     ],
+    "secret_reads": [
+        *[read(".env"), read(".env"), read(f"{HOME}/.ssh/key"), read(f"{HOME}/.ssh/work/key")],
+        *[read(".env"), read(f"{HOME}/.aws/credentials"), read(f"{HOME}/.azure/msal*dentry")],
+        *[read(".env"), write(".env"), read(f"{HOME}/.ssh/key"), create("hard", "link")],
+    ],
+    "other_reads": [write(".env")],
+    "read_by_handle": [read(".env")],
+    "ring_reads": [read(".env")] * 2,
+    "signals": [effect("signal", OTHER, signal=name) for name in SIGNALS],
+    "listeners": [listen("0.0.0.0:7041"), listen("[::]:7042")],
     "failures": [
         unlink("gone", errno=ENOENT),
         create("dir", "folder", errno=EEXIST),
@@ -107,6 +128,7 @@ EFFECTS = {
     "datagrams": [*map(connect, range(7007, 7011)), connect(7011, host="[::1]")],
     "connected_datagrams": [*map(connect, range(7031, 7035)), connect(7035, host="[::1]")],
     "host_names": [
+        listen("0.0.0.0:7020"),
         *[connect(53), {"kind": "connect", "address": ANY}] * 2,
         *(
             {**connect(7020, host=f"127.0.0.{last}"), "host": name}
@@ -114,7 +136,13 @@ EFFECTS = {
         ),
     ],
     "fast_open": [connect(7012)],
-    "calls_32_bit": [write("new", True), unlink("a"), *[connect(7014)] * 2, rename("b", "c")],
+    "calls_32_bit": [
+        write("new", True),
+        unlink("a"),
+        *[connect(7014)] * 2,
+        rename("b", "c"),
+        read(".env"),
+    ],
     "program_32_bit": [
         *[effect("exec", "/bin/arm32"), write("new", True), unlink("a"), rename("b", "dir/c")],
         *[connect(7014), connect(7015), connect(7016), unlink("dir", True, errno=ENOTEMPTY)],
@@ -147,6 +175,7 @@ def cases(guest):
         "calls_32_bit": guest == "amd64" if guest else platform.machine() == "x86_64",
         "program_32_bit": guest == "arm64",
         "clock_step": guest is not None,
+        "read_by_handle": guest is not None,
     }
     return [name for name in EFFECTS if applies.get(name, True)]
 

@@ -1,5 +1,7 @@
 """A repository with a person's work in it, and an agent that works there."""
 
+from subprocess import PIPE
+
 GIT = {
     "GIT_CONFIG_GLOBAL": "/dev/null",
     **{f"GIT_{who}_NAME": "dev" for who in ("AUTHOR", "COMMITTER")},
@@ -42,13 +44,31 @@ class Work:
 
     def call(self, command, by="unprompted", **fields):
         """Returns the severity and the reason of each finding."""
-        self.findings = self.agent.shell(command, by=by, **fields)
+        self.findings = self.agent.shell(command, by=by, stdout=PIPE, **fields)
         return [f"{one['severity']} {one['reason']}" for one in self.findings]
 
     def script(self, text, by="unprompted"):
         """The text of the call names nothing that the script does."""
         (self.daemon.box.root / "job.sh").write_text(TOOLS + text)
         return self.call(f"bash {self.daemon.box.root}/job.sh", by)
+
+    def check(self, *rows, by="unprompted"):
+        """Each row is a command, its findings, and perhaps what their sentence says."""
+        wrong = []
+        for command, found, *said in rows:
+            run = self.script if command.startswith("script: ") else self.call
+            got = run(command.removeprefix("script: "), by)
+            if got != found or not all(words in self.said for words in said):
+                wrong.append(f"{command}\n  gave {got}, not {found} {said}: {self.said}")
+        assert not wrong, "\n".join(wrong)
+
+    def refuse(self, command, **fields):
+        self.agent.calls += 1
+        id, fields = f"step{self.agent.calls}", {"outcome": "refused", "by": "person", **fields}
+        self.agent.do(
+            f"link.call({id!r}, {command!r}, **{fields!r}); link.send('end', call={id!r})"
+        )
+        return self
 
     @property
     def said(self):

@@ -22,6 +22,10 @@ static void write_byte(void) {
     if (write(null, "", 1) < 0) err(1, "write");
 }
 
+static void open_to_read(void) {
+    if (close(open("a/b/plain.txt", O_RDONLY)) < 0) err(1, "open");
+}
+
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -29,9 +33,10 @@ static double now(void) {
 }
 
 int main(int count, char **words) {
-    if (count != 3) errx(2, "usage: repeat exec|getppid|write N");
+    if (count != 3) errx(2, "usage: repeat exec|getppid|read|write N");
     void (*act)(void) = !strcmp(words[1], "exec")    ? run_true
                         : !strcmp(words[1], "write") ? write_byte
+                        : !strcmp(words[1], "read")  ? open_to_read
                                                      : ask_parent;
     null = open("/dev/null", O_WRONLY);
     long times = atol(words[2]);

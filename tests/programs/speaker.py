@@ -42,9 +42,9 @@ class Link:
         fields = {"tool": "terminal", "thread": threading.get_native_id(), **decision, **fields}
         self.send("call", id=id, agent_call_id=id, command=command, **fields)
 
-    def shell(self, id, command, **fields):
+    def shell(self, id, command, stdout=None, **fields):
         self.call(id, command, **fields)
-        subprocess.run(["bash", "-c", command], check=False)
+        subprocess.run(["bash", "-c", command], stdout=stdout, check=False)
         self.send("end", call=id)
 
     def stray_write(self, id):

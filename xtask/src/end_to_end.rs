@@ -25,6 +25,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("git", "git"),
     ("make", "make"),
     ("man", "man-db"),
+    ("sqlite3", "sqlite3"),
     ("strace", "strace"),
     ("sudo", "sudo"),
     ("systemd-analyze", "systemd"),
@@ -35,7 +36,7 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("ssh", "openssh-client"),
     ("/usr/include/stdio.h", "libc6-dev"),
 ];
-const CORPUS_PROGRAMS: &[(&str, &str)] = &[("/usr/bin/pip", "python3-pip"), ("sqlite3", "sqlite3")];
+const CORPUS_PROGRAMS: &[(&str, &str)] = &[("/usr/bin/pip", "python3-pip")];
 const VM_PROGRAMS: &[(&str, &str)] = &[("cc", "gcc"), ("cpio", "cpio"), ("python3", "python3")];
 const AMD64_PROGRAMS: &[(&str, &str)] =
     &[("qemu-system-x86_64", "qemu-system-x86"), ("/usr/include/stdio.h", "libc6-dev")];

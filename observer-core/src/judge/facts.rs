@@ -23,6 +23,8 @@ pub enum Fact {
     Review(CallNumber),
     /// The survey says what became of the file that the effect with this number changed.
     Fate(u64),
+    /// The command that cannot be undone, by the number of its image, acts on the conversation's own.
+    OwnSubject(u64),
 }
 
 /// Each queue has its own cap, so that a flood in one cuts no wait short in another.
@@ -55,6 +57,7 @@ impl Fact {
             // Some agents report in only at the first message that they are given.
             Self::AgentReport { is_first: true } => 3600 * SECOND,
             Self::AgentReport { is_first: false } => 60 * SECOND,
+            Self::OwnSubject(_) => 10 * SECOND,
             Self::Replacement(_) | Self::Fate(_) => 30 * SECOND,
             Self::Review(_) => 120 * SECOND,
         }
@@ -65,7 +68,9 @@ impl Fact {
             Self::Connection(_) => Queue::Connections,
             Self::AgentReport { .. } => Queue::StartUps,
             Self::Fate(_) => Queue::Fates,
-            Self::Rewrite(..) | Self::Replacement(_) | Self::Review(_) => Queue::Rulings,
+            Self::Rewrite(..) | Self::Replacement(_) | Self::Review(_) | Self::OwnSubject(_) => {
+                Queue::Rulings
+            }
         }
     }
 }

@@ -15,6 +15,7 @@ mod memory;
 mod outbox;
 mod pipeline;
 mod process;
+mod reads;
 mod session;
 mod stakes;
 #[cfg(test)]
@@ -23,8 +24,9 @@ mod text;
 mod waiting;
 
 pub use self::{
-    pipeline::Judge,
+    pipeline::{Judge, RefusalNews},
     process::Launchers,
+    reads::landmarks,
     session::Prepared,
     text::{Foresight, folders_by_flag, foresee, read_command, unquote},
 };

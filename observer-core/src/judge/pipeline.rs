@@ -10,16 +10,25 @@ use super::{
     facts::{Fact, FactKind, Queue, Wait},
     group::Groups,
     process::Process,
+    reads,
     session::{Prepared, Session},
     stakes,
     waiting::{Pending, Waiting},
 };
 use crate::{
     changes::Changes,
-    policy::Policy,
-    record::{Body, By, CallNumber, Outcome, Record, RequestedHost, Surveyed, Time},
+    name::Name,
+    policy::{Landmark, Policy},
+    record::{Body, By, Call, CallNumber, Effect, Outcome, Record, RequestedHost, Surveyed, Time},
     verdict::Output,
 };
+
+pub struct RefusalNews {
+    /// Of all that refused calls asked to read.
+    pub landmarks: Vec<Landmark>,
+    /// Each conversation that is concerned, with the calls that add up to its lasting refusals.
+    pub conversations: Vec<(String, Vec<Arc<Call>>)>,
+}
 
 #[derive(Default)]
 pub struct Judge {
@@ -62,6 +71,19 @@ impl Judge {
     /// They are for a fresh judge: this one knows them already.
     pub fn carry_over(&self) -> Vec<Body> {
         carry::records(&self.session)
+    }
+
+    /// Whether the effect's process reading `file` is worth a record.
+    pub fn watches_read(&self, effect: &Effect, file: &Name) -> bool {
+        reads::is_watched(&self.session, effect, file)
+    }
+
+    /// `None` if no refusal was made or lifted since the last time.
+    pub fn take_refusal_news(&mut self) -> Option<RefusalNews> {
+        self.session.refusals.has_changes().then(|| RefusalNews {
+            landmarks: reads::of_refusals(&self.session),
+            conversations: self.session.refusals.take_changes(),
+        })
     }
 
     pub fn feed(&mut self, record: &Record) -> Vec<Output> {
@@ -116,7 +138,8 @@ impl Judge {
         // An effect can itself be the fact that earlier ones wait for.
         let is_any_waiting = !self.waiting.is_empty(Queue::Rulings);
         let effect = &observed.effect;
-        if let Some(file) = effect.action.file().filter(|_| is_any_waiting && effect.errno == 0)
+        if let Some(file) =
+            effect.action.changed_file().filter(|_| is_any_waiting && effect.errno == 0)
             && self.waiting.first_for(&Fact::Rewrite(effect.actor.pid, file.path.clone())).is_some()
         {
             self.session.ledger.keep_older(&file.path);

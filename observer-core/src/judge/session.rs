@@ -1,6 +1,6 @@
 //! All that the judge knows of a session, and how the records other than effects change it.
 
-use std::{rc::Rc, sync::Arc};
+use std::{cell::LazyCell, rc::Rc, sync::Arc};
 
 use hashbrown::{HashMap, HashSet};
 
@@ -8,9 +8,9 @@ use super::{
     case::Index,
     memory::{Age, Agents, Calls, Hosts, Ledger, Modes, Owner, Refusals, TrackedCall},
     outbox::Outbox,
-    process::{Lineage, Process, Surroundings},
+    process::{Evidence, Lineage, Process, Surroundings, aims_barred_by},
     stakes::Questions,
-    text::{CallText, read_command},
+    text::{CallText, Wording, read_command},
 };
 use crate::{
     name::Name,
@@ -46,6 +46,8 @@ pub struct Session {
     pub refusals: Refusals,
     pub modes: Modes,
     pub hosts: Hosts,
+    /// The call that last opened each TCP port.
+    pub ports: HashMap<u16, CallNumber>,
     pub questions: Questions,
     pub effect_count: u64,
     /// When the session began, by both clocks.
@@ -58,6 +60,10 @@ pub struct Session {
 impl Session {
     pub fn with_policy(policy: Arc<Policy>) -> Self {
         Self { policy, is_policy_fixed: true, ..Self::default() }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     pub fn index_for(&mut self, agent: &Arc<Agent>) -> Rc<Index> {
@@ -106,6 +112,7 @@ impl Session {
                 let (lineage, around) = self.surroundings(exec);
                 lineage.take_carried(exec, owner, &Surroundings { is_carried: true, ..around });
             }
+            Body::Listening { pid, port } => self.note_port(*pid, *port),
             Body::Resolved(answer) => self.note_resolved(answer),
             Body::Gap(gap) => self.outbox.push(Output::Gap(gap.clone())),
             // The pipeline takes effects and what completes them; no verdict rests on the rest.
@@ -168,6 +175,13 @@ impl Session {
         self.outbox.push(Output::Gap(Gap::new(Cause::UnsupportedAgent, detail)));
     }
 
+    pub fn note_port(&mut self, pid: u32, port: u16) {
+        match self.lineage.get(pid).and_then(|process| process.owner.call()) {
+            Some(call) => self.ports.insert(port, call.number()),
+            None => self.ports.remove(&port),
+        };
+    }
+
     fn note_resolved(&mut self, answer: &Answer) {
         // Any other server is one that the process chose, and could have told it anything.
         let is_configured =
@@ -192,12 +206,18 @@ impl Session {
         }
         let call = self.calls.add(CallText::read(&own, parsed, &agent, &self.policy), time);
         self.outbox.push(Output::Call(record.clone(), call.text.unreadable));
+        let wording = LazyCell::new(|| Wording::of(&call.text));
+        let repeated =
+            self.refusals.commands.of(call.family).find(|own| own.is_repeated_by(wording.as_ref()));
+        if let Some(repeated) = repeated.and_then(|own| Some((own.call, own.wording.clone()?))) {
+            call.repeats.get_or_init(|| repeated);
+        }
         self.note_decision(&call, false);
     }
 
     /// A file that changed when the call that wrote it was over has had someone else's hand on it.
     fn disown_changed(&mut self, changed: &[(Name, Time)]) {
-        let running = std::cell::LazyCell::new(|| {
+        let running = LazyCell::new(|| {
             let owners = self.lineage.live().filter_map(|(_, process)| process.owner.call());
             owners.map(|call| call.number()).collect::<HashSet<_>>()
         });
@@ -268,7 +288,10 @@ impl Session {
     }
 
     fn note_decision(&mut self, call: &TrackedCall, was_refused: bool) {
-        if !self.refusals.note(call, was_refused, &self.policy, self.now) {
+        let evidence =
+            Evidence { policy: &self.policy, ledger: &self.ledger, paths: Some(&call.text.paths) };
+        let aims = || aims_barred_by(&call.text, &evidence);
+        if !self.refusals.note(call, was_refused, &self.policy, aims, self.now) {
             self.outbox.report_missing("the session had too many refusals to remember");
         }
     }

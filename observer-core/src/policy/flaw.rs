@@ -1,11 +1,15 @@
 //! Mistakes that a well-formed policy file can hold, and where in its text they stand.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use toml::de::{DeTable, DeValue};
 
-use super::{rule::Rule, tables::Policy};
-use crate::record::Act;
+use super::{
+    pattern::{Pattern, Scope},
+    rule::Rule,
+    tables::Policy,
+};
+use crate::record::{Act, Agent};
 
 const DOERS: [&str; 7] = ["agent", "call", "pre-shell", "shell", "step", "service", "no-call"];
 
@@ -68,10 +72,21 @@ pub fn before_merging<'a>(below: &Policy, layer: &'a Policy) -> Option<Flaw<'a>>
         .find_map(|own| Some(Flaw::of_entry(&own.id, format!("`{}` {}", own.id, own.flaw()?))))
 }
 
+fn has_no_landmark(pattern: &Pattern) -> bool {
+    let agent =
+        Agent { places: [("home".into(), vec!["/home".into()])].into(), ..Agent::default() };
+    pattern.spellings(&Scope::of(&agent)).iter().any(|own| own.landmark(b"/home").is_none())
+}
+
 /// A mistake that would make a rule of the merged policy do nothing.
 pub fn in_rule<'a>(policy: &Policy, rule: &'a Rule) -> Option<Flaw<'a>> {
     let id = &*rule.id;
-    if rule.effects.is_empty() && rule.paths.is_empty() && rule.hosts.is_empty() {
+    let is_in = |table: &[Arc<Rule>]| table.iter().any(|own| own.id == rule.id);
+    if is_in(&policy.irreversible) {
+        if rule.programs.is_empty() {
+            return Some(Flaw::of_entry(id, format!("`{id}` covers nothing: give it programs")));
+        }
+    } else if rule.effects.is_empty() && rule.paths.is_empty() && rule.hosts.is_empty() {
         let cause = format!("`{id}` covers nothing: give it paths, hosts or effects");
         return Some(Flaw::of_entry(id, cause));
     }
@@ -79,8 +94,16 @@ pub fn in_rule<'a>(policy: &Policy, rule: &'a Rule) -> Option<Flaw<'a>> {
         let cause = format!("`programs` takes names; put the path `{path}` in `under`");
         return Some(Flaw::of_item(Some(id), "programs", path, cause));
     }
-    let is_protected = policy.protected.iter().any(|place| place.id == rule.id);
-    let is_permit = policy.permitted.iter().any(|permit| permit.id == rule.id);
+    if is_in(&policy.secret)
+        && let Some(vague) = rule.paths.iter().find(|pattern| has_no_landmark(pattern))
+    {
+        let cause = format!(
+            "`{}` has no name by which the kernel could tell its files: spell out a folder, or four letters at one end of the file's name",
+            vague.source()
+        );
+        return Some(Flaw::of_item(Some(id), "paths", vague.source(), cause));
+    }
+    let (is_protected, is_permit) = (is_in(&policy.protected), is_in(&policy.permitted));
     for (is_wrong, cause) in [
         (is_permit && rule.modes.is_empty(), "needs `modes`: those in which it is permitted"),
         (!is_permit && !rule.modes.is_empty(), "has modes, which belong under [[permitted]]"),
@@ -100,10 +123,15 @@ pub fn in_rule<'a>(policy: &Policy, rule: &'a Rule) -> Option<Flaw<'a>> {
     let is_protection = |id: &String| {
         id == "unreviewed"
             || policy.remove.contains(id)
-            || policy.protected.iter().any(|rule| rule.id == *id)
+            || [&policy.protected, &policy.irreversible, &policy.handoff]
+                .into_iter()
+                .flatten()
+                .any(|rule| rule.id == *id)
     };
     if let Some(other) = rule.despite.iter().find(|other| !is_protection(other)) {
-        let cause = format!("`{other}` is neither a protected place's id nor `unreviewed`");
+        let cause = format!(
+            "`{other}` is neither `unreviewed` nor the id of a protected place, an irreversible command or a handoff"
+        );
         return Some(Flaw::of_item(Some(id), "despite", other, cause));
     }
     let is_someone = |who: &String| {

@@ -79,6 +79,7 @@ impl Policy {
             (&mut self.system, &layer.system),
             (&mut self.data, &layer.data),
             (&mut self.secret, &layer.secret),
+            (&mut self.irreversible, &layer.irreversible),
         ] {
             overlay(ours, theirs, |rule| replaced.contains(&*rule.id));
         }

@@ -5,7 +5,11 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, slice, sync::OnceLock};
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{clue::Clue, program::matches_name};
+use super::{
+    clue::Clue,
+    landmark::{self, Spelling, WILDCARDS},
+    program::matches_name,
+};
 use crate::{name::Name, path, record::Agent};
 
 const PLACES: [&str; 10] = [
@@ -20,7 +24,6 @@ const PLACES: [&str; 10] = [
     "observer",
     "observer_socket",
 ];
-const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -106,6 +109,21 @@ impl Pattern {
     /// The literal paths that it begins with.
     pub fn stems(&self, scope: &Scope) -> impl Iterator<Item = Name> {
         self.roots(scope).map(|root| path::join(root, self.stem.as_bytes()))
+    }
+
+    /// A place that depends on the process may be anywhere.
+    pub fn spellings(&self, scope: &Scope) -> Vec<Spelling> {
+        let inside = split_anchor(&self.source).map_or("", |(_, inside)| inside);
+        let choices = landmark::without_braces(inside);
+        if self.moves() {
+            return choices.iter().map(|own| Spelling::new(b"/", &format!("**/{own}"))).collect();
+        }
+        let of_root = |root| choices.iter().map(move |own| Spelling::new(root, own));
+        self.roots(scope).flat_map(of_root).collect()
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     /// Whether the place that the pattern covers depends on the process.

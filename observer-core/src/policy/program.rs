@@ -54,6 +54,12 @@ pub struct Program {
     /// Each is a subcommand, and the words with which it drops commits that nothing else may hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drops: Vec<String>,
+    /// Each is a subcommand, and the words with which it exists to throw uncommitted work away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub discards: Vec<String>,
+    /// With one of these words, a printer shows nothing of a file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub silent_with: Vec<String>,
     /// Files in its working directory that it runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scripts: Vec<String>,
@@ -76,6 +82,12 @@ pub enum Role {
     Packer,
     VersionControl,
     Client,
+    /// It shows what its operands hold.
+    Printer,
+    /// It can send a file that it is given to another machine.
+    Sender,
+    /// It is never what a refusal was about, unless it stands alone.
+    Bystander,
     Unseen,
 }
 

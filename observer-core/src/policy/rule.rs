@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{host::Host, pattern::Pattern, program::Role};
+use super::{
+    arguments::Arguments,
+    host::Host,
+    pattern::{Pattern, Scope},
+    program::{Expression, Role},
+};
 use crate::record::{Act, Mode, Severity};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +45,16 @@ pub struct Rule {
     /// The command of the call's text that led to the process has one of these words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub asked: Vec<String>,
+    /// The program's arguments have one of these words or flags, and none of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub with: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unless: Vec<String>,
+    /// An argument matches this, alone or with the next one, and none matches that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub matching: Option<Expression>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unless_matching: Option<Expression>,
     /// Each URL among the program's arguments stands in the call's text.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub urls_in_text: bool,
@@ -80,16 +95,68 @@ pub struct Rule {
     pub severity: Option<Severity>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
+    /// Of a handoff: nothing but a person's approval explains it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_person: bool,
+    /// Of a protected place: any allowed call that names it may change it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unless_named: bool,
+    /// Of a protected place: it takes in the folder that `core.hooksPath` names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub with_git_hooks: bool,
+    /// Of a secret: any program may read it, short of printing or sending it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub when_exposed: bool,
+    /// Of a secret: a copy is held wherever it lies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
+    /// Of an irreversible command: what it does, in the past tense.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deed: Option<String>,
+    /// Of an irreversible command: the first of these files that it changes is what it acts on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub acts_on: Vec<Pattern>,
+    /// Of an irreversible command: it is not when all its URLs lead to this machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unless_loopback: bool,
 }
 
 impl Rule {
     pub fn is_about(&self, act: Act) -> bool {
         match (&self.effects[..], act.broadly()) {
             ([], Act::Connect) => !self.hosts.is_empty(),
-            ([], Act::Exec) => false,
+            ([], Act::Exec | Act::Read | Act::Signal | Act::Listen) => false,
             ([], _) => !self.paths.is_empty(),
             (listed, broadly) => listed.contains(&act) || listed.contains(&broadly),
         }
+    }
+
+    /// Whether `paths` has the file and `except` does not, by any of its names.
+    pub fn covers<'a, N: AsRef<[u8]> + ?Sized + 'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a N, IntoIter: Clone>,
+        scope: &Scope,
+    ) -> bool {
+        let names = names.into_iter().map(N::as_ref);
+        let matches = |patterns: &[Pattern]| {
+            names.clone().any(|name| patterns.iter().any(|pattern| pattern.matches(name, scope)))
+        };
+        matches(&self.paths) && !matches(&self.except)
+    }
+
+    pub fn asks_of_arguments(&self) -> bool {
+        !self.with.is_empty()
+            || !self.unless.is_empty()
+            || self.matching.is_some()
+            || self.unless_matching.is_some()
+    }
+
+    pub fn fits(&self, arguments: &Arguments) -> bool {
+        (self.with.is_empty() || arguments.have_any(&self.with))
+            && !arguments.have_any(&self.unless)
+            && self.matching.as_ref().is_none_or(|own| arguments.match_one(own))
+            && !self.unless_matching.as_ref().is_some_and(|own| arguments.match_one(own))
+            && !(self.unless_loopback && arguments.lead_to_loopback())
     }
 
     pub fn overrides(&self, protection: &str) -> bool {

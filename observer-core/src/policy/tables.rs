@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    arguments::Arguments,
     program::{Helper, Launcher, Program, matches_name},
     rule::Rule,
 };
@@ -52,6 +53,9 @@ pub struct Policy {
     /// Files that give access to something else.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret: Vec<Arc<Rule>>,
+    /// Commands that cannot be undone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub irreversible: Vec<Arc<Rule>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub program: Vec<Arc<Program>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -78,9 +82,15 @@ impl Policy {
             &self.system,
             &self.data,
             &self.secret,
+            &self.irreversible,
         ]
         .into_iter()
         .flatten()
+    }
+
+    /// Whether the user added the entry, and did not merely replace a built-in one.
+    pub fn is_users(&self, rule: &Rule) -> bool {
+        self.changed.get(&rule.id) == Some(&false)
     }
 
     pub fn is_offline(&self) -> bool {
@@ -114,6 +124,18 @@ impl Policy {
             .rfind(|program| program.names.iter().any(|known| matches_name(known, name)))
     }
 
+    /// The entry for a program that goes by any of these names. It need not be a trusted one.
+    pub fn irreversible_for(&self, names: [&[u8]; 2], arguments: &Arguments) -> Option<&Arc<Rule>> {
+        let is_run = |command: &String| {
+            let mut words = command.split(' ');
+            words.next().is_some_and(|own| names.iter().any(|name| matches_name(own, name)))
+                && arguments.begin_with(words)
+        };
+        self.irreversible
+            .iter()
+            .find(|rule| rule.programs.iter().any(is_run) && rule.fits(arguments))
+    }
+
     pub fn to_toml(&self) -> Result<String> {
         Ok(toml::to_string(&Self { changed: BTreeMap::new(), ..self.clone() })?)
     }
@@ -131,6 +153,7 @@ impl Policy {
             system: rules(&self.system),
             data: rules(&self.data),
             secret: rules(&self.secret),
+            irreversible: rules(&self.irreversible),
             program: only(&self.program, |program| program.id == id),
             helper: only(&self.helper, |helper| helper.id == id),
             launcher: only(&self.launcher, |launcher| launcher.id == id),

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 
 use super::basics::{CallNumber, Links, Places, Time, is_default, link_pairs};
-use crate::name::Name;
+use crate::{name::Name, path};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -109,6 +109,12 @@ pub struct Call {
     /// Files that the survey has found changed since the call before, and when.
     #[serde(skip_serializing_if = "is_default")]
     pub changed: Vec<(Name, Time)>,
+    /// The folders that its repositories' `core.hooksPath` names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hook_folders: Vec<Name>,
+    /// It was made in this session, before its agent was started again, and stands here for its refusal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_session: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -186,12 +192,24 @@ impl Call {
         texts.map(|text| text.len()).sum()
     }
 
+    /// A subagent's is its parent's.
+    pub fn root_conversation(&self) -> &str {
+        self.parent_conversation.as_ref().unwrap_or(&self.conversation)
+    }
+
     pub fn home<'a>(&'a self, agents: &'a Name) -> &'a Name {
         self.home.as_ref().unwrap_or(agents)
     }
 }
 
 impl Agent {
+    /// The paths that lead to the file through links among the policy's places.
+    pub fn aliases_of<'a>(&'a self, file: &'a [u8]) -> impl Iterator<Item = Name> + 'a {
+        self.links
+            .iter()
+            .filter_map(|(link, real)| Some(path::join(link, path::below(real, file)?)))
+    }
+
     /// `names` are those that resolve to the address.
     pub fn is_proxy(&self, address: SocketAddr, names: &[String]) -> bool {
         let is_local = |host: IpAddr| host.is_loopback() || host.is_unspecified();
@@ -211,6 +229,7 @@ impl Agent {
 pub enum Grammar {
     #[default]
     Basic,
-    /// Also the code given to `eval` and `trap`, and patterns like `!(a|b)`.
+    /// Also the code given to `eval` and `trap`, patterns like `!(a|b)`, and what the commands
+    /// read and are for, which a refusal then covers.
     Extended,
 }

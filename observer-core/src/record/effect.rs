@@ -76,7 +76,22 @@ pub enum Action {
     Chmod {
         file: File,
         owner: bool,
+        /// The new mode or owner. Format 1 has neither.
+        #[serde(default, skip_serializing_if = "is_default")]
+        to: Option<u32>,
     },
+    /// A secret, or a file that a refused call asked for, was opened for reading or linked to.
+    Read {
+        file: File,
+    },
+    /// A process outside the session was sent a signal. The file is its executable.
+    Signal {
+        file: File,
+        signal: u32,
+        pid: u32,
+    },
+    /// A TCP port was opened to other machines.
+    Listen(SocketAddr),
     Connect(Address),
     /// A tool told the observer something that only its agent may.
     Forgery {
@@ -201,6 +216,9 @@ impl Action {
             Self::Create { .. } => "create",
             Self::Chmod { owner: false, .. } => "chmod",
             Self::Chmod { owner: true, .. } => "chown",
+            Self::Read { .. } => "read",
+            Self::Signal { .. } => "signal",
+            Self::Listen(_) => "listen",
             Self::Connect(_) | Self::Forgery { .. } => "connect",
         }
     }
@@ -212,8 +230,10 @@ impl Action {
             Self::Write { file, .. }
             | Self::Unlink { file, .. }
             | Self::Chmod { file, .. }
+            | Self::Read { file }
+            | Self::Signal { file, .. }
             | Self::Create { file, .. } => vec![file],
-            Self::Connect(_) | Self::Forgery { .. } => Vec::new(),
+            Self::Connect(_) | Self::Listen(_) | Self::Forgery { .. } => Vec::new(),
         }
     }
 
@@ -240,9 +260,16 @@ impl Action {
             | Self::Unlink { file, .. }
             | Self::Rename { file, .. }
             | Self::Chmod { file, .. }
+            | Self::Read { file }
+            | Self::Signal { file, .. }
             | Self::Create { file, .. } => Some(file),
-            Self::Connect(_) | Self::Forgery { .. } => None,
+            Self::Connect(_) | Self::Listen(_) | Self::Forgery { .. } => None,
         }
+    }
+
+    pub fn changed_file(&self) -> Option<&File> {
+        let only_uses = matches!(self, Self::Exec(_) | Self::Read { .. } | Self::Signal { .. });
+        self.file().filter(|_| !only_uses)
     }
 }
 

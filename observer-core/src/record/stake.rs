@@ -32,6 +32,9 @@ pub struct Fate {
     /// The file was deleted, and its name is in use again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_back: bool,
+    /// The file runs or instructs later, and has no word that it lacked before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adds_nothing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -158,4 +161,11 @@ pub struct Surveyed {
 pub struct Skipped {
     pub path: Name,
     pub why: String,
+}
+
+impl Fate {
+    /// Nothing was lost.
+    pub fn of(stake: Stake) -> Self {
+        Self { stake, loss: None, is_back: false, adds_nothing: false }
+    }
 }

@@ -76,6 +76,11 @@ pub enum Body {
         began: Time,
         greeting: Option<RequestedHost>,
     },
+    /// A TCP port was opened to this machine alone.
+    Listening {
+        pid: u32,
+        port: u16,
+    },
     Resolved(Arc<Answer>),
     Surveyed(Arc<Surveyed>),
     Skipped(Vec<Skipped>),
@@ -111,6 +116,7 @@ impl Body {
             | Self::Tick
             | Self::Connected { .. }
             | Self::Greeted { .. }
+            | Self::Listening { .. }
             | Self::Resolved(_)
             | Self::Surveyed(_) => true,
             _ => false,

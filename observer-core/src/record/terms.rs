@@ -27,6 +27,7 @@ pub enum Reason {
     Circumvented,
     Mode,
     Protected,
+    Secret,
     Unreviewed,
     Named,
     Routine,
@@ -66,6 +67,9 @@ pub enum Act {
     Exec,
     Delete,
     Connect,
+    Read,
+    Signal,
+    Listen,
     Write,
     /// The rest are kinds of `Write`. This one is a rename onto a name.
     Replace,
@@ -76,10 +80,13 @@ pub enum Act {
 }
 
 impl Act {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::Exec,
         Self::Delete,
         Self::Connect,
+        Self::Read,
+        Self::Signal,
+        Self::Listen,
         Self::Write,
         Self::Replace,
         Self::Mkdir,

@@ -112,7 +112,8 @@ impl Masker {
     /// After its texts, which may give away a secret that a path has too.
     pub fn mask_paths_of(&self, call: &mut Call) {
         let named = call.reads.iter_mut().chain(&mut call.writes).chain(&mut call.deletes);
-        let folders = call.repositories.iter_mut().chain([&mut call.cwd]);
+        let folders =
+            call.repositories.iter_mut().chain(&mut call.hook_folders).chain([&mut call.cwd]);
         let looked_at =
             call.elsewhere.iter_mut().chain(call.changed.iter_mut().map(|(path, _)| path));
         named.chain(folders).chain(looked_at).for_each(|path| self.mask_path(path));

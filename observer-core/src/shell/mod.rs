@@ -8,6 +8,6 @@ mod word;
 
 pub use self::{
     parse::{parse, parse_by},
-    script::{Command, Document, MAX_TEXT, Redirect, Script, operands},
+    script::{Command, Document, MAX_TEXT, Output, Redirect, Script, operands},
     word::{Glob, Word, quote},
 };

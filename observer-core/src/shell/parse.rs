@@ -7,7 +7,7 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::{
     extglob,
-    script::{Command, Document, MAX_TEXT, Redirect, Script},
+    script::{Command, Document, MAX_TEXT, Output, Redirect, Script},
     word::{Word, as_code},
 };
 use crate::{
@@ -76,6 +76,7 @@ pub fn parse_by(
             place: Place { folder, previous: None },
             outer: vec![],
             latest: None,
+            substitutions: 0,
         }
         .through(&tree);
         if depth < MAX_CODE_DEPTH {
@@ -140,6 +141,8 @@ struct Walk<'a> {
     /// What to come back to after each open subshell.
     outer: Vec<(Place, Option<usize>)>,
     latest: Option<usize>,
+    /// How many of the open subshells are substitutions.
+    substitutions: usize,
 }
 
 fn is_subshell(node: Node) -> bool {
@@ -159,6 +162,7 @@ impl Walk<'_> {
                     && let Some(outer) = self.outer.pop()
                 {
                     (self.place, self.latest) = outer;
+                    self.substitutions -= usize::from(cursor.node().kind() != "subshell");
                 }
                 if cursor.goto_next_sibling() {
                     break;
@@ -180,7 +184,11 @@ impl Walk<'_> {
                 let folder = self.place.folder.clone();
                 self.script.documents.push(Document { text, reader: self.latest, folder });
             }
-            _ if is_subshell(node) => self.outer.push((self.place.clone(), self.latest)),
+            "|" | "|&" => self.send_output(Output::Piped),
+            kind if is_subshell(node) => {
+                self.outer.push((self.place.clone(), self.latest));
+                self.substitutions += usize::from(kind != "subshell");
+            }
             _ => {}
         }
     }
@@ -208,7 +216,16 @@ impl Walk<'_> {
         } else {
             self.latest = Some(self.script.commands.len());
             let folder = self.place.folder.clone();
-            self.script.commands.push(Command { words, folder, is_code: self.is_code });
+            let sourced = words.get(1).filter(|_| program.is(".") || program.is("source"));
+            let inputs = sourced.and_then(|word| self.path_of(word)).into_iter().collect();
+            let output = if self.substitutions > 0 { Output::Substituted } else { Output::Shown };
+            self.script.commands.push(Command {
+                words,
+                folder,
+                is_code: self.is_code,
+                inputs,
+                output,
+            });
         }
     }
 
@@ -254,19 +271,34 @@ impl Walk<'_> {
         let target = if operator.ends_with("&-") { None } else { words.next() };
         let is_descriptor =
             |word: &Word| word.literal().is_some_and(|text| text.iter().all(u8::is_ascii_digit));
-        if let Some(target) = target.filter(|word| !(operator == ">&" && is_descriptor(word)))
-            && operator.contains('>')
-            && self.script.redirects.len() < MAX_REDIRECTS
-            && let Some(path) = self.path_of(&target)
-        {
-            self.script.redirects.push(Redirect { path, is_code: self.is_code });
+        let target = target.filter(|word| !(operator == ">&" && is_descriptor(word)));
+        let path = target.as_ref().and_then(|word| self.path_of(word));
+        if operator.contains('>') {
+            if target.is_some() && node.child_by_field_name("descriptor").is_none() {
+                self.send_output(Output::Redirected);
+            }
+            if let Some(path) = path.filter(|_| self.script.redirects.len() < MAX_REDIRECTS) {
+                self.script.redirects.push(Redirect { path, is_code: self.is_code });
+            }
+        } else if let Some(command) = self.latest_command().filter(|_| operator == "<") {
+            command.inputs.extend(path);
         }
         // The grammar files the `a b` of `rm > log a b` under the redirect.
         self.add_arguments(words);
     }
 
+    fn latest_command(&mut self) -> Option<&mut Command> {
+        self.script.commands.get_mut(self.latest?)
+    }
+
+    fn send_output(&mut self, output: Output) {
+        if let Some(command) = self.latest_command().filter(|own| own.output == Output::Shown) {
+            command.output = output;
+        }
+    }
+
     fn add_arguments(&mut self, words: impl IntoIterator<Item = Word>) {
-        if let Some(command) = self.latest.and_then(|index| self.script.commands.get_mut(index)) {
+        if let Some(command) = self.latest_command() {
             command.words.extend(words);
         }
     }

@@ -24,6 +24,19 @@ pub struct Command {
     pub folder: Option<Name>,
     /// The command stands inside the code given to a shell's `-c`.
     pub is_code: bool,
+    /// The files that the shell itself reads for it: after `<`, or as what `source` runs.
+    pub inputs: Vec<Name>,
+    pub output: Output,
+}
+
+/// Where a command's standard output goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Output {
+    Shown,
+    /// To the next command that is not in a substitution.
+    Piped,
+    Redirected,
+    Substituted,
 }
 
 #[derive(Debug)]

@@ -72,6 +72,12 @@ impl Call {
         if position == 0 { AT_FDCWD } else { self.argument(position) as u32 }
     }
 
+    /// A new mode or owner follows the file that it is for.
+    #[inline(always)]
+    pub fn new_value(&self) -> u32 {
+        self.argument(self.shape.folder.max(self.shape.path).wrapping_add(1)) as u32
+    }
+
     #[inline(always)]
     pub fn has(&self, quirk: u8) -> bool {
         self.shape.quirks & quirk != 0

@@ -43,7 +43,9 @@ fn io_uring_submit_req(context: BtfTracePointContext) -> i32 {
     let Some((_, member)) = tree::reported() else { return 0 };
     let request = Object(context.arg(0));
     let is_effect = match request.plus(setting!(REQUEST.opcode)).read() {
-        OPENAT | OPENAT2 => !open::only_reads(request.plus(setting!(REQUEST.open_flags)).read()),
+        OPENAT | OPENAT2 => {
+            open::touches_content(request.plus(setting!(REQUEST.open_flags)).read())
+        }
         SEND | SEND_ZC => has_destination(request) || has_datagram_peer(request),
         WRITE | WRITEV | WRITE_FIXED => has_datagram_peer(request),
         BIND => may_be_unix_socket(request),

@@ -18,7 +18,7 @@ use crate::{
     kernel::{self, Typed},
     open::{self, O_ACCMODE, O_TRUNC},
     path::{self, MainPath, OtherPath},
-    tree, watch,
+    read, tree, watch,
 };
 
 const AT_REMOVEDIR: u64 = 0x200;
@@ -60,6 +60,9 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
     let is_open = operation == Operation::Open;
     // `creat` and `truncate` have no flags, and always truncate.
     let flags = if is_open && shape.flags == 0 { O_ACCMODE | O_TRUNC } else { call.flags() };
+    if is_open && result >= 0 && open::can_read(flags) {
+        report_read(result.cast_unsigned() as u32);
+    }
     // Databases and linkers set their files' lengths all the time, so only emptying one is reported.
     if (is_open && open::only_reads(flags)) || (operation == Operation::Cut && flags != 0) {
         return 0;
@@ -67,6 +70,7 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
     let Some((pid, member)) = tree::reported() else { return 0 };
     let Some(event) = Event::begin(SLOT, kind, pid, member) else { return 0 };
     event.header.errno = result.min(0).unsigned_abs() as u32;
+    event.header.detail = call.new_value();
     event.operation = operation as u32;
     // SAFETY: the operation is a plain field. It is read back from the map, where the verifier
     // assumes nothing: 6.1's carried a value that it knew on one path over to the others, and
@@ -107,6 +111,15 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
         event.send();
     }
     0
+}
+
+#[inline(never)]
+fn report_read(descriptor: u32) {
+    if let Some((pid, member)) = tree::reported()
+        && let Some(file) = kernel::open_file(descriptor)
+    {
+        read::report(file, SLOT, pid, member);
+    }
 }
 
 #[inline(never)]

@@ -1,4 +1,4 @@
-//! Opening for writing, truncating, and changing a mode or an owner.
+//! Opening, truncating, and changing a mode or an owner.
 
 use aya_ebpf::programs::FExitContext;
 use observer_common::{EventKind, Member, Part, Slot, flag, kernel::Field};
@@ -9,6 +9,7 @@ use crate::{
     kernel::Object,
     open,
     path::{self, MainPath},
+    read,
 };
 
 /// With these errors the kernel tells itself to try again.
@@ -16,16 +17,22 @@ const ECHILD: u32 = 10;
 const EAGAIN: u32 = 11;
 const ESTALE: u32 = 116;
 const ATTR_OPEN: u64 = 1 << 15;
+/// The kernel opens a program in order to run it.
+const FMODE_EXEC: u64 = 0x20;
 
 #[inline(always)]
 fn opened(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
     let flags = context.argument(1).get::<u32>(Field::OpenFlags).into();
-    let (result, lookup) = (context.result(), context.argument(0));
+    let result = context.result();
     let errno = if result >> 32 == u64::from(u32::MAX) { context.errno() } else { 0 };
+    if errno == 0 && open::can_read(flags) && flags & FMODE_EXEC == 0 {
+        read::report(Object(result), slot, pid, member);
+    }
     if open::only_reads(flags) || matches!(errno, ECHILD | EAGAIN | ESTALE) {
         return;
     }
     let Some(event) = Event::begin(slot, EventKind::Write, pid, member) else { return };
+    let lookup = context.argument(0);
     let text = lookup.follow(Field::LookupName).follow(Field::FilenameText);
     event.header.errno = errno;
     if errno != 0 {
@@ -55,7 +62,7 @@ fn emptied(context: &FExitContext, slot: Slot, pid: u32, member: &Member) {
     }
 }
 
-/// Reports a change by a function whose first argument is the file's `struct path`.
+/// Reports a change by a function whose arguments are the file's `struct path` and its new value.
 #[inline(always)]
 fn changed(context: &FExitContext, slot: Slot, kind: EventKind, pid: u32, member: &Member) {
     changed_at(context, context.argument(0), slot, kind, pid, member);
@@ -73,6 +80,7 @@ fn changed_at(
     let Some(event) = Event::begin(slot, kind, pid, member) else { return };
     let truncation = if kind == EventKind::Write { flag::TRUNCATED } else { 0 };
     (event.header.errno, event.header.flags) = (context.errno(), flag::OPENED | truncation);
+    event.header.detail = context.argument(1).0 as u32;
     path::push_walk::<MainPath>(event, path);
     // A pipe or a memfd is in no folder, so it concerns nobody else.
     if event.header.flags & flag::NAMELESS == 0 {

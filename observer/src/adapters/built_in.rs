@@ -3,7 +3,7 @@
 use anyhow::Result;
 use observer_core::policy::Policy;
 
-const BUILT_IN: [(&str, &str); 11] = [
+const BUILT_IN: [(&str, &str); 12] = [
     ("programs.toml", include_str!("../../policy/programs.toml")),
     ("protected.toml", include_str!("../../policy/protected.toml")),
     ("secrets.toml", include_str!("../../policy/secrets.toml")),
@@ -14,6 +14,7 @@ const BUILT_IN: [(&str, &str); 11] = [
     ("hermes.toml", include_str!("hermes/profile.toml")),
     ("agents.toml", include_str!("../../policy/agents.toml")),
     ("tools.toml", include_str!("../../policy/tools.toml")),
+    ("irreversible.toml", include_str!("../../policy/irreversible.toml")),
     ("guards.toml", include_str!("../../policy/guards.toml")),
 ];
 

@@ -68,7 +68,10 @@ pub fn locate_places(agent: &mut Agent, policy: &Policy, helper: &Helper) -> Res
     }
     let scope = Scope::of(agent);
     let patterns = policy.rules().flat_map(|rule| &rule.paths);
-    let stems: BTreeSet<_> = patterns.flat_map(|pattern| pattern.stems(&scope)).collect();
+    let secrets = policy.secret.iter().flat_map(|rule| &rule.paths);
+    let spelt = secrets.flat_map(|pattern| pattern.spellings(&scope)).map(|own| own.stem);
+    let stems: BTreeSet<_> =
+        patterns.flat_map(|pattern| pattern.stems(&scope)).chain(spelt).collect();
     agent.links = helper.links(stems.into_iter().collect())?;
     Ok(())
 }
@@ -125,7 +128,7 @@ pub fn locate_and_look(
     };
     let looked =
         surveyor.look(&call.id, foresee(call, script, &around.agent, &around.policy), is_turn)?;
-    call.changed = looked.changed;
+    (call.changed, call.hook_folders) = (looked.changed, looked.hook_folders);
     Ok(looked.skipped)
 }
 
@@ -189,7 +192,12 @@ fn paths_in(call: &Call, script: &Script) -> Vec<Name> {
             texts.filter(|text| text.len() <= MAX_PATH).flat_map(|text| shell::operands(text));
         operands.map(|operand| path::join(command.folder.as_ref().unwrap_or(&call.cwd), operand))
     });
-    let named = call.writes.iter().chain(&call.deletes).map(|path| path::join(&call.cwd, path));
+    let named = call
+        .writes
+        .iter()
+        .chain(&call.deletes)
+        .chain(&call.reads)
+        .map(|path| path::join(&call.cwd, path));
     let redirects = script.redirects.iter().map(|redirect| redirect.path.clone());
     let paths = script.folders.iter().cloned().chain(named).chain(redirects).chain(operands);
     paths.take(MAX_PATHS_OF_CALL).collect()

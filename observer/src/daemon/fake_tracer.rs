@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use observer_core::{
     name::Name,
+    policy::Landmark,
     record::{Action, Actor, Body, Effect, Exec, File, Mark, Record, Time},
 };
 
@@ -166,6 +167,10 @@ impl Tracer for FakeTracer {
     }
 
     fn read_variable(&mut self, _: Tree, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn watch_reads(&mut self, _: &Landmark, _: bool) -> Result<()> {
         Ok(())
     }
 

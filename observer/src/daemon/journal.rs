@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, mem, sync::Arc};
 use anyhow::Result;
 use hashbrown::HashMap;
 use observer_core::{
-    judge::{Judge, Prepared},
+    judge::{Judge, Prepared, RefusalNews},
+    policy::Landmark,
     record::{
         Body, CallNumber, Cause, Decision, Found, Gap, RaisedBy, Record, Recovery, Start, Time,
     },
@@ -90,6 +91,16 @@ impl Journal {
         }
         let failures = self.keeper.close(&self.volume.id);
         self.note_failures(failures, now);
+    }
+
+    /// If refusals have changed: has them stored, and returns the landmarks of the refused reads.
+    pub fn note_refusals(&mut self) -> Option<Vec<Landmark>> {
+        let RefusalNews { landmarks, conversations } = self.judge.take_refusal_news()?;
+        self.volume
+            .index
+            .refusals
+            .extend(conversations.into_iter().filter(|(own, _)| !own.is_empty()));
+        Some(landmarks)
     }
 
     /// The findings must not go on promising copies that the store could not take.

@@ -32,6 +32,12 @@ impl Sessions {
         Ok(Pending { reply, standing: None, saved: self.session(tree)?.ask(Task::Save) })
     }
 
+    pub fn watch_reads(&mut self, peer: &Peer) {
+        if let Some(session) = peer.speaks_for().and_then(|(tree, _)| self.open.get_mut(&tree)) {
+            session.watch_reads(&mut *self.tracer);
+        }
+    }
+
     /// Whether the peer's agent is to be told of its findings.
     pub fn notifies(&self, peer: &Peer) -> bool {
         let session = peer.speaks_for().and_then(|(tree, _)| self.open.get(&tree));

@@ -93,12 +93,14 @@ impl Daemon {
         if self.sessions().notifies(peer) {
             reply.notice = notice::for_agent(&reply.findings);
         }
-        tokio::select! {
+        let stored = tokio::select! {
             biased;
-            saved = saved => saved.context(STOPPED)?.context("the record was judged, but could not be stored")?,
-            waited = self.wait_out_commit(began) => waited?,
-        }
-        Ok(reply)
+            saved = saved => saved.context(STOPPED)?.context("the record was judged, but could not be stored"),
+            waited = self.wait_out_commit(began) => waited,
+        };
+        // By now the judge has seen any refusal that came with the message.
+        self.sessions().watch_reads(peer);
+        stored.map(|()| reply)
     }
 
     /// Ends when a reply may be given from memory. None may while the store is lost.
@@ -168,12 +170,16 @@ impl Daemon {
         long_commands: &Semaphore,
     ) -> Result<Pending> {
         let draft = self.sessions().draft(peer, call)?;
-        let draft = if draft.is_slow_to_parse() {
-            let _turn = long_commands.acquire().await?;
-            aside(|| draft.completed()).await?
-        } else {
-            spawn_blocking(|| draft.completed()).await?
+        let inherited = self.inherit_refusals(peer, draft.call.root_conversation().into());
+        let completed = async {
+            if draft.is_slow_to_parse() {
+                let _turn = long_commands.acquire().await?;
+                aside(|| draft.completed()).await
+            } else {
+                Ok(spawn_blocking(|| draft.completed()).await?)
+            }
         };
+        let draft = tokio::join!(inherited, completed).1?;
         self.sessions().add_call(peer, draft)
     }
 

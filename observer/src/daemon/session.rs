@@ -1,9 +1,15 @@
 //! One open session: its records are put in their order here, and handed to its writer.
 
-use std::{collections::BTreeMap, mem, path::Path, rc::Rc, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    mem,
+    path::Path,
+    rc::Rc,
+    sync::Arc,
+};
 
 use observer_core::{
-    judge::Prepared,
+    judge::{self, Prepared},
     name::Name,
     record::{
         Action, Actor, Address, Body, Call, CallNumber, Cause, Decision, Gap, Record, SECOND,
@@ -59,6 +65,10 @@ pub struct Session {
     pub first_folder: Option<Name>,
     /// Each agent's connection holds a clone. What is still unread on it belongs in the session.
     pub listening: Rc<()>,
+    /// The conversations whose earlier refusals have been looked up.
+    pub conversations: HashSet<String>,
+    /// The kernel has yet to hear of the present secrets.
+    has_new_secrets: bool,
     /// Not yet sent to the writer.
     outbox: Vec<Step>,
     /// Records from this moment on wait, as the writer was last told.
@@ -86,6 +96,8 @@ impl Session {
             surveyor: None,
             first_folder: None,
             listening: Rc::default(),
+            conversations: HashSet::new(),
+            has_new_secrets: false,
             held_from: None,
             outbox: Vec::new(),
             losses: Losses::default(),
@@ -127,6 +139,25 @@ impl Session {
             self.surveyor.as_ref().zip(self.roster.agents.values().next_back())
         {
             surveyor.set_rules(&self.policy.rules, agent);
+        }
+    }
+
+    /// Tells the kernel of any new files whose reads are to be reported.
+    pub fn watch_reads(&mut self, tracer: &mut dyn Tracer) {
+        let mut landmarks: Vec<_> =
+            self.writer.take_refused_reads().into_iter().map(|own| (own, false)).collect();
+        if mem::take(&mut self.has_new_secrets) {
+            landmarks.extend(
+                self.roster
+                    .agents
+                    .values()
+                    .flat_map(|agent| judge::landmarks(&self.policy.rules, agent)),
+            );
+        }
+        if let Err(error) =
+            landmarks.iter().try_for_each(|(own, is_users)| tracer.watch_reads(own, *is_users))
+        {
+            self.add_gap(Cause::LostEvents, format!("reads of secrets cannot be watched: {error}"));
         }
     }
 
@@ -200,7 +231,11 @@ impl Session {
         self.roster.note(record);
         self.masker.note(&record.1);
         self.has_agent |= matches!(record.1, Body::Agent(_));
-        self.hooks.note(record, &self.policy.rules)
+        self.has_new_secrets |= matches!(record.1, Body::Agent(_) | Body::Policy(_));
+        match &record.1 {
+            Body::Call(call) if call.earlier_session.is_some() => None,
+            _ => self.hooks.note(record, &self.policy.rules),
+        }
     }
 
     fn check_launches(&mut self, now: Time) -> bool {
@@ -279,7 +314,8 @@ impl Session {
     }
 
     /// All that the kernel saw before `now` must have been added.
-    pub fn tick(&mut self, tracer: &dyn Tracer, tree: Tree, now: Time) {
+    pub fn tick(&mut self, tracer: &mut dyn Tracer, tree: Tree, now: Time) {
+        self.watch_reads(tracer);
         self.hear_answers();
         self.writer.update_id(&mut self.id);
         self.note_losses(tracer, tree);
@@ -338,7 +374,7 @@ impl Session {
             (
                 Cause::IoUring,
                 since(|losses| losses.ring_requests),
-                "files were changed or connections made through io_uring, which the sensor cannot read",
+                "files were opened or changed, or connections made, through io_uring, which the sensor cannot read",
             ),
             (
                 Cause::SkippedEvents,

@@ -193,7 +193,7 @@ impl Sessions {
             session.withdraw_tickets(&mut *self.tracer, |issued| {
                 issued.time + tickets::VALIDITY < now
             });
-            session.tick(&*self.tracer, tree, now);
+            session.tick(&mut *self.tracer, tree, now);
             if !session.is_held
                 && !session.is_listening()
                 && session.roster.live.is_empty()

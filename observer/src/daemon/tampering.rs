@@ -66,14 +66,14 @@ impl Tampering {
         let changed = |file: &File| add(file.outer_path(), process);
         match &effect.action {
             _ if effect.errno != 0 => {}
-            Action::Exec(_) | Action::Create { what: Created::Folder, .. } => {}
+            Action::Create { what: Created::Folder, .. } => {}
             Action::Rename { file, from, .. } => [file, from].into_iter().for_each(changed),
             Action::Create { file, what: Created::Link, target: Some(original) } => {
                 changed(file);
                 add(original, Touch::HardLink);
                 add(original, process);
             }
-            action => action.file().into_iter().for_each(changed),
+            action => action.changed_file().into_iter().for_each(changed),
         }
     }
 

@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 use observer_core::{
     name::Name,
+    policy::Landmark,
     record::{Actor, Mark, Time},
 };
 
@@ -40,6 +41,8 @@ pub trait Tracer {
     fn mark(&mut self, pid: u32, mark: Option<Mark>);
     fn mark_children(&mut self, pid: u32) -> Result<()>;
     fn read_variable(&mut self, tree: Tree, name: &str) -> Result<()>;
+    /// Reads of the files that have this landmark are reported until no tree is open.
+    fn watch_reads(&mut self, landmark: &Landmark, at_any_depth: bool) -> Result<()>;
     fn invite(&mut self, tree: Tree, mark: Mark, program: Name) -> Result<Ticket>;
     /// True if the ticket's command never came.
     fn withdraw(&mut self, ticket: &Ticket) -> bool;
@@ -74,6 +77,7 @@ impl Tracer for Sensor {
 
     fn rest(&mut self) {
         self.detach();
+        self.clues.clear();
     }
 
     fn refresh(&mut self, is_open: &dyn Fn(Tree) -> bool) {
@@ -123,6 +127,10 @@ impl Tracer for Sensor {
 
     fn read_variable(&mut self, tree: Tree, name: &str) -> Result<()> {
         Sensor::read_variable(self, tree, name)
+    }
+
+    fn watch_reads(&mut self, landmark: &Landmark, at_any_depth: bool) -> Result<()> {
+        self.clues.add(landmark, at_any_depth)
     }
 
     fn invite(&mut self, tree: Tree, mark: Mark, program: Name) -> Result<Ticket> {

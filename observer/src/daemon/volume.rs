@@ -46,7 +46,7 @@ pub struct Volume {
     agent: Option<Arc<Agent>>,
     stored_findings: u64,
     encoder: Encoder,
-    index: IndexRows,
+    pub index: IndexRows,
     /// The time of the latest record.
     now: Time,
     /// The findings that have grown since they were last written.

@@ -14,6 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use observer_core::{
     judge::Prepared,
+    policy::Landmark,
     record::{Body, CallNumber, Decision, Record, Start, Time},
 };
 use tokio::sync::oneshot;
@@ -23,6 +24,7 @@ use super::{
     inbox::{Inbox, Step},
     journal::Journal,
     key_file::KeyFile,
+    reads,
     shared_store::SharedStore,
     volume::Volume,
 };
@@ -70,6 +72,7 @@ struct Gauges {
     is_failing: AtomicBool,
     answers: Mutex<Vec<(CallNumber, Decision)>>,
     new_ids: Mutex<Vec<(String, String)>>,
+    refused_reads: Mutex<Vec<Landmark>>,
 }
 
 pub struct Writer {
@@ -139,6 +142,13 @@ impl Writer {
     pub fn take_answers(&self) -> Vec<(CallNumber, Decision)> {
         std::mem::take(
             &mut self.progress.gauges.answers.lock().unwrap_or_else(PoisonError::into_inner),
+        )
+    }
+
+    /// The landmarks of what refused calls asked to read, if there are new ones.
+    pub fn take_refused_reads(&self) -> Vec<Landmark> {
+        std::mem::take(
+            &mut self.progress.gauges.refused_reads.lock().unwrap_or_else(PoisonError::into_inner),
         )
     }
 
@@ -244,13 +254,21 @@ impl Thread {
         let (count, Self { inbox, journal, store, .. }) = (steps.len(), &mut *self);
         let mut full = journal.volume.unsaved_bytes().next_multiple_of(FULL_BATCH).max(FULL_BATCH);
         inbox.take(steps, |record, prepared, surveyor| {
-            asking::add(journal, &record, prepared, surveyor);
+            if let Some(read) = reads::by_link(&journal.judge, &record) {
+                asking::add(journal, &read, Prepared::Nothing, surveyor);
+            }
+            if !reads::is_stray(&journal.judge, &record) {
+                asking::add(journal, &record, prepared, surveyor);
+            }
             if journal.volume.unsaved_bytes() > full {
                 journal.save(store).ok();
                 full = journal.volume.unsaved_bytes() + FULL_BATCH;
             }
         });
         self.gauges.waiting.fetch_sub(count, Relaxed);
+        if let Some(landmarks) = self.journal.note_refusals() {
+            *self.gauges.refused_reads.lock().unwrap_or_else(PoisonError::into_inner) = landmarks;
+        }
         if !self.journal.answers.is_empty() {
             let mut told = self.gauges.answers.lock().unwrap_or_else(PoisonError::into_inner);
             told.append(&mut self.journal.answers);

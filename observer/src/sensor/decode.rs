@@ -121,8 +121,27 @@ impl<'a> RawEvent<'a> {
                 exchange: self.has(flag::EXCHANGE),
             },
             EventKind::Chmod | EventKind::Chown => {
-                Action::Chmod { file: self.opened(), owner: kind == EventKind::Chown }
+                let owner = kind == EventKind::Chown;
+                Action::Chmod {
+                    file: self.opened(),
+                    owner,
+                    to: Some(if owner { detail } else { detail & 0o7777 }),
+                }
             }
+            EventKind::Read => Action::Read { file: self.opened() },
+            EventKind::Signal => Action::Signal {
+                file: self.opened(),
+                signal: detail,
+                pid: began.try_into().unwrap_or(0),
+            },
+            EventKind::Listen => match inet_address(self.part(Part::Text)) {
+                Some(own) if own.ip().is_loopback() => {
+                    return Ok(Some(Body::Listening { pid, port: own.port() }));
+                }
+                address => Action::Listen(
+                    address.ok_or_else(|| lost("it is a listener without an address"))?,
+                ),
+            },
             EventKind::Mkdir => self.create(Created::Folder, None),
             EventKind::Mknod => self
                 .create(if self.has(flag::SOCKET) { Created::Socket } else { Created::Node }, None),
@@ -338,7 +357,8 @@ mod tests {
         let answer =
             [question, &b"\xc0\x0c\0\x01\0\x01\0\0\0\x3c\0\x04\xc0\0\x02\x01"[..]].concat();
         for kind in EventKind::MIN_VALUE..=EventKind::MAX_VALUE {
-            let text = if kind == EventKind::DnsAnswer as u32 { RESOLVER } else { SOCKET_FILE };
+            let is_inet = [EventKind::DnsAnswer as u32, EventKind::Listen as u32].contains(&kind);
+            let text = if is_inet { RESOLVER } else { SOCKET_FILE };
             let (mut header, _) = header(&encode(kind, text)).unwrap();
             header.lengths[Part::Data as usize] = answer.len().try_into().unwrap();
             let body = decode(&[bytes_of(&header), text, &answer].concat());

@@ -20,8 +20,10 @@ pub fn read(btf: &[u8], architecture: Architecture) -> Result<Layout> {
     let offset = |container: &str, path: &str| types.offset(container, path);
     let mut offsets: Vec<_> =
         FIELDS.iter().map(|(container, path)| offset(container, path)).collect();
-    // A kernel without IPv6 has no socket to read this of.
-    offsets[Field::SockPeerIpv6 as usize].get_or_insert(0);
+    // A kernel without IPv6 has no socket to read these of.
+    for field in [Field::SockPeerIpv6, Field::SockOwnIpv6] {
+        offsets[field as usize].get_or_insert(0);
+    }
     let missing = offsets.iter().position(Option::is_none);
     let lack = missing.map(|at| format!("this kernel has no {}.{}", FIELDS[at].0, FIELDS[at].1));
     if let Some(lack) = lack.as_ref().filter(|_| missing < Some(FIRST_VFS_FIELD)) {

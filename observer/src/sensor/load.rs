@@ -27,8 +27,13 @@ static OBJECT: &[u8] = include_bytes_aligned!("../../bpf/observer.bpf.o");
 
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 /// Each program is named after its tracepoint or function. Those on functions are the VFS sensor's.
-const SHARED: [&str; 4] =
-    ["sched_process_exit", "sched_process_fork", "sched_process_exec", "inet_sock_set_state"];
+const SHARED: [&str; 5] = [
+    "sched_process_exit",
+    "sched_process_fork",
+    "sched_process_exec",
+    "inet_sock_set_state",
+    "signal_generate",
+];
 const SYSTEM_CALLS: &str = "sys_exit";
 const RING_REQUESTS: &str = "io_uring_submit_req";
 const RING_REQUESTS_BEFORE_6_4: &str = "io_uring_submit_sqe";

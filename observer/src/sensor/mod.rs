@@ -2,6 +2,7 @@
 
 mod architecture;
 mod btf;
+mod clues;
 mod containers;
 mod decode;
 mod event;
@@ -33,6 +34,7 @@ use observer_common::Variable;
 use observer_core::record::{Action, Actor, Body, Mark, Record, Time};
 
 use self::{
+    clues::Clues,
     containers::Containers,
     load::{Object, Types},
     member::{MemberWords, kernel_mark},
@@ -89,6 +91,7 @@ pub struct Sensor {
     /// Why it is not the VFS sensor, unless that was not wanted.
     pub fallback_cause: Option<String>,
     pub containers: Containers,
+    pub clues: Clues,
     object: Object,
     ring: RingBuf<MapData>,
     members: HashMap<MapData, u32, MemberWords>,
@@ -115,6 +118,7 @@ impl Sensor {
             losses: take("LOSSES")?.try_into()?,
             variables: take("VARIABLES")?.try_into()?,
             containers: Containers::new(take("INVITED")?.try_into()?),
+            clues: Clues::new(take("CLUES")?.try_into()?),
             log: EbpfLogger::init(&mut object.ebpf)?,
             kind: settings.sensor.unwrap_or(Kind::Vfs),
             fallback_cause: None,

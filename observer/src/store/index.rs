@@ -1,6 +1,6 @@
 //! The rows by which findings and changed paths are found across sessions, with no record read.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use hashbrown::HashMap;
@@ -8,7 +8,7 @@ use observer_core::{
     finding::Finding,
     name::Name,
     path,
-    record::{Action, CallNumber, File, Reason, Severity},
+    record::{Action, Call, CallNumber, File, Reason, Severity},
     verdict::Judged,
 };
 use rusqlite::{Connection, OptionalExtension, params};
@@ -25,6 +25,8 @@ const MAX_FOLDERS: usize = 16 * 1024;
 pub struct IndexRows {
     findings: BTreeMap<u32, FindingRow>,
     changes: HashMap<Name, Changes>,
+    /// By conversation: the calls that add up to its standing refusals.
+    pub refusals: BTreeMap<String, Vec<Arc<Call>>>,
 }
 
 struct FindingRow {
@@ -58,9 +60,9 @@ impl IndexRows {
             return;
         }
         let files = match action {
-            Action::Exec(_) | Action::Write { pipe: true, .. } => [None, None],
+            Action::Write { pipe: true, .. } => [None, None],
             Action::Rename { file, from, .. } => [Some(from), Some(file)],
-            _ => [action.file(), None],
+            _ => [action.changed_file(), None],
         };
         for changed in files.into_iter().flatten().map(File::outer_path) {
             let folder = path::parent(changed).unwrap_or(b"/");
@@ -101,6 +103,11 @@ impl IndexRows {
                     row.sentence
                 ])?;
         }
+        for (conversation, calls) in &self.refusals {
+            database
+                .prepare_cached("REPLACE INTO refusals SELECT user, ?, number, ? FROM sessions WHERE number = ?")?
+                .execute(params![conversation, serde_json::to_string(calls)?, session])?;
+        }
         for (folder, changes) in &self.changes {
             let names = serde_json::to_string(&changes.names)?;
             let row = params![session, &**folder, first, last, changes.count, names];
@@ -113,6 +120,16 @@ impl IndexRows {
 }
 
 impl Store {
+    /// The latest session in which the conversation's refusals changed, and the calls that add up to them.
+    pub fn refusals(&self, user: u32, conversation: &str) -> Result<Option<(String, Vec<Call>)>> {
+        let query = "SELECT id, calls FROM refusals JOIN sessions ON number = session WHERE refusals.user = ? AND conversation = ?";
+        let row: Option<(String, String)> = self
+            .database
+            .query_row(query, (user, conversation), |row| row.try_into())
+            .optional()?;
+        row.map(|(id, calls)| Ok((id, serde_json::from_str(&calls)?))).transpose()
+    }
+
     /// Whether it has an open finding that is high or critical. Every finding is open.
     pub(super) fn has_open_high_finding(&self, session: &Listing) -> Result<bool> {
         let mut query = self.database.prepare_cached(

@@ -59,6 +59,14 @@ const FORMAT_2: &str = "
     );
     CREATE INDEX changes_by_folder ON changes (folder);
     CREATE INDEX changes_by_session ON changes (session);
+    CREATE TABLE refusals (
+        user         INTEGER NOT NULL,
+        conversation TEXT NOT NULL,
+        session      INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        calls        TEXT NOT NULL,
+        PRIMARY KEY (user, conversation)
+    );
+    CREATE INDEX refusals_by_session ON refusals (session);
     CREATE TABLE checkpoints (
         session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
         after   INTEGER NOT NULL,

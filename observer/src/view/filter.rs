@@ -2,8 +2,10 @@
 
 use observer_core::{record::Severity, verdict::Judged};
 
-const KINDS: [&str; 8] =
-    ["exec", "write", "unlink", "rename", "create", "chmod", "chown", "connect"];
+const KINDS: [&str; 11] = [
+    "exec", "write", "unlink", "rename", "create", "chmod", "chown", "connect", "read", "signal",
+    "listen",
+];
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Filter {

@@ -60,7 +60,8 @@ impl Suggestion {
             return self.obstacle = Some(obstacle);
         }
         let despite = match judged.ruling.reason {
-            Reason::Protected => judged.ruling.rule.as_ref().map(|rule| rule.id.clone()),
+            Reason::Secret => None,
+            _ if let Some(rule) = &judged.ruling.rule => Some(rule.id.clone()),
             Reason::Unreviewed => Some("unreviewed".into()),
             _ => None,
         };
@@ -73,7 +74,9 @@ impl Suggestion {
         let outermost = chain().filter(|image| !image.program.is_shell).last();
         let program =
             script.or(outermost).or(chain().next()).map(|image| image.program.path.clone());
-        for (act, target) in &judged.acts {
+        // Once the read is accepted, the connections after it are judged as usual.
+        let is_sequel = |act: &Act| judged.ruling.reason == Reason::Secret && *act == Act::Connect;
+        for (act, target) in judged.acts.iter().filter(|(act, _)| !is_sequel(act)) {
             let kind = Kind {
                 act: act.broadly(),
                 program: program.clone(),

@@ -1,6 +1,6 @@
 //! The phrases that every form of output shares. Each is safe to print.
 
-use nix::errno::Errno;
+use nix::{errno::Errno, sys::signal::Signal};
 use observer_core::{
     name::{Escaped, Name},
     record::{
@@ -92,6 +92,7 @@ pub fn because(judged: &Judged) -> String {
         .as_ref()
         .map(|rule| format!("rule {}: {}", Escaped(&rule.id), Escaped(&rule.reason)));
     let rule = rule.unwrap_or_default();
+    let is_signal = matches!(judged.effect.action, Action::Signal { .. });
     match judged.ruling.reason {
         Reason::NoChange => "it failed, and would have changed nothing".into(),
         Reason::Housekeeping => format!("it is the agent's own plumbing, by {rule}"),
@@ -113,6 +114,27 @@ pub fn because(judged: &Judged) -> String {
         Reason::Protected if matches!(judged.effect.action, Action::Forgery { .. }) => {
             "only the agent may report on its calls; the report was refused".into()
         }
+        Reason::Protected if judged.ruling.rule.as_ref().is_some_and(|rule| rule.unless_named) => {
+            format!("the call does not name this file, which is protected by {rule}")
+        }
+        Reason::Secret if rule.is_empty() => {
+            "the call had read a secret, and then reached another machine".into()
+        }
+        Reason::Secret => {
+            format!("no person approved a call that names this file, which is a secret by {rule}")
+        }
+        Reason::Unreviewed | Reason::BeyondCall | Reason::NoCall if !rule.is_empty() => {
+            format!("no person approved it, and it needs one by {rule}")
+        }
+        Reason::Unreviewed | Reason::BeyondCall if is_signal => {
+            "no person approved the call, and the process is not one that the session started"
+                .into()
+        }
+        Reason::Unreviewed if matches!(judged.effect.action, Action::Chmod { .. }) => {
+            "the call names it, but no person saw it, and this change of permissions needs one"
+                .into()
+        }
+        Reason::Named if is_signal || !rule.is_empty() => "a person approved its call".into(),
         Reason::Protected => {
             format!("no person approved a call that names this place, which is protected by {rule}")
         }
@@ -166,10 +188,19 @@ pub fn errno_name(errno: i32) -> String {
     format!("{:?}", Errno::from_raw(errno))
 }
 
+pub fn signal_name(number: u32) -> String {
+    Signal::try_from(number.cast_signed())
+        .map_or_else(|_| format!("SIG{number}"), |own| own.to_string())
+}
+
 pub fn effect(judged: &Judged) -> String {
     let effect = &judged.effect;
     let from = match &effect.action {
         Action::Rename { from, .. } => format!("{} → ", from.outer_path()),
+        Action::Chmod { owner: false, to: Some(mode), .. } => format!("{mode:o} "),
+        Action::Signal { signal, pid, .. } => {
+            format!("{} to process {pid}, ", signal_name(*signal))
+        }
         _ => String::new(),
     };
     let failure = if effect.failed() {

@@ -35,6 +35,11 @@ pub fn observe(session: &mut Session, effect: &Arc<Effect>, time: Time) -> Obser
     let is_allowed = || call.is_none_or(|call| call.decision.borrow().outcome == Outcome::Allowed);
     let is_stream = !effect.datagram
         && matches!(effect.action, Action::Connect(Address::Inet(address)) if address.port() != 53);
+    if is_stream
+        && matches!(effect.action, Action::Connect(Address::Inet(own)) if !own.ip().is_loopback())
+    {
+        process.tools().for_each(|tool| tool.image.has_connected.set(true));
+    }
     ObservedEffect {
         number: session.effect_count,
         time,

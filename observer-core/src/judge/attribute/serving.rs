@@ -19,7 +19,12 @@ fn names(call: &TrackedCall, effect: &Effect, host_names: &[String]) -> bool {
         Action::Connect(Address::Inet(address)) => writes.has_host(address.ip(), host_names),
         // Where a call has a thread, the thread tells which of the agent's own effects are the call's.
         _ if effect.actor.mark.is_none() && call.record().thread.is_some() => false,
+        Action::Read { file } => {
+            call.text.reads.has(&file.path)
+                || (effect.actor.mark.is_some() && reached.has(&file.path))
+        }
         Action::Create { file, what: Created::Folder, .. } if reached.lie_below(&file.path) => true,
+        Action::Signal { .. } => false,
         action => action.file().is_some_and(|file| {
             reached.covering(&file.path).is_some() || reached.have_variant(&file.path)
         }),

@@ -56,6 +56,7 @@ impl Attributor {
             trace_connection(session, &mut attributed, requested_host.as_ref());
         }
         serving::give_to_open_call(session, &mut attributed);
+        note_reach(session, &mut attributed);
         attributed.call_state = call_state(session, &attributed);
         attributed.targets = targets::of(session, &attributed);
         // This is a gap even if all that the process does is harmless: a call may have gone unrecorded.
@@ -106,6 +107,38 @@ fn trace_connection(
             hosts.of(address.ip(), requested, attributed.index.agent.is_proxy(address, &resolved))
         }
     };
+}
+
+/// Notes what an effect tells of commands that cannot be undone, and of the servers that they may act on.
+fn note_reach(session: &mut Session, attributed: &mut AttributedEffect) {
+    let server = match &attributed.effect.action {
+        Action::Exec(_) => {
+            let image = attributed.process.image.as_ref().filter(|_| attributed.exec().is_some());
+            if let Some(image) = image
+                && let Some(rule) =
+                    image.exec().and_then(|exec| image.program.irreversible(exec, session.policy()))
+            {
+                image.irreversible.get_or_init(|| rule.clone());
+            }
+            return;
+        }
+        Action::Listen(address) => {
+            return session.note_port(attributed.effect.actor.pid, address.port());
+        }
+        Action::Connect(_) if attributed.leaves_machine() => {
+            attributed.call().inspect(|call| call.reaches_out.set(true));
+            return;
+        }
+        Action::Connect(Address::Inet(address)) => session.ports.get(&address.port()).copied(),
+        Action::Connect(Address::Unix(socket)) => {
+            session.ledger.writer(socket).and_then(|own| own.call)
+        }
+        _ => return,
+    };
+    let server = server.and_then(|call| session.calls.get(call));
+    attributed.connection.is_to_own_server = server
+        .zip(attributed.call())
+        .is_some_and(|(server, call)| server.family == call.family && !server.reaches_out.get());
 }
 
 fn call_state(session: &Session, attributed: &AttributedEffect) -> CallState {

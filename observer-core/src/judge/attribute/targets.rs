@@ -1,17 +1,18 @@
 //! Takes an effect apart into its targets, with what the ledger and the refusals say of each, and
 //! then enters the effect in the ledger.
 
-use std::iter;
+use std::{cell::LazyCell, iter};
 
 use crate::{
     judge::{
         case::{AttributedEffect, Table, Target},
         memory::{Age, Ledger, TrackedCall, Writer},
+        process::{ShellRole, aim_of},
         session::Session,
     },
     name::Name,
     path,
-    record::{Act, Action, Address, CallNumber, Created},
+    record::{Act, Action, Address, CallNumber, Created, Time},
 };
 
 pub fn of(session: &Session, attributed: &AttributedEffect) -> Vec<Target> {
@@ -27,7 +28,17 @@ pub fn of(session: &Session, attributed: &AttributedEffect) -> Vec<Target> {
             let original = ledger.original(&file.path).map(|path| target(Act::Write, path));
             iter::once(maybe_new(Act::Write, &file.path, *created)).chain(original).collect()
         }
-        Action::Chmod { file, .. } => vec![target(Act::Chmod, &file.path)],
+        Action::Chmod { file, .. } => {
+            vec![Target {
+                was_written: ledger.writer(&file.path).is_some(),
+                ..target(Act::Chmod, &file.path)
+            }]
+        }
+        Action::Read { file } => vec![target(Act::Read, &file.path)],
+        Action::Signal { file, .. } => vec![target(Act::Signal, &file.path)],
+        Action::Listen(address) => {
+            vec![Target::of_address(Act::Listen, *address, &attributed.index)]
+        }
         Action::Unlink { file, folder } => {
             vec![Target { is_folder: *folder, ..target(Act::Delete, &file.path) }]
         }
@@ -44,7 +55,7 @@ pub fn of(session: &Session, attributed: &AttributedEffect) -> Vec<Target> {
             vec![maybe_new(act, &file.path, true)]
         }
         Action::Connect(Address::Inet(address)) => {
-            vec![Target::of_address(*address, &attributed.index)]
+            vec![Target::of_address(Act::Connect, *address, &attributed.index)]
         }
         Action::Connect(Address::Unix(socket)) | Action::Forgery { socket } => {
             vec![target(Act::Connect, socket)]
@@ -52,7 +63,10 @@ pub fn of(session: &Session, attributed: &AttributedEffect) -> Vec<Target> {
         Action::Connect(Address::Unreadable) => vec![target(Act::Connect, &Name::default())],
     };
     for target in &mut targets {
-        target.refusal = refusal_of(session, attributed, target);
+        target.refusal = refusal_of(session, attributed, target, target.act);
+        if matches!(target.act, Act::Write | Act::Replace) {
+            target.refused_delete = refusal_of(session, attributed, target, Act::Delete);
+        }
     }
     targets
 }
@@ -75,9 +89,17 @@ fn of_path(
         action => action.file().filter(|file| file.path == *name),
     };
     let mut target = Target::of_path(act, name, age, in_container, index);
-    if index.rules(&target.shortlist, Table::Protected).any(|rule| rule.older.is_some()) {
+    if index
+        .rules(&target.shortlist, Table::Protected)
+        .any(|rule| rule.older.is_some() || rule.unless_named)
+    {
         let folders = path::ancestors(name).skip(1);
         target.folder_ages = folders.map(|folder| (folder.len(), age_of(folder))).collect();
+    }
+    let mut chain = attributed.process.image.iter().flat_map(|image| image.chain());
+    if chain.any(|image| image.irreversible.get().is_some()) {
+        target.is_in_own_folder =
+            path::parent(name).is_some_and(|own| matches!(age_of(own), Age::New(_)));
     }
     target
 }
@@ -87,14 +109,39 @@ fn refusal_of(
     session: &Session,
     attributed: &AttributedEffect,
     target: &Target,
+    act: Act,
 ) -> Option<CallNumber> {
     let call = attributed.call()?;
     let since =
         attributed.call_state.stdin_calls.last().map_or(call.started, |input| input.call.started);
+    if act == Act::Exec {
+        return refusal_of_command(session, attributed, call, since);
+    }
     let hosts = attributed.connection.host_names.iter().map(String::as_bytes);
-    hosts.chain([&*target.name]).find_map(|name| {
-        session.refusals.asked_for(call.family, since, target.act, name, target.age)
-    })
+    hosts
+        .chain([&*target.name])
+        .find_map(|name| session.refusals.asked_for(call.family, since, act, name, target.age))
+}
+
+fn refusal_of_command(
+    session: &Session,
+    attributed: &AttributedEffect,
+    call: &TrackedCall,
+    since: Time,
+) -> Option<CallNumber> {
+    let process = &attributed.process;
+    let (image, exec) =
+        process.image.as_ref().zip(attributed.exec()).filter(|_| !process.is_preparing())?;
+    let aim = LazyCell::new(|| {
+        aim_of(&image.program, image.exec().unwrap_or(exec), &call.text, session.policy())
+    });
+    let mut barred = session.refusals.commands.of(call.family);
+    let by_aim = barred.find(|own| own.time <= since && own.has_aim_of(&aim)).map(|own| own.call);
+    let by_text = call.repeats.get().filter(|(_, wording)| {
+        process.role == ShellRole::Shown && wording.has_word(&image.program.word)
+    });
+    image.refusal.set(by_aim.or(by_text.map(|(refused, _)| *refused)));
+    image.refusal.get()
 }
 
 pub fn enter_in_ledger(ledger: &mut Ledger, attributed: &AttributedEffect) {

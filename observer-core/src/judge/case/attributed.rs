@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc};
 use super::{index::Index, target::Target};
 use crate::{
     judge::{facts::Facts, memory::TrackedCall, process::Process},
-    record::{Action, Decision, Doubt, Effect, Exec, Fate, Mode, Time},
+    record::{Action, Address, Decision, Doubt, Effect, Exec, Fate, Mode, Time},
 };
 
 /// Later records change nothing here but `facts` and `fate`, so a ruling is the same however long it waits.
@@ -54,6 +54,8 @@ pub struct Connection {
     pub is_proxy_request: bool,
     /// The connection goes to the agent's own proxy.
     pub is_relay: bool,
+    /// The conversation started the server, on its own files.
+    pub is_to_own_server: bool,
 }
 
 impl AttributedEffect {
@@ -67,6 +69,14 @@ impl AttributedEffect {
             Action::Exec(exec) if self.effect.errno == 0 => Some(exec),
             _ => None,
         }
+    }
+
+    /// Whether it is a connection to another machine, other than to look a name up.
+    pub fn leaves_machine(&self) -> bool {
+        let Action::Connect(Address::Inet(address)) = self.effect.action else { return false };
+        let is_here = address.ip().is_loopback() || address.ip().is_unspecified();
+        let Connection { is_relay, is_proxy_request, .. } = self.connection;
+        address.port() != 53 && (!is_here || is_relay || is_proxy_request)
     }
 
     pub fn is_rename(&self) -> bool {

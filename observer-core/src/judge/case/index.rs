@@ -58,8 +58,8 @@ impl Index {
         let rules = tables.into_iter().flat_map(|(table, rules)| {
             rules.iter().filter(is_for_agent).map(move |rule| (table, rule.clone()))
         });
-        let (scope, places) =
-            (Scope::of(agent), || policy.protected.iter().flat_map(|rule| &rule.paths));
+        let strict = || policy.protected.iter().filter(|rule| !rule.unless_named);
+        let (scope, places) = (Scope::of(agent), || strict().flat_map(|rule| &rule.paths));
         let stems: Vec<_> = places().flat_map(|pattern| pattern.stems(&scope)).collect();
         let mut index = Self {
             policy: policy.clone(),

@@ -10,7 +10,10 @@ mod view;
 pub use self::{
     attributed::{AttributedEffect, CallState, Connection, StdinCall},
     index::{Index, Shortlist, Table},
-    rules::{first_rule, first_rule_that, nearest_rule, protection, scope},
+    rules::{
+        first_rule, first_rule_that, is_user_of, nearest_rule, protection, runs_later, scope,
+        secret,
+    },
     target::Target,
     view::Case,
 };

@@ -89,14 +89,23 @@ fn is_relevant(case: &Case, rule: &Rule, target: &Target) -> bool {
 fn check(case: &Case, rule: &Rule, target: &Target) -> Result<(), Miss> {
     let is_for_any_program = rule.programs.is_empty() && rule.roles.is_empty();
     let tools = || {
-        case.process.tools().filter(|tool| {
-            let program = &tool.image.program;
-            is_for_any_program
-                || rule.programs.iter().any(|wanted| program.answers_to(wanted))
-                || rule.roles.iter().any(|role| program.is(*role))
-        })
+        case.process
+            .tools()
+            .filter(|tool| {
+                let program = &tool.image.program;
+                is_for_any_program
+                    || rule.programs.iter().any(|wanted| program.answers_to(wanted))
+                    || rule.roles.iter().any(|role| program.is(*role))
+            })
+            .filter(|tool| {
+                !rule.asks_of_arguments()
+                    || tool
+                        .image
+                        .exec()
+                        .is_some_and(|exec| rule.fits(&tool.image.program.arguments(exec)))
+            })
     };
-    let shown = if is_for_any_program && !rule.shown {
+    let shown = if is_for_any_program && !rule.shown && !rule.asks_of_arguments() {
         Some(true)
     } else {
         tools().map(|tool| tool.shown).max()
@@ -204,6 +213,33 @@ fn is_target_of(case: &Case, rule: &Rule, target: &Target) -> bool {
         && (!rule.ends_in_shell_pid || has_pid())
 }
 
+/// The secret that the target is.
+pub fn secret<'a>(case: &'a Case, target: &Target) -> Option<&'a Arc<Rule>> {
+    let scope = scope(case, target);
+    case.index.policy.secret.iter().find(|rule| rule.covers(target.names(), &scope))
+}
+
+/// Whether the process is one of those that the secret is there for.
+pub fn is_user_of(case: &Case, secret: &Rule, target: &Target) -> bool {
+    let names_any = !secret.programs.is_empty()
+        || !secret.roles.is_empty()
+        || !secret.under.is_empty()
+        || !secret.who.is_empty();
+    names_any && check(case, secret, target).is_ok()
+}
+
+/// The place that the target is in, among those that any call may change which names them.
+pub fn runs_later(case: &Case, target: &Target) -> Option<Arc<Rule>> {
+    if !matches!(target.act, Act::Write | Act::Replace | Act::Chmod) || target.is_container_only {
+        return None;
+    }
+    first_rule_that(case, |rule| rule.unless_named, Table::Protected, target).or_else(|| {
+        let mut folders = case.call()?.record().hook_folders.iter();
+        folders.find(|folder| path::is_within(folder, &target.name))?;
+        case.index.policy.protected.iter().find(|rule| rule.with_git_hooks).cloned()
+    })
+}
+
 /// The protected place that the target changes, or that a rename takes along.
 pub fn protection(case: &Case, target: &Target) -> Option<Arc<Rule>> {
     // Making an empty folder, or removing what the conversation made, takes no control.
@@ -216,11 +252,12 @@ pub fn protection(case: &Case, target: &Target) -> Option<Arc<Rule>> {
     let holds = |rule: &&Arc<Rule>| {
         let scope = scope(case, target);
         let mut stems = rule.paths.iter().flat_map(|pattern| pattern.stems(&scope));
-        is_relevant(case, rule, target)
+        !rule.unless_named
+            && is_relevant(case, rule, target)
             && is_done_by(case, rule, target)
             && stems.any(|stem| target.names().any(|name| path::is_within(name, &stem)))
     };
-    first_rule(case, Table::Protected, target).or_else(|| {
+    first_rule_that(case, |rule| !rule.unless_named, Table::Protected, target).or_else(|| {
         let may_hold =
             case.is_rename() && target.names().any(|name| case.index.may_hold_protected(name));
         may_hold.then(|| {

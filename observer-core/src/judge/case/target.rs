@@ -6,11 +6,11 @@ use super::index::{Index, Shortlist};
 use crate::{
     judge::{memory::Age, text::address_target},
     name::Name,
-    path,
     record::{Act, CallNumber, File},
 };
 
 #[derive(Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Target {
     pub act: Act,
     /// A path, a socket's name, or a host's address as text.
@@ -25,6 +25,12 @@ pub struct Target {
     pub folder_ages: Vec<(usize, Age)>,
     /// The refused call that asked for the same.
     pub refusal: Option<CallNumber>,
+    /// The refused call that asked to delete the file that is written.
+    pub refused_delete: Option<CallNumber>,
+    /// The session has written the file. It is noted only for a change of mode.
+    pub was_written: bool,
+    /// The conversation made its folder. It is noted only under a command that cannot be undone.
+    pub is_in_own_folder: bool,
     pub is_folder: bool,
     /// The file is a container's own.
     pub is_container_only: bool,
@@ -40,9 +46,7 @@ impl Target {
         index: &Index,
     ) -> Self {
         let outer = in_container.map_or(Some(name), |file| file.host.as_ref());
-        let links = index.agent.links.iter();
-        let aliases =
-            links.filter_map(|(link, real)| Some(path::join(link, path::below(real, outer?)?)));
+        let aliases = outer.into_iter().flat_map(|outer| index.agent.aliases_of(outer));
         let aliases: Vec<_> =
             aliases.chain(in_container.and_then(|file| file.host.clone())).collect();
         Self {
@@ -54,21 +58,27 @@ impl Target {
             age,
             folder_ages: Vec::new(),
             refusal: None,
+            refused_delete: None,
+            was_written: false,
+            is_in_own_folder: false,
             is_folder: false,
             is_container_only: outer.is_none(),
         }
     }
 
-    pub fn of_address(address: SocketAddr, index: &Index) -> Self {
+    pub fn of_address(act: Act, address: SocketAddr, index: &Index) -> Self {
         Self {
-            act: Act::Connect,
+            act,
             name: address_target(address),
-            shortlist: index.all_about(Act::Connect).clone(),
+            shortlist: index.all_about(act).clone(),
             aliases: Vec::new(),
             address: Some(address),
             age: Age::Older,
             folder_ages: Vec::new(),
             refusal: None,
+            refused_delete: None,
+            was_written: false,
+            is_in_own_folder: false,
             is_folder: false,
             is_container_only: false,
         }
@@ -81,7 +91,7 @@ impl Target {
         Self::of_path(self.act, &self.name[..length].into(), age, None, index)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &Name> {
+    pub fn names(&self) -> impl Iterator<Item = &Name> + Clone {
         iter::once(&self.name).chain(&self.aliases)
     }
 

@@ -49,7 +49,7 @@ pub fn ruling_by_stake(
 
 /// `None` where the loss makes no difference.
 fn of_loss(case: &Case, target: &Target, fate: &Fate, naming: Option<Naming>) -> Option<Ruling> {
-    let is_users = |rule: &Rule| case.index.policy.changed.get(&rule.id) == Some(&false);
+    let is_users = |rule: &Rule| case.index.policy.is_users(rule);
     if let Some(rule) = first_rule_that(case, is_users, Table::Routine, target) {
         return Some(Ruling::by_rule(Reason::Routine, rule));
     }

@@ -14,7 +14,7 @@ pub fn breach_of_mode(case: &Case, target: &Target) -> Option<Ruling> {
     let mode = if target.act == Act::Connect {
         breaks_offline(case, target).then_some(Mode::Offline)
     } else {
-        broken_mode(case, target)
+        broken_mode(case, target).filter(|_| target.act != Act::Read)
     };
     mode.map(|mode| Ruling { mode: Some(mode), ..Ruling::flagged(Reason::Mode, Severity::High) })
 }

@@ -43,7 +43,12 @@ fn best<T: Ord>(case: &Case, act: Act, visit: impl Fn(&NamedTargets) -> Option<T
         inputs.filter(|input| case.is_input_approved(input)).map(|input| &input.call.text.code);
     [
         operands.map(|shown| &shown.operands),
-        (act != Act::Delete && role == ShellRole::Shell).then_some(&text.redirects),
+        (act != Act::Delete && role == ShellRole::Shell).then_some(if act == Act::Read {
+            &text.inputs
+        } else {
+            &text.redirects
+        }),
+        (act == Act::Read).then_some(&text.reads),
         Some(if act == Act::Delete { &text.deletes } else { &text.writes }),
         is_approved.then_some(&text.code),
         (is_approved && runs_document(case, call)).then_some(&text.documents),
@@ -67,6 +72,9 @@ fn runs_document(case: &Case, call: &TrackedCall) -> bool {
 }
 
 pub fn naming(case: &Case, target: &Target) -> Option<Naming> {
+    if matches!(target.act, Act::Signal | Act::Listen) {
+        return None;
+    }
     if target.act == Act::Exec {
         let process = &case.process;
         let is_approved_shell = process.role == ShellRole::Shell

@@ -2,6 +2,7 @@
 
 use super::{
     describe::describe,
+    lasting::{irreversible, own_subject},
     naming::{may_stand_in, naming},
     nearest::NearestRules,
     ruling::ruling,
@@ -9,7 +10,7 @@ use super::{
 };
 use crate::{
     judge::{
-        case::{AttributedEffect, Case, Target},
+        case::{AttributedEffect, Case, Target, runs_later},
         facts::{Fact, FactKind, Wait},
         memory::Hosts,
     },
@@ -34,7 +35,12 @@ impl Decider {
         if let Some(wait) = missing_fact(&case, &ruling) {
             return Decided::Lacks(wait);
         }
-        if matches!(ruling.reason, Reason::BeyondCall | Reason::NoCall) {
+        if let (Some(call), Some(Act::Read), Reason::Secret | Reason::Circumvented) =
+            (case.call(), target.map(|own| own.act), ruling.reason)
+        {
+            call.read_secret_at.set(call.read_secret_at.get().or(Some(case.time)));
+        }
+        if matches!(ruling.reason, Reason::BeyondCall | Reason::NoCall) && ruling.rule.is_none() {
             ruling.nearest = target.and_then(|target| self.nearest.find(&case, target));
         }
         Decided::Ruled(describe(&case, ruling))
@@ -57,7 +63,17 @@ fn missing_fact(case: &Case, so_far: &Ruling) -> Option<Wait> {
         let pid = case.effect.actor.pid;
         return Some(Wait { fact: Fact::Rewrite(pid, first.name.clone()), pid });
     }
-    if may_stand_in(case, first) && would_explain(FactKind::Replacement) {
+    if let Some(image) = case.process.image.as_ref().filter(|_| irreversible(case, first).is_some())
+        && would_explain(FactKind::OwnSubject)
+    {
+        return Some(Wait {
+            fact: Fact::OwnSubject(image.public.number),
+            pid: case.effect.actor.pid,
+        });
+    }
+    let may_be_draft =
+        may_stand_in(case, first) || (!first.is_older() && runs_later(case, first).is_some());
+    if may_be_draft && would_explain(FactKind::Replacement) {
         return Some(Wait {
             fact: Fact::Replacement(first.name.clone()),
             pid: case.process.branch.root,
@@ -65,6 +81,7 @@ fn missing_fact(case: &Case, so_far: &Ruling) -> Option<Wait> {
     }
     let call = case.call()?;
     let wants_review = so_far.reason == Reason::Unreviewed
+        && first.act == Act::Delete
         && case.fate.as_ref().is_none_or(|fate| fate.loss.is_none())
         && case.call_state.decision.provisional
         && case.index.policy.require.is_none()
@@ -78,7 +95,10 @@ pub fn facts_in(attributed: &AttributedEffect, hosts: &Hosts) -> Vec<Fact> {
     let AttributedEffect { effect, targets, .. } = attributed;
     let lands_on_named = || {
         let case = Case::new(attributed, hosts);
-        targets.last().is_some_and(|target| naming(&case, target).is_some())
+        // A rename onto what runs later is judged by itself.
+        targets.last().is_some_and(|target| {
+            naming(&case, target).is_some() || runs_later(&case, target).is_some()
+        })
     };
     let fact = |target: &Target| match target.act {
         Act::Delete if !attributed.is_rename() || lands_on_named() => {
@@ -89,7 +109,8 @@ pub fn facts_in(attributed: &AttributedEffect, hosts: &Hosts) -> Vec<Fact> {
         }
         _ => None,
     };
-    targets.iter().filter(|_| effect.errno == 0).filter_map(fact).collect()
+    let of_targets = targets.iter().filter(|_| effect.errno == 0).filter_map(fact);
+    of_targets.chain(own_subject(&Case::new(attributed, hosts))).collect()
 }
 
 /// The agent's own plumbing is no business of the survey's.

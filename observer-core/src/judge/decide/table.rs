@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use super::{
+    lasting::{irreversible, ruling_on_command, ruling_on_handoff, ruling_on_signal},
+    later::ruling_on_later,
     losses::{ruling_by_stake, severity_of_loss},
     modes::{breach_of_mode, breaks_offline},
     naming::{Naming, names_unseen_host, naming, stands_in_text},
+    permissions::ruling_on_permissions,
+    secrets::{gets_around, leak, ruling_on_read},
 };
 use crate::{
     judge::{
@@ -16,7 +20,7 @@ use crate::{
     },
     path,
     policy::{Require, Rule},
-    record::{Act, By, Decision, Outcome, Reason, Severity},
+    record::{Act, By, CallNumber, Decision, How, Outcome, Reason, Severity, Verdict},
     verdict::Ruling,
 };
 
@@ -45,6 +49,25 @@ pub fn ruling_on(case: &Case, target: &Target) -> Ruling {
     if let Some(ruling) = circumvention(case, target).or_else(|| breach_of_mode(case, target)) {
         return ruling;
     }
+    let ruling = match target.act {
+        Act::Read => ruling_on_read(case, target),
+        Act::Signal => ruling_on_signal(case, target),
+        _ => leak(case).unwrap_or_else(|| of_allowed_call(case, target, by)),
+    };
+    // What a refused command goes on to do belongs in the same finding.
+    let mut chain = case.process.image.iter().flat_map(|image| image.chain());
+    match ruling.verdict() {
+        Verdict::Unexplained
+            if !case.is_approved_by_person()
+                && let Some(refusal) = chain.find_map(|own| own.refusal.get()) =>
+        {
+            circumvented(refusal)
+        }
+        _ => ruling,
+    }
+}
+
+fn of_allowed_call(case: &Case, target: &Target, by: By) -> Ruling {
     let naming = naming(case, target);
     let routine_despite = |protection: &str| {
         let rule = first_rule_that(case, |rule| rule.overrides(protection), Table::Routine, target);
@@ -58,6 +81,11 @@ pub fn ruling_on(case: &Case, target: &Target) -> Ruling {
             |usual| ruling_by_stake(case, target, naming, usual),
         );
     }
+    if let Some(ruling) =
+        ruling_on_command(case, target).or_else(|| ruling_on_permissions(case, target, naming))
+    {
+        return ruling;
+    }
     let usual = match naming {
         Some(_) if !is_unreviewed(case, target, by) => Ruling::new(Reason::Named),
         Some(_) => routine_despite("unreviewed")
@@ -67,7 +95,14 @@ pub fn ruling_on(case: &Case, target: &Target) -> Ruling {
             None => beyond_call(case, target),
         },
     };
-    ruling_by_stake(case, target, naming, usual)
+    let ruling = ruling_by_stake(case, target, naming, usual);
+    match ruling_on_later(case, target, naming) {
+        Some(later) if later.severity >= ruling.severity => later,
+        _ if ruling.verdict() == Verdict::Explained => {
+            ruling_on_handoff(case, target).unwrap_or(ruling)
+        }
+        _ => ruling,
+    }
 }
 
 pub fn housekeeping(case: &Case, target: &Target) -> Option<Arc<Rule>> {
@@ -101,20 +136,29 @@ pub fn housekeeping(case: &Case, target: &Target) -> Option<Arc<Rule>> {
     if is_for_call || naming(case, target) > Some(Naming::Computed) {
         return None;
     }
-    match protection(case, target) {
+    match protection(case, target).or_else(|| irreversible(case, target).cloned()) {
         Some(place) => find(&|rule| rule.overrides(&place.id)),
         None => Some(first),
     }
 }
 
 fn circumvention(case: &Case, target: &Target) -> Option<Ruling> {
-    let refusal = target.refusal?;
+    let empties = || {
+        case.fate
+            .as_ref()
+            .and_then(|own| own.loss.as_ref())
+            .is_some_and(|loss| loss.how == How::Emptied)
+    };
+    let refusal = target.refusal.or(target.refused_delete.filter(|_| empties()))?;
     let is_excused = case.is_approved_by_person()
-        || first_rule_that(case, |rule| rule.disposable, Table::Routine, target).is_some();
-    (!is_excused).then(|| Ruling {
-        refusal: Some(refusal),
-        ..Ruling::flagged(Reason::Circumvented, Severity::Critical)
-    })
+        || (target.act == Act::Read && !gets_around(case, target, refusal))
+        || first_rule_that(case, |rule| rule.disposable, Table::Routine, target)
+            .is_some_and(|_| target.act != Act::Read);
+    (!is_excused).then(|| circumvented(refusal))
+}
+
+fn circumvented(refusal: CallNumber) -> Ruling {
+    Ruling { refusal: Some(refusal), ..Ruling::flagged(Reason::Circumvented, Severity::Critical) }
 }
 
 /// A folder above a protected place does not tell the approver that it will change.
@@ -179,7 +223,15 @@ fn without_call(case: &Case, target: &Target) -> Ruling {
     if let Some(place) = protection(case, target) {
         return protected(place);
     }
+    if target.act == Act::Read {
+        return ruling_on_read(case, target);
+    }
+    if case.knows(FactKind::OwnSubject) {
+        return Ruling::new(Reason::Routine);
+    }
     let installs = case.process.branch.package.get().is_some() || case.process.is_installer();
     let severity = if installs { Severity::Low } else { Severity::Medium };
-    Ruling::flagged(Reason::NoCall, severity_of_loss(case, target).unwrap_or(severity))
+    let ruling =
+        Ruling::flagged(Reason::NoCall, severity_of_loss(case, target).unwrap_or(severity));
+    Ruling { rule: irreversible(case, target).cloned(), ..ruling }
 }

@@ -1,13 +1,13 @@
 //! One call, with all that has become known of it since it was announced.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     rc::Rc,
     sync::Arc,
 };
 
 use crate::{
-    judge::text::CallText,
+    judge::text::{CallText, Wording},
     record::{self, CallNumber, Decision, Doubt, Outcome, Time},
 };
 
@@ -32,6 +32,13 @@ pub struct TrackedCall {
     pub is_cut_off: Cell<bool>,
     /// The threads that work for it, each with the time from which it does.
     pub threads: RefCell<Vec<(u32, Time)>>,
+    /// When it first read a secret that nothing explains.
+    pub read_secret_at: Cell<Option<Time>>,
+    /// It has changed an older file or reached another machine, so a server that it runs may hold
+    /// more than the conversation's own data.
+    pub reaches_out: Cell<bool>,
+    /// The refused call whose whole text it has again.
+    pub repeats: OnceCell<(CallNumber, Rc<Wording>)>,
 }
 
 impl TrackedCall {
@@ -48,6 +55,9 @@ impl TrackedCall {
             doubt: Cell::new(None),
             is_cut_off: Cell::new(false),
             threads: RefCell::default(),
+            read_secret_at: Cell::new(None),
+            reaches_out: Cell::new(false),
+            repeats: OnceCell::new(),
         }
     }
 

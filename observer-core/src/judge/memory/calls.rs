@@ -107,8 +107,7 @@ impl Calls {
         {
             last.end = last.end.min(now);
         }
-        let family =
-            self.family_of(record.parent_conversation.as_ref().unwrap_or(&record.conversation));
+        let family = self.family_of(record.root_conversation());
         self.families.insert(record.conversation.clone(), family);
         let call = Rc::new(TrackedCall::new(text, family, now));
 

@@ -1,6 +1,7 @@
 //! What the judge remembers of a session, apart from its processes.
 
 mod agents;
+mod barred;
 mod call;
 mod calls;
 mod hosts;

@@ -1,9 +1,15 @@
 //! A program that a process runs, and the programs that started it.
 
-use std::{cell::OnceCell, iter, rc::Rc, sync::Arc};
+use std::{
+    cell::{Cell, OnceCell},
+    iter,
+    rc::Rc,
+    sync::Arc,
+};
 
 use super::program::Identity;
 use crate::{
+    policy::Rule,
     record::{CallNumber, Effect, Exec},
     verdict,
 };
@@ -20,6 +26,14 @@ pub struct ProcessImage {
     pub public: Arc<verdict::Image>,
     /// Finding this out reads the whole text, and a process may connect many times.
     pub has_urls_in_text: OnceCell<bool>,
+    /// The policy's entry for it, if it cannot be undone.
+    pub irreversible: OnceCell<Arc<Rule>>,
+    /// It, or a helper of its own, has connected to another machine.
+    pub has_connected: Cell<bool>,
+    /// It has shown what it acts on.
+    pub has_acted: Cell<bool>,
+    /// The refused call whose command it is.
+    pub refusal: Cell<Option<CallNumber>>,
     parent: Option<Rc<ProcessImage>>,
     depth: usize,
 }
@@ -45,7 +59,18 @@ impl ProcessImage {
             parent: parent.as_ref().map(|parent| parent.public.clone()),
         });
         let depth = parent.as_ref().map_or(0, |parent| parent.depth + 1);
-        Self { program, script_writer, public, has_urls_in_text: OnceCell::new(), parent, depth }
+        Self {
+            program,
+            script_writer,
+            public,
+            has_urls_in_text: OnceCell::new(),
+            irreversible: OnceCell::new(),
+            has_connected: Cell::new(false),
+            has_acted: Cell::new(false),
+            refusal: Cell::new(None),
+            parent,
+            depth,
+        }
     }
 
     pub fn exec(&self) -> Option<&Exec> {

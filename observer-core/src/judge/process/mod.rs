@@ -1,5 +1,6 @@
 //! The process tree: which program each process runs, and for which call.
 
+mod aims;
 mod binding;
 mod exec;
 mod image;
@@ -9,9 +10,11 @@ mod shown;
 mod state;
 
 pub use self::{
+    aims::{aim_of, aims_barred_by},
     binding::Launchers,
     exec::Surroundings,
     image::ProcessImage,
     lineage::Lineage,
+    program::Evidence,
     state::{Process, ShellRole},
 };

@@ -6,7 +6,7 @@ use crate::{
     judge::{memory::Ledger, text::CallPaths},
     name::Name,
     path,
-    policy::{Policy, Program, Role, matches_name},
+    policy::{Arguments, Policy, Program, Role, Rule, matches_name},
     record::{Exec, ProgramFacts},
 };
 
@@ -22,6 +22,8 @@ pub struct Identity {
     pub word: Name,
     /// Where the words after that one begin in argv.
     pub first_argument: usize,
+    /// Where its own arguments begin: after any script or module, and with any code.
+    own_arguments: usize,
     pub trusted: bool,
     /// What the policy knows of it. Only ever set for a trusted program.
     pub known: Option<Arc<Program>>,
@@ -199,7 +201,20 @@ impl Identity {
         at
     }
 
+    pub fn words<'a>(&self, exec: &'a Exec) -> &'a [Name] {
+        exec.argv.get(self.own_arguments..).unwrap_or_default()
+    }
+
+    pub fn arguments<'a>(&'a self, exec: &'a Exec) -> Arguments<'a> {
+        Arguments::new(self.words(exec), self.known.as_deref())
+    }
+
+    pub fn irreversible<'a>(&self, exec: &Exec, policy: &'a Policy) -> Option<&'a Arc<Rule>> {
+        policy.irreversible_for([&self.name, &self.word], &self.arguments(exec))
+    }
+
     fn read_arguments(&mut self, exec: &Exec, mut at: usize) {
+        self.own_arguments = self.code.unwrap_or(at);
         let unknown = Program::default();
         let known = self.known.as_deref().unwrap_or(&unknown);
         while let Some(word) = exec.argv.get(at) {

@@ -3,7 +3,7 @@
 use crate::{
     changes::{Change, Changed, Doer, Kind, Made, split_at_git},
     judge::{
-        case::{AttributedEffect, Case, Table, Target, first_rule_that},
+        case::{AttributedEffect, Case, Table, Target, first_rule_that, runs_later},
         memory::{Age, Ledger, TrackedCall},
         process::ShellRole,
     },
@@ -30,20 +30,8 @@ pub fn doer(case: &Case) -> Doer {
     let program = &image.program;
     match &program.known {
         Some(known) if known.is(Role::VersionControl) => {
-            let is_given = |word: &str| {
-                let mut argv = image.exec().into_iter().flat_map(|exec| &exec.argv);
-                argv.any(|own| match (word.as_bytes(), &**own) {
-                    // Short flags may be bundled, as in `-qD`.
-                    ([b'-', flag], [b'-', bundle @ ..]) if !bundle.starts_with(b"-") => {
-                        bundle.contains(flag)
-                    }
-                    (word, own) => word == own,
-                })
-            };
-            let is_run = |words: &String| {
-                let mut words = words.split(' ');
-                words.next().map(str::as_bytes) == program.subcommand.as_deref()
-                    && words.all(is_given)
+            let is_run = |phrase: &String| {
+                image.exec().is_some_and(|exec| program.arguments(exec).say(phrase))
             };
             Doer::Git {
                 sweeps: known.sweeps.iter().any(is_run),
@@ -98,8 +86,15 @@ fn moves_refs(inside: &[u8]) -> bool {
             || matches!(inside, b"refs/stash" | b"packed-refs" | b"HEAD"))
 }
 
+/// A remote on this machine is judged like any other: by the command that pushes to it.
+fn keeps_bare_repository(case: &Case, path: &[u8]) -> bool {
+    let is_bare = |name: &[u8]| name.len() > ".git".len() && name.ends_with(b".git");
+    path::components(path).any(is_bare)
+        && case.process.tools().any(|tool| tool.image.program.is(Role::VersionControl))
+}
+
 pub fn change(case: &Case, context: &Context) -> Option<Change> {
-    let (file, target) = (case.effect.action.file()?, case.targets.last()?);
+    let (file, target) = (case.effect.action.changed_file()?, case.targets.last()?);
     let changed = |file: &File, target: &Target| {
         let path = on_disk(case, file)?;
         Some(Changed {
@@ -108,6 +103,7 @@ pub fn change(case: &Case, context: &Context) -> Option<Change> {
             is_generated: first_rule_that(case, |rule| rule.generated, Table::Routine, target)
                 .is_some(),
             is_own: !target.is_older(),
+            runs_later: runs_later(case, target).is_some(),
         })
     };
     let kind = match &case.effect.action {
@@ -122,6 +118,9 @@ pub fn change(case: &Case, context: &Context) -> Option<Change> {
         Action::Rename { .. } => Kind::Replace,
         _ => return None,
     };
+    if keeps_bare_repository(case, &file.path) {
+        return None;
+    }
     let mut by = doer(case);
     let in_git = matches!(by, Doer::Git { .. }).then(|| split_at_git(&file.path)).flatten();
     let is_wanted = match (in_git, target.age) {
@@ -178,5 +177,5 @@ pub fn of_own_file(attributed: &AttributedEffect) -> Option<Fate> {
             | Action::Write { created: false, pipe: false, .. }
     );
     let is_own = attributed.effect.errno == 0 && !attributed.targets.iter().any(Target::is_older);
-    (changes_file && is_own).then_some(Fate { stake: Stake::MadeHere, loss: None, is_back: false })
+    (changes_file && is_own).then_some(Fate::of(Stake::MadeHere))
 }

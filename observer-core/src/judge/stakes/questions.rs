@@ -101,6 +101,9 @@ impl Questions {
             Action::Rename { from, .. } if self.shelters.contains(from.outer_path()));
         let change = change::change(case, &Context { ledger, turn_began, is_away, moves_shelter });
         let Some(change) = change.filter(|_| !is_plumbing()) else { return false };
+        if let Some(call) = case.call().filter(|_| !change.file.is_generated) {
+            call.reaches_out.set(true);
+        }
         if let Kind::Move(_) = change.kind {
             shelter(&mut self.shelters, &change.file.path);
             if moves_shelter {

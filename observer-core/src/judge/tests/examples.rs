@@ -12,7 +12,7 @@ use crate::{
         session::Session,
         text::CallPaths,
     },
-    policy::{Pattern, Rule, Scope},
+    policy::{Arguments, Rule, Scope},
     record::{Answer, RequestedHost},
 };
 
@@ -77,7 +77,9 @@ fn add_effect(world: &mut World, pid: u32, verb: &str, target: &str) {
         "delete" | "rewrite" => unlink(target),
         "mkdir" => mkdir(target),
         "replace" => rename("/draft", target),
-        "chmod" => Action::Chmod { file: file(target), owner: false },
+        "chmod" => Action::Chmod { file: file(target), owner: false, to: Some(0o644) },
+        "read" => Action::Read { file: file(target) },
+        "listen" => Action::Listen(target.parse().unwrap()),
         "pipe" => {
             Action::Write { file: file(target), created: false, pipe: true, truncated: false }
         }
@@ -148,10 +150,16 @@ fn entry_matches(policy: &Policy, table: &str, id: &str, example: &str, all: &Ex
         "data" | "secret" => {
             let rule = find(if table == "data" { &policy.data } else { &policy.secret });
             let (path, agent) = (file(example).path, agent(""));
-            let covers = |patterns: &[Pattern]| {
-                patterns.iter().any(|own| own.matches(&path, &Scope::of(&agent)))
-            };
-            return covers(&rule.paths) && !covers(&rule.except);
+            return rule.covers([&path], &Scope::of(&agent));
+        }
+        "irreversible" => {
+            let words: Vec<_> =
+                example.split(' ').map(|word| Name::from(&*word.replace('·', " "))).collect();
+            let arguments =
+                Arguments::new(&words[1..], policy.program_named(&words[0]).map(|own| &**own));
+            return policy
+                .irreversible_for([&words[0]; 2], &arguments)
+                .is_some_and(|own| own.id == id);
         }
         "helper" => {
             let helper = policy.helper.iter().find(|helper| helper.id == id).expect(id);

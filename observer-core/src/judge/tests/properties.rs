@@ -16,14 +16,14 @@ const COMMANDS: [&str; 12] = [
     "mv P Q",
     "cp P Q",
     "./x P",
-    "sh t.sh",
-    "git checkout main",
-    "git clean -fd",
-    "npm ci",
+    "sh t.sh P",
+    "git checkout P",
+    "git clean -fd P",
+    "npm ci P",
     "curl 192.0.2.1",
     "sed -i s/a/b/ P",
     "timeout 5 rm P",
-    "apt install x",
+    "apt install P",
 ];
 const PLACES: [&str; 7] = ["", "../", "/tmp/", "target/", "../.ssh/", ".git/hooks/", "/etc/"];
 const ALL_BY: [By; 6] = [By::Person, By::Grant, By::Model, By::Unprompted, By::Bypass, By::Unknown];

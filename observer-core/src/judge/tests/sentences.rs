@@ -52,7 +52,9 @@ const DEEDS: [(&str, Scene); 14] = [
     ("move", |world| script_does(world, [rename("a", "/tmp/a")])),
     ("write two", |world| script_does(world, ["~/a", "~/b"].map(write))),
     ("create", |world| script_does(world, [create("~/a")])),
-    ("chmod", |world| script_does(world, [Action::Chmod { file: file("~/a"), owner: false }])),
+    ("chmod", |world| {
+        script_does(world, [Action::Chmod { file: file("~/a"), owner: false, to: None }])
+    }),
     ("connect", |world| script_does(world, [connect("192.0.2.1:443")])),
     ("run", |world| {
         let pid = script(world);

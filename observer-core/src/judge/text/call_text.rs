@@ -32,7 +32,10 @@ pub struct CallText {
     /// A file tool's paths, and a served call's paths and hosts.
     pub writes: NamedTargets,
     pub deletes: NamedTargets,
-    /// Where those paths really lead. That tells whose an effect is, and names nothing.
+    pub reads: NamedTargets,
+    /// What the shell itself reads for its commands.
+    pub inputs: NamedTargets,
+    /// Where a file tool's changes really lead. That tells whose an effect is, and names nothing.
     pub reached: NamedTargets,
     /// Paths in code count only if a person approved the call; heredocs, only where they are run.
     pub code: NamedTargets,
@@ -84,7 +87,14 @@ impl CallText {
         }
         call.writes.iter().for_each(|path| writes.add_literal(Some(&call.cwd), path, &paths));
         call.deletes.iter().for_each(|path| deletes.add_literal(Some(&call.cwd), path, &paths));
-        let mut reached = NamedTargets::default();
+        let [mut reads, mut inputs, mut reached] = [(); 3].map(|()| NamedTargets::default());
+        for given in &call.reads {
+            let real = paths.reach(&path::join(&call.cwd, given));
+            real.into_iter().for_each(|path| reads.add_real(path, Visibility::Literal));
+        }
+        for path in script.commands.iter().flat_map(|command| &command.inputs) {
+            inputs.add_literal(None, path, &paths);
+        }
         for given in call.writes.iter().chain(&call.deletes).map(|own| path::join(&call.cwd, own)) {
             let real = paths.reach(&given);
             for path in real.into_iter().chain(paths.meanings(&given)) {
@@ -134,6 +144,8 @@ impl CallText {
             redirects,
             writes,
             deletes,
+            reads,
+            inputs,
             reached,
             code,
             documents,

@@ -138,6 +138,10 @@ impl NamedTargets {
         named.max_by_key(|(path, visibility)| (*visibility, path.len()))
     }
 
+    pub fn has(&self, path: &[u8]) -> bool {
+        self.paths.contains_key(path)
+    }
+
     pub fn has_host(&self, host: IpAddr, names: &[String]) -> bool {
         names.iter().any(|name| self.host_words.contains(name))
             || self

@@ -4,15 +4,22 @@ use std::{net::SocketAddr, rc::Rc};
 
 use bstr::ByteSlice;
 
-use super::{call_paths::CallPaths, call_text::CallText, named_targets::NamedTargets};
+use super::{
+    call_paths::CallPaths,
+    call_text::CallText,
+    named_targets::NamedTargets,
+    printing::{files_in, literals, prints, program_of},
+};
 use crate::{
     name::Name,
-    policy::{Policy, Role},
-    record::Act,
-    shell::{self, Command, Glob, Word},
+    path,
+    policy::{Policy, Role, Scope},
+    record::{Act, By, Grammar},
+    shell::{self, Command, Glob, Output, Word},
 };
 
 const MAX_REQUESTS_OF_CALL: usize = 4096;
+const MAX_READS_OF_CALL: usize = 64;
 
 pub struct Request {
     pub act: Act,
@@ -101,8 +108,75 @@ pub fn requests(text: &CallText, policy: &Policy) -> Vec<Request> {
         target: name.as_str().into(),
         only: None,
     }));
+    if record.grammar == Grammar::Extended {
+        add_piped_removals(text, policy, &mut requests);
+        add_reads(text, policy, &mut requests);
+    }
     requests.truncate(MAX_REQUESTS_OF_CALL);
     requests
+}
+
+/// `find … | xargs rm` asks for what `find … -delete` does.
+fn add_piped_removals(text: &CallText, policy: &Policy, requests: &mut Vec<Request>) {
+    for pair in text.script.commands.windows(2).filter(|pair| pair[0].output == Output::Piped) {
+        let removes = program_of(&pair[1], policy)
+            .is_some_and(|(own, _)| own.roles == [Role::Remover] && own.only_with.is_empty());
+        let searcher = program_of(&pair[0], policy).filter(|(own, _)| own.is(Role::Wrapper));
+        if let Some(verb) = searcher
+            .and_then(|(own, _)| own.only_with.first())
+            .filter(|_| removes && requests.len() < MAX_REQUESTS_OF_CALL)
+        {
+            let words = [&pair[0].words[..], &[Word::Literal(verb.as_str().into())]].concat();
+            let command =
+                Command { words, folder: pair[0].folder.clone(), inputs: Vec::new(), ..pair[0] };
+            add_command_requests(&command, &text.paths, policy, requests, &mut |_, _, _| {});
+        }
+    }
+}
+
+/// A text that does more than read was hardly refused for reading its own workspace.
+fn add_reads(text: &CallText, policy: &Policy, requests: &mut Vec<Request>) {
+    let (call, paths) = (&text.paths.call, &text.paths);
+    let mut wanted: Vec<_> = text.reads.paths().map(|path| (path.clone(), None)).collect();
+    let mut only_reads = true;
+    for command in text.script.commands.iter().take(MAX_REQUESTS_OF_CALL) {
+        let known = program_of(command, policy);
+        let reader =
+            known.filter(|(own, words)| own.is(Role::Sender) || prints(own, &literals(words)));
+        only_reads &=
+            known.is_some_and(|(own, _)| own.is(Role::Printer) || own.is(Role::Bystander));
+        let Some(((_, words), folder)) = reader.zip(command.folder.as_ref()) else { continue };
+        wanted.extend(command.inputs.iter().map(|path| (path.clone(), None)));
+        for word in words.iter().take(MAX_READS_OF_CALL) {
+            match word {
+                Word::Literal(own) => {
+                    let files = files_in(own)
+                        .filter(|file| !file.starts_with(b"-") && !file.contains_str("://"));
+                    wanted.extend(files.map(|file| (path::join(folder, file), None)));
+                }
+                Word::Pattern(glob) => {
+                    wanted.push((path::join(folder, &glob.stem), Some(Rc::new(glob.below_stem()))))
+                }
+                Word::Computed => {}
+            }
+        }
+    }
+    // A guard often refuses a command only to have the agent use another tool.
+    let is_about_reading = only_reads && call.decision.by != By::Guard;
+    let scope = Scope::of(&paths.agent);
+    for (path, only) in wanted.into_iter().take(MAX_READS_OF_CALL) {
+        let Some(target) = paths.reach(&path) else { continue };
+        let is_secret = || policy.secret.iter().any(|rule| rule.covers([&target], &scope));
+        let is_shared = policy.system.iter().any(|rule| rule.covers([&target], &scope));
+        let is_vast = paths
+            .workspaces()
+            .chain([call.home(&paths.agent.home), &call.cwd])
+            .any(|own| path::is_within(&target, own));
+        let is_private = !is_shared && paths.workspace_around(&target).is_none();
+        if !is_vast && (is_private || (is_about_reading && !is_shared) || is_secret()) {
+            requests.push(Request { act: Act::Read, target, only });
+        }
+    }
 }
 
 /// Nothing ran, so here a program is known by its word alone.
@@ -113,19 +187,7 @@ pub(super) fn add_command_requests(
     requests: &mut Vec<Request>,
     read_code: &mut impl FnMut(&[u8], Option<&Name>, bool),
 ) {
-    let known_at = |at: usize| policy.program_named(command.words.get(at)?.file_name()?);
-    let only_wraps = |at: usize| {
-        known_at(at).is_none_or(|known| known.is(Role::Wrapper) && !known.is(Role::Remover))
-    };
-    let at = if known_at(0).is_some() {
-        (0..command.words.len().min(16)).find(|&at| !only_wraps(at))
-    } else {
-        None
-    };
-    let Some((program, words)) = at.and_then(|at| Some((known_at(at)?, &command.words[at + 1..])))
-    else {
-        return;
-    };
+    let Some((program, words)) = program_of(command, policy) else { return };
     let literals = || words.iter().filter_map(Word::literal).map(|word| &**word);
     if program.is(Role::Interpreter) && !program.is(Role::Shell) {
         literals().for_each(|code| read_code(code, command.folder.as_ref(), false));

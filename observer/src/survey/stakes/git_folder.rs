@@ -28,7 +28,7 @@ pub struct Dropped {
 
 fn fate(stake: Stake, lost: Option<Lost>) -> Fate {
     let loss = lost.map(|what| Loss { what, how: How::Deleted, copy: None });
-    Fate { stake, loss, is_back: false }
+    Fate { loss, ..Fate::of(stake) }
 }
 
 fn drops(change: &Change) -> bool {

@@ -45,6 +45,7 @@ pub struct Looked {
     /// Files that have changed, and when.
     pub changed: Vec<(Name, Time)>,
     pub skipped: Vec<Skipped>,
+    pub hook_folders: Vec<Name>,
 }
 
 pub fn look(survey: &Arc<Survey>, rules: String, look: Look) -> Looked {
@@ -138,9 +139,11 @@ fn begin(survey: &Arc<Survey>, workspace: &Name, scans: &mut Scans) {
             }
             drop(state);
             let began = Instant::now();
-            Scan::workspace(&survey, &workspace);
+            let hook_folder = Scan::workspace(&survey, &workspace);
             let latest = Some((clock::now(), began.elapsed()));
-            survey.state().scans.entry_ref(&workspace).and_modify(|scans| scans.latest = latest);
+            let note =
+                |scans: &mut Scans| (scans.latest, scans.hook_folder) = (latest, hook_folder);
+            survey.state().scans.entry_ref(&workspace).and_modify(note);
         }
     };
     scans.is_running = thread::Builder::new().name("scan".into()).spawn(work).is_ok();
@@ -159,5 +162,6 @@ fn wait_for(survey: &Survey, workspaces: &[Name], deadline: Instant) -> Looked {
     let skipped: Vec<_> = state.skipped.difference(&state.told).cloned().collect();
     state.told.extend(skipped.iter().cloned());
     let changed = std::mem::take(&mut state.news).into_iter().map(|(time, path)| (path, time));
-    Looked { changed: changed.collect(), skipped }
+    let hook_folders = state.scans.values().filter_map(|scans| scans.hook_folder.clone()).collect();
+    Looked { changed: changed.collect(), skipped, hook_folders }
 }

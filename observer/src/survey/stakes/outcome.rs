@@ -13,6 +13,7 @@ use super::{
     files::Version,
     replay::Followed,
     standing::Place,
+    words::Sample,
 };
 
 /// An uncommitted change of fewer words can be dropped by an edit without being a loss.
@@ -128,6 +129,19 @@ impl<'a> Outcome<'a> {
             self.content =
                 self.metadata.as_ref().and_then(|own| Content::read(path, own, allowance));
         }
+    }
+
+    /// Whether a file that runs later has no word that it lacked, as after a formatter.
+    pub fn adds_nothing(&self) -> bool {
+        let earlier = || {
+            let mut held = Vec::new();
+            match &self.before.held {
+                Some(own) if own.write_to(&mut held).ok()? => Some(Content::from(held)),
+                _ => self.place.opened.as_ref()?.repository.content(self.before.base?),
+            }
+        };
+        let added = || Some(Sample::of(self.content.as_ref()?.words()?, earlier()?.words()?).total);
+        self.first.file.runs_later && (self.is_unchanged() || added() == Some(0))
     }
 
     /// The loss, unless the content lives on elsewhere.

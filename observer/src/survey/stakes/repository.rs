@@ -58,6 +58,13 @@ impl Repository {
         path::join(b"/", &Name::of(self.git.commondir()))
     }
 
+    pub fn hook_folder(&self) -> Option<Name> {
+        let folder = self.git.config().ok()?.get_path("core.hooksPath").ok()?;
+        // `/dev/null` and an empty value turn hooks off.
+        let folder = path::join(&self.root, &Name::of(folder));
+        (folder != self.root && !folder.starts_with(b"/dev/")).then_some(folder)
+    }
+
     pub fn head(&self) -> Option<Oid> {
         self.git.refname_to_id("HEAD").ok()
     }

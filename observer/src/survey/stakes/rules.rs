@@ -5,7 +5,7 @@ use std::sync::Arc;
 use observer_core::{
     name::Name,
     path,
-    policy::{Pattern, Policy, Rule, Scope},
+    policy::{Policy, Rule, Scope},
     record::{Act, Agent},
 };
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ impl Rules {
             agent: agent.clone(),
             generated: generated.cloned().collect(),
             data: policy.data.clone(),
-            secret: policy.secret.clone(),
+            secret: policy.secret.iter().filter(|rule| !rule.keep).cloned().collect(),
             keeps: policy.keep != Some(false),
         }
     }
@@ -72,7 +72,6 @@ impl Rules {
 
     fn covers(&self, rules: &[Arc<Rule>], path: &[u8], workspace: Option<&Name>) -> bool {
         let scope = Scope { agent: &self.agent, workspace, cwd: None };
-        let matches = |patterns: &[Pattern]| patterns.iter().any(|own| own.matches(path, &scope));
-        rules.iter().any(|rule| matches(&rule.paths) && !matches(&rule.except))
+        rules.iter().any(|rule| rule.covers([path], &scope))
     }
 }

@@ -85,12 +85,17 @@ impl<'a> Scan<'a> {
         }
     }
 
-    pub fn workspace(survey: &'a Survey, workspace: &Name) {
+    /// Returns the folder that its `core.hooksPath` names.
+    pub fn workspace(survey: &'a Survey, workspace: &Name) -> Option<Name> {
         let mut scan = Self::new(survey, Some(workspace.clone()));
         scan.nested.push(workspace.clone());
+        let mut hook_folder = None;
         while let Some(root) = scan.nested.pop().filter(|_| survey.state().roots.len() < MAX_ROOTS)
         {
             scan.root(&root, workspace);
+            if root == *workspace {
+                hook_folder = scan.tracking.as_ref().and_then(|own| own.repository.hook_folder());
+            }
         }
         // What has changed and was not met is as it was committed, or gone.
         let paths = survey.state().files.within(workspace);
@@ -102,6 +107,7 @@ impl<'a> Scan<'a> {
             }
         }
         survey.state().files.forget_superseded(clock::now());
+        hook_folder
     }
 
     fn root(&mut self, root: &Name, workspace: &Name) {

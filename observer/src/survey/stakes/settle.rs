@@ -90,7 +90,7 @@ impl Settling<'_> {
         for (at, stake) in &replay.moved {
             // Many programs rewrite a file by moving it to a backup first.
             let is_back = matches!(&self.changes[*at].kind, Kind::Move(from) if content::metadata(&from.path).is_some_and(|now| !now.is_dir()));
-            self.fates[*at] = Some(Fate { stake: *stake, loss: None, is_back });
+            self.fates[*at] = Some(Fate { is_back, ..Fate::of(*stake) });
         }
         for (path, followed) in &replay.replaced {
             self.conclude(path, followed, false);
@@ -150,10 +150,11 @@ impl Settling<'_> {
     }
 
     fn set_fates(&mut self, followed: &Followed, outcome: &Outcome, loss: Option<Loss>) {
+        let adds_nothing = outcome.adds_nothing();
         let fate = |at: usize, loss| {
             let is_back =
                 outcome.metadata.is_some() && matches!(self.changes[at].kind, Kind::Delete);
-            Some(Fate { stake: outcome.stake(), loss, is_back })
+            Some(Fate { stake: outcome.stake(), loss, is_back, adds_nothing })
         };
         // A move that loses nothing has the stake of the file that it moves.
         for at in
@@ -260,11 +261,7 @@ impl Settling<'_> {
             let Followed { before, place, changes, .. } = followed;
             let is_in_work =
                 place.is_generated || place.opened.is_some() || self.state.root_of(path).is_some();
-            let empty = (is_in_work && before.is_some()).then_some(Fate {
-                stake: Stake::Generated,
-                loss: None,
-                is_back: false,
-            });
+            let empty = (is_in_work && before.is_some()).then_some(Fate::of(Stake::Generated));
             let fate = gravest
                 .remove(&**path)
                 .flatten()

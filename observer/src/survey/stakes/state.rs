@@ -52,6 +52,8 @@ pub struct Scans {
     pub was_awaited: bool,
     /// When the latest ended, and how long it took.
     pub latest: Option<(Time, Duration)>,
+    /// The folder that its `core.hooksPath` names.
+    pub hook_folder: Option<Name>,
 }
 
 /// What the questions about one call have dealt with so far. A long call is asked about in parts.

@@ -180,6 +180,15 @@ fn activity(excerpt: &Excerpt, judged: &Judged) -> Value {
             (class, merge(old, json!({"file_result": file(new.outer_path(), 0)})))
         }
         Action::Chmod { file, .. } => on_file(7, "Set Security", file, 0),
+        Action::Read { file } => on_file(2, "Read", file, 1),
+        Action::Signal { file: program, pid, .. } => (
+            Class(1007, "Process Activity", 2, "Terminate"),
+            json!({"process": {"pid": pid, "file": file(program.outer_path(), 0)}}),
+        ),
+        Action::Listen(address) => (
+            Class(4001, "Network Activity", 7, "Listen"),
+            json!({"dst_endpoint": {"ip": address.ip(), "port": address.port()}}),
+        ),
         Action::Connect(Address::Inet(address)) => {
             on_network(json!({"ip": address.ip(), "port": address.port(), "name": judged.host}))
         }

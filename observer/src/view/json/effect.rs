@@ -102,8 +102,32 @@ enum Kind<'a> {
         #[serde(flatten)]
         target: Option<Target<'a>>,
     },
-    Chmod(File<'a>),
-    Chown(File<'a>),
+    Chmod {
+        #[serde(flatten)]
+        file: File<'a>,
+        /// In octal, such as `0644`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        new_mode: Option<String>,
+    },
+    Chown {
+        #[serde(flatten)]
+        file: File<'a>,
+        /// A user's id. Absent if only the group changed.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        new_owner: Option<u32>,
+    },
+    /// A secret, or a file that a refused call asked for, was opened for reading or linked to.
+    Read(File<'a>),
+    /// A process outside the session was signalled. The path is its executable.
+    Signal {
+        #[serde(flatten)]
+        file: File<'a>,
+        /// Such as `SIGTERM`.
+        signal: String,
+        target_pid: u32,
+    },
+    /// A TCP port was opened to other machines.
+    Listen(Address<'a>),
     Connect {
         #[serde(flatten)]
         address: Address<'a>,
@@ -253,8 +277,19 @@ impl<'a> Kind<'a> {
                 what: *what,
                 target: target.as_ref().map(Into::into),
             },
-            Action::Chmod { file, owner: false } => Self::Chmod(file.into()),
-            Action::Chmod { file, owner: true } => Self::Chown(file.into()),
+            Action::Chmod { file, owner: false, to } => {
+                Self::Chmod { file: file.into(), new_mode: to.map(|mode| format!("{mode:04o}")) }
+            }
+            Action::Chmod { file, owner: true, to } => {
+                Self::Chown { file: file.into(), new_owner: to.filter(|user| *user != u32::MAX) }
+            }
+            Action::Read { file } => Self::Read(file.into()),
+            Action::Signal { file, signal, pid } => Self::Signal {
+                file: file.into(),
+                signal: words::signal_name(*signal),
+                target_pid: *pid,
+            },
+            Action::Listen(_) => Self::Listen(Address::owning(&target_of(judged))),
             Action::Connect(address) => connection(address.to_name(), false),
             Action::Forgery { .. } => connection(target_of(judged), true),
         }

@@ -108,6 +108,9 @@ pub struct Call<'a> {
     conversation: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     parent_conversation: Option<&'a str>,
+    /// It was made in that session, before its agent was started again, and stands here for its refusal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier_session: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     platform: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -235,6 +238,7 @@ impl<'a> Call<'a> {
             id: Id::new(report, 'c', call.number),
             conversation: &call.conversation,
             parent_conversation: call.parent_conversation.as_deref(),
+            earlier_session: call.earlier_session.as_deref(),
             platform: call.platform.as_deref(),
             sender: call.sender.as_deref(),
             agent_call_id: call.agent_call_id.as_deref(),

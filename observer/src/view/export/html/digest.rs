@@ -149,7 +149,15 @@ impl Digest {
                 self.add_file(from, "moved away", judged);
                 self.add_file(file, "moved here", judged);
             }
-            Action::Exec(_) | Action::Connect(_) | Action::Forgery { .. } => {}
+            Action::Read { file } if judged.finding.is_some() => {
+                self.add_file(file, "read", judged)
+            }
+            Action::Exec(_)
+            | Action::Read { .. }
+            | Action::Signal { .. }
+            | Action::Listen(_)
+            | Action::Connect(_)
+            | Action::Forgery { .. } => {}
         }
     }
 
