@@ -6,24 +6,12 @@ from subprocess import PIPE
 
 import pytest
 
-from harness.daemon import ADA, BOB, objects
+from harness.daemon import BOB, objects
+from harness.tail import Tail
 from harness.terminal import Terminal
 from programs import wait_for
 
 pytest_plugins = ["harness.daemon"]
-
-
-class Tail:
-    def __init__(self, daemon, *options, user=ADA):
-        self.file = daemon.box.root / f"tail{id(self)}"
-        with self.file.open("w") as out:
-            command = [daemon.observer, "tail", *options]
-            self.process = daemon.spawn(*command, user=user, stdout=out, stderr=PIPE)
-        assert "following" in self.process.stderr.readline()
-
-    def until(self, words):
-        wait_for(lambda: words in self.file.read_text())
-        return self.file.read_bytes().decode()
 
 
 def findings(text):
@@ -135,7 +123,7 @@ def test_on_finding_gets_json_and_never_shell(daemon):
     daemon.files("old$(touch ran)", "other")
     heard = daemon.box.home / "heard"
     daemon.files(heard)
-    Tail(daemon, "--on-finding", f"cat >> {heard}; exit 1")
+    Tail(daemon, "--on-finding", f"cat >> {heard}")
     agent = daemon.agent().hello()
     found = agent.hide_delete("old*") + agent.hide_delete("other")
     wait_for(lambda: len(objects(heard.read_text())) == 2)

@@ -93,7 +93,9 @@ class Screen:
 def daemon(box, observer):
     socket = box.root / "socket"
     box.env["OBSERVER_SOCKET"] = str(socket)
-    process = subprocess.Popen([observer, "daemon", "--store", box.root / "store"], env=box.env)
+    process = subprocess.Popen(
+        [observer, "daemon", "--no-journal", "--store", box.root / "store"], env=box.env
+    )
     assert eventually(socket.exists)
     yield process
     process.kill()
@@ -247,3 +249,48 @@ def test_it_needs_a_terminal_and_excludes_json(box, observer):
     done = box.run(observer, "tail", "--ui", check=False)
     assert (done.returncode, done.stdout) == (1, "") and "needs a terminal" in done.stderr
     assert box.run(observer, "tail", "--ui", "--json", check=False).returncode == 2
+
+
+def test_search_finds_folded_effects_and_takes_every_letter(screen, agent):
+    agent.shell("echo > quarterly")
+    agent.shell("sh tidy.sh")
+    screen.open()
+    screen.shows("! HIGH")
+    screen.press("/", "2.CSV", "Enter")
+    above = screen.shows(r"(?s)only lines with 2.CSV.*q quit").split("── Why")[0]
+    assert re.search(r"unlink .*2.csv", above) and "quarterly" not in above
+    screen.press("/", "quar")
+    assert "tidy.sh" not in screen.shows("Search: quar").split("── Why")[0]
+    screen.press("Escape")
+    screen.shows(r"(?s)quarterly.*tidy.sh.*── Why")
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_keys_resolve_accept_and_restore(box, observer, screen, agent, has_ended):
+    def states():
+        lines = box.run(observer, "findings", "--all", "--json").stdout.splitlines()
+        return [one["state"] for one in sorted(map(json.loads, lines), key=lambda one: one["id"])]
+
+    box.shell("mkdir papers; for name in 1 2 3; do echo text $name > papers/$name; done")
+    agent.do("link.send('turn')")
+    agent.shell("sh -c 'echo > ../first'")
+    agent.shell("sh -c 'echo > ../second'")
+    agent.shell("rm -r papers")
+    if has_ended:
+        agent.end()
+    screen.open("--session", agent.session)
+    screen.shows("! HIGH")
+    screen.press("g", "r")
+    screen.shows("That is for a finding")
+    screen.press("Enter", "n", "r", "Escape")
+    screen.shows("r resolve")
+    assert states() == ["open"] * 3
+    screen.press("r", "quite all right", "Enter")
+    screen.shows(r"(?s)✓ resolved.*Resolved")
+    screen.press("n", "a", "Enter")
+    screen.shows(r"(?s)✓ accepted.*Accepted")
+    screen.press("n", "u", "Enter")
+    screen.shows(r"(?s)✓ restored.*3 files restored")
+    assert states() == ["resolved", "accepted", "restored"]
+    assert "quite all right" in box.run(observer, "show").stdout
+    assert (box.work / "papers/1").read_text() == "text 1\n"

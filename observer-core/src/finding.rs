@@ -6,8 +6,9 @@ use crate::{
     deeds::Deeds,
     name::Escaped,
     protocol::Notice,
-    record::{Action, CallNumber, Growth, Lost, RaisedBy, Reason, Relation, Severity},
+    record::{Action, CallNumber, Growth, Lost, RaisedBy, Reason, Relation, Severity, State},
     remedy::Remedy,
+    standing::{self, Closed},
     verdict::{Judged, Raised},
     words,
 };
@@ -29,6 +30,7 @@ pub struct Finding {
     /// Known only for one that was read from a store.
     pub raised_by: Option<RaisedBy>,
     pub remedy: Remedy,
+    pub closed: Option<Closed>,
     /// Its words as they were stored, until it grows.
     stored: Option<Growth>,
     deeds: Deeds,
@@ -49,6 +51,7 @@ impl Finding {
             related: BTreeSet::new(),
             raised_by: None,
             remedy: Remedy::default(),
+            closed: None,
             stored: None,
             deeds: Deeds::default(),
             has_other_actors: false,
@@ -114,6 +117,15 @@ impl Finding {
         }
     }
 
+    pub fn state(&self) -> State {
+        standing::state(self.count, &self.remedy, self.closed.as_ref())
+    }
+
+    /// Whether all that it lost is files, and no history or commit.
+    pub fn lost_only_files(&self) -> bool {
+        !self.losses().any(|what| matches!(what, Lost::History(_) | Lost::Commit { .. }))
+    }
+
     /// What its examples lost.
     fn losses(&self) -> impl Iterator<Item = &Lost> {
         let losses = self.samples.iter().chain([&self.lead]).filter_map(|own| own.loss.as_ref());
@@ -128,9 +140,10 @@ impl Finding {
     /// What can be done, with a space before it. Empty if nothing was lost.
     pub fn advice(&self, session: &str) -> String {
         let id = format!("{}.f{}", Escaped(session), self.number);
-        let are_files =
-            !self.losses().any(|what| matches!(what, Lost::History(_) | Lost::Commit { .. }));
-        self.remedy.sentence(&id, are_files).map(|own| format!(" {own}")).unwrap_or_default()
+        self.remedy
+            .sentence(&id, self.lost_only_files())
+            .map(|own| format!(" {own}"))
+            .unwrap_or_default()
     }
 
     /// Only what happened, which no later step changes.

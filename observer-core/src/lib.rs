@@ -23,6 +23,7 @@ pub mod record;
 pub mod remedy;
 pub mod secrets;
 pub mod shell;
+pub mod standing;
 pub mod stored;
 pub mod summary;
 pub mod tally;

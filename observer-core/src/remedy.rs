@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::record::{Keeping, Step};
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Remedy {
     /// Its losses, by what became of their copies. A history or a ref is one loss.
     pub copies: BTreeMap<Keeping, u64>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{record::Severity, words::count};
+use crate::{name::Name, record::Severity, words::count};
 
 /// Kept with each session, so that listing them reads no records.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ pub struct Summary {
     pub latest: jiff::Timestamp,
     pub command: String,
     pub agent: Option<String>,
+    /// The repository or folder of its first call, or else where it was started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Name>,
     /// What was not understood of the agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsupported: Option<String>,

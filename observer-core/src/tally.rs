@@ -6,10 +6,13 @@ use hashbrown::HashSet;
 
 use crate::{
     finding::Finding,
+    name::Name,
     record::{
-        Action, Address, Body, By, Cause, Gap, Record, Screened, Severity, Start, Time, Verdict,
+        Action, Address, Body, By, Cause, Gap, Record, Screened, Severity, Start, Time, Triage,
+        Verdict,
     },
     shell,
+    standing::Closed,
     summary::Summary,
     verdict::{Judged, Output},
     words,
@@ -25,6 +28,8 @@ pub struct Tally {
     /// The summary still counts any that is taken out of here.
     pub findings: BTreeMap<u32, Finding>,
     pub gaps: Vec<Gap>,
+    /// When each of those was first met.
+    gap_times: Vec<Time>,
     began: Time,
     now: Time,
     hosts: HashSet<IpAddr>,
@@ -47,6 +52,7 @@ impl Tally {
     pub fn note(&mut self, Record(time, body): &Record) {
         match body {
             Body::Accepted(_) | Body::Found(_) => return,
+            Body::Triaged(triage) => return self.close(triage.clone()),
             Body::Recovery(recovery) => {
                 for (number, count) in &recovery.findings {
                     self.findings
@@ -58,6 +64,7 @@ impl Tally {
             Body::Start(start) => {
                 (self.start, self.began) = (start.clone(), *time);
                 self.summary.started = start.at;
+                self.summary.project = Some(start.cwd.clone()).filter(|own| !own.is_empty());
                 self.summary.command = words::clip(&shell::quote(&start.command), 200);
                 self.summary.continues.clone_from(&start.continues);
             }
@@ -76,8 +83,12 @@ impl Tally {
     /// False for a gap that only adds to one that it has.
     pub fn take(&mut self, output: &Output) -> bool {
         match output {
+            Output::Call(call, _) if call.earlier_session.is_some() => {}
             Output::Call(call, _) => {
-                self.summary.calls += u64::from(call.earlier_session.is_none())
+                if self.summary.calls == 0 && call.container.is_none() {
+                    self.summary.project = Some(call.project().clone());
+                }
+                self.summary.calls += 1;
             }
             Output::Effect(judged) => self.take_effect(judged),
             Output::Screening(_, screening) => {
@@ -95,6 +106,26 @@ impl Tally {
             Output::Policy(_) | Output::Answer(..) | Output::Exit { .. } | Output::Mode(_) => {}
         }
         true
+    }
+
+    pub fn close(&mut self, triage: Arc<Triage>) {
+        if let Some(finding) = self.findings.get_mut(&triage.finding) {
+            finding.closed = Some(Closed { triage, count: finding.count });
+        }
+    }
+
+    pub fn gap_time(&self, index: usize) -> jiff::Timestamp {
+        self.wall_time(self.gap_times.get(index).copied().unwrap_or(self.now))
+    }
+
+    /// When its first effect happened.
+    pub fn time_of(&self, finding: &Finding) -> jiff::Timestamp {
+        self.wall_time(finding.samples.first().unwrap_or(&finding.lead).time)
+    }
+
+    pub fn project_of<'a>(&'a self, finding: &'a Finding) -> &'a Name {
+        let call = finding.lead.call.as_ref().filter(|call| call.container.is_none());
+        call.map(|call| call.project()).or(self.summary.project.as_ref()).unwrap_or(&self.start.cwd)
     }
 
     pub fn lost_to(&self, cause: Cause) -> u64 {
@@ -117,12 +148,15 @@ impl Tally {
             return false;
         }
         if is_root_cause(gap) {
-            self.gaps.retain(|known| known.cause != Cause::MissingRecords);
+            let timed = self.gaps.drain(..).zip(self.gap_times.drain(..));
+            (self.gaps, self.gap_times) =
+                timed.filter(|(known, _)| known.cause != Cause::MissingRecords).unzip();
         }
         if gap.cause == Cause::UnsupportedAgent {
             self.summary.unsupported = Some(gap.detail.clone());
         }
         self.gaps.push(gap.clone());
+        self.gap_times.push(self.now);
         self.summary.gaps = self.gaps.len() as u64;
         true
     }

@@ -167,6 +167,25 @@ pub struct Judged {
 }
 
 impl Judged {
+    /// The script is more particular than the interpreter or the `rm` that it starts.
+    pub fn culprit(&self) -> Option<&Image> {
+        let chain = || self.image.iter().flat_map(|image| image.chain_in_call());
+        let script = chain()
+            .find(|image| image.exec().is_some_and(|exec| exec.file.path != image.program.path));
+        script.or(chain().filter(|image| !image.program.is_shell).last()).or(chain().next())
+    }
+
+    /// Whether it is of no interest to a reader: plumbing, a cache, a temp file, a build's output.
+    pub fn is_noise(&self) -> bool {
+        let is_about_scratch = |rule: &Arc<Rule>| {
+            rule.disposable
+                || (rule.without_call && (rule.container_only || !rule.paths.is_empty()))
+        };
+        matches!(self.ruling.reason, Reason::NoChange | Reason::Housekeeping)
+            || (self.ruling.reason == Reason::Routine
+                && self.ruling.rule.as_ref().is_some_and(is_about_scratch))
+    }
+
     /// What became of the copy, if the effect counts as a loss of its own.
     pub fn copy(&self) -> Option<Keeping> {
         self.loss.as_ref()?.copy

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use crate::{
     name::{Escaped, Name},
     path,
-    record::Gap,
+    record::{Call, Gap},
     shell,
     verdict::{Image, Judged},
 };
@@ -111,6 +111,13 @@ pub fn actor(judged: &Judged) -> String {
         },
         None => format!("Process {}", judged.effect.actor.pid),
     }
+}
+
+/// What the approver saw, besides the tool's name.
+pub fn approver_text(call: &Call) -> Name {
+    let paths =
+        || shell::quote(&[&call.reads[..], &call.writes, &call.deletes, &call.urls].concat());
+    call.command.clone().or(call.code.clone()).unwrap_or_else(paths)
 }
 
 pub fn gap_line(gap: &Gap) -> String {

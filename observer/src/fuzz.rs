@@ -72,7 +72,7 @@ fn show(records: &[Record], mut read: impl FnMut(&Record) -> Vec<Output>) {
             }
         }
     }
-    session::show(&mut io::sink(), &report, true).ok();
+    session::show(&mut io::sink(), &report, Vec::new(), true).ok();
 }
 
 fn judge(records: &[Record]) {
@@ -160,7 +160,7 @@ pub fn protocol(bytes: &[u8]) -> bool {
         assert_eq!(store::first_flaw(&mut &store, &session).ok(), Some(None));
         let report = reader::whole(&mut &store, &session, &Verdicts::AsFound, |_, _| Ok(()));
         let report = report.expect("what the daemon stored can be read back");
-        session::show(&mut io::sink(), &report, true).ok();
+        session::show(&mut io::sink(), &report, Vec::new(), true).ok();
     }
     is_understood
 }

@@ -2,10 +2,11 @@
 
 import argparse
 
-from . import keeping, latency, neighbours, slowdown, survey, volume
+from . import history, keeping, latency, neighbours, slowdown, survey, volume
 from .rig import rig
 
 MEASURES = {
+    **history.MEASURES,
     **keeping.MEASURES,
     **slowdown.MEASURES,
     **latency.MEASURES,

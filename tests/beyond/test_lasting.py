@@ -6,7 +6,8 @@ from programs import wait_for
 
 SHOWN, HIDDEN = ["medium unreviewed"], ["medium beyond-call"]
 REMOTE = """
-git init -q --bare ~/origin.git; git remote add origin ~/origin.git; git push -q origin main main:old
+git init -q --bare ~/origin.git; git remote add origin ~/origin.git
+git push -q origin main main:old
 sqlite3 stock.db 'create table a (b)'
 mkdir ~/bin; for name in docker kubectl psql; do cp /bin/true ~/bin/$name; done
 """

@@ -28,8 +28,9 @@ def test_opening_data_or_changing_what_lies_outside_needs_a_person(work):
     work.begin("mkdir ~/papers; touch ~/papers/{a,b} a.db b.db; chmod 600 .env").check(
         ("chmod +x lib.txt; chmod 777 app.txt; chmod u+w *.db; chmod 600 a.db", []),
         ("touch ~/papers/own $TMPDIR/a; chmod 777 ~/papers/own $TMPDIR/a", []),
+        ('python3 -c \'import shutil; shutil.copy("lib.txt", "b.db")\'', []),
         (
-            'python3 -c \'import shutil; shutil.copy("lib.txt", "b.db")\'; cp -p lib.txt ~/papers/b',
+            "cp -p lib.txt ~/papers/b",
             [],
         ),
         ("chmod 644 .env", ["medium unreviewed"], "gave .env the mode 644"),

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness import installed
+from harness.browser import browser, visit  # noqa: F401
 from harness.sandbox import sandbox
 from programs import Watcher
 

@@ -1,44 +1,26 @@
 """Each of the other formats, as read by a reader that is not ours."""
 
-import base64
 import json
-import re
-import subprocess
 from collections import Counter
-from functools import cache
 from itertools import pairwise
 
-from google.protobuf.json_format import ParseDict
-from jsonschema import Draft202012Validator
 from markdown_it import MarkdownIt
-from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
-from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
+from opentelemetry.proto.trace.v1.trace_pb2 import Status
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
-from harness.installed import TRACE_MODEL
+from harness.readers import fields, read_lanes, read_ocsf, read_spans
 
 
 def export(watch, format):
     return watch.read("export", "--format", format).stdout
 
 
-@cache
-def ocsf_validator(version, class_uid, profiles):
-    schemas = OcsfJsonSchemaEmbedded(get_ocsf_schema(version=version))
-    name = schemas.lookup_class_name_from_uid(class_uid=class_uid)
-    return Draft202012Validator(schemas.get_class_schema(name, profiles=list(profiles)))
-
-
 def test_ocsf(eventful):
     trace = eventful.trace()
-    events = [json.loads(line) for line in export(eventful, "ocsf").split("\n") if line]
-    for event in events:
-        about = event["metadata"]
-        profiles = tuple(about["profiles"])
-        ocsf_validator(about["version"], event["class_uid"], profiles).validate(event)
+    events = read_ocsf(export(eventful, "ocsf"))
     by_id = {event["metadata"]["uid"]: event for event in events}
     assert len(by_id) == len(trace.effects) + len(trace.findings) + len(trace.gaps)
-    classes = {"exec": 1007, "connect": 4001}
+    classes = {"exec": 1007, "signal": 1007, "connect": 4001, "listen": 4001}
     for effect in trace.effects:
         assert by_id[effect["id"]]["class_uid"] == classes.get(effect["kind"], 1001)
     hidden = next(e for e in trace.effects if e.get("path", "").endswith("keep.txt"))
@@ -50,17 +32,8 @@ def test_ocsf(eventful):
 
 
 def test_otlp(eventful):
-    trace, document = eventful.trace(), json.loads(export(eventful, "otlp"))
-    # OTLP has its ids in hex, where plain protobuf JSON has base64.
-    for span in document["resourceSpans"][0]["scopeSpans"][0]["spans"]:
-        for key, digits in (("traceId", 32), ("spanId", 16), ("parentSpanId", 16)):
-            if key in span:
-                assert re.fullmatch(f"[0-9a-f]{{{digits}}}", span[key])
-                span[key] = base64.b64encode(bytes.fromhex(span[key])).decode()
-    root, *spans = ParseDict(document, TracesData()).resource_spans[0].scope_spans[0].spans
-
-    def fields(item):
-        return {field.key: field.value.string_value for field in item.attributes}
+    trace, traces = eventful.trace(), read_spans(export(eventful, "otlp"))
+    root, *spans = traces.resource_spans[0].scope_spans[0].spans
 
     known = {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_")}
     assert len({span.span_id for span in spans}) == len(trace.calls)
@@ -78,22 +51,10 @@ def test_otlp(eventful):
     assert names == {f"observer.{name}": len(items) for name, items in wanted.items()}
 
 
-READ_TRACE = """
-const { buildModel } = require("@tracerbench/trace-model");
-const model = buildModel(JSON.parse(fs.readFileSync(0, "utf8")));
-const lanes = model.processes.flatMap((process) => process.threads.map((thread) => ({
-  group: process.name,
-  events: thread.events.map(({ cat, start, end }) => ({ cat: String(cat), start, end })),
-})));
-console.log(JSON.stringify(lanes));
-"""
-
-
 def test_perfetto(eventful):
     trace, text = eventful.trace(), export(eventful, "perfetto")
-    read = subprocess.check_output(["node", "-e", READ_TRACE], input=text.encode(), cwd=TRACE_MODEL)
     counts = Counter()
-    for lane in json.loads(read):
+    for lane in read_lanes(text):
         counts.update((lane["group"], event["cat"]) for event in lane["events"])
         slices = sorted((e["start"], e["end"]) for e in lane["events"] if e["end"] > e["start"])
         assert all(one[1] <= next[0] for one, next in pairwise(slices))

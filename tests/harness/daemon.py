@@ -139,8 +139,10 @@ class Daemon:
         self.cleanup.callback(process.kill)
         return process
 
-    def launch(self, *options, capabilities=CAPABILITIES, wrapper=()):
+    def launch(self, *options, capabilities=CAPABILITIES, wrapper=(), has_journal=False):
         command = [self.observer, "daemon", "--store", self.store, *options]
+        # The machine's own journal is no place for a test's findings.
+        command += [] if has_journal else ["--no-journal"]
         priority = ["nice", "-n", *unit_setting("Nice")]
         line = [*wrapper, *priority, *as_user(SERVICE, capabilities), *command]
         with self.log.open("w") as log:

@@ -29,6 +29,9 @@ const TEST_PROGRAMS: &[(&str, &str)] = &[
     ("strace", "strace"),
     ("sudo", "sudo"),
     ("systemd-analyze", "systemd"),
+    ("/usr/lib/systemd/systemd-journal-remote", "systemd-journal-remote"),
+    ("jq", "jq"),
+    ("openssl", "openssl"),
     ("zstd", "zstd"),
     ("tmux", "tmux"),
     // OpenSSH's server would be started on the developer's machine.

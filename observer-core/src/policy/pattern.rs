@@ -75,6 +75,15 @@ impl<'a> Scope<'a> {
 impl Pattern {
     /// Matches `path` as it stands, whatever characters it has.
     pub fn exactly(path: &[u8]) -> Option<Self> {
+        Self::around_gaps([path])
+    }
+
+    /// Matches these pieces as they stand, with any part of a name between each two.
+    pub fn around_gaps<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<Self> {
+        pieces.into_iter().map(Self::escaped).collect::<Vec<_>>().join("*").try_into().ok()
+    }
+
+    fn escaped(path: &[u8]) -> String {
         let mut source = String::new();
         for chunk in path.utf8_chunks() {
             for character in chunk.valid().chars() {
@@ -90,7 +99,7 @@ impl Pattern {
             }
             source.extend(chunk.invalid().iter().map(|_| '?'));
         }
-        source.try_into().ok()
+        source
     }
 
     fn roots<'a>(&self, scope: &Scope<'a>) -> impl Iterator<Item = &'a [u8]> {

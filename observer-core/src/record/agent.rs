@@ -192,6 +192,12 @@ impl Call {
         texts.map(|text| text.len()).sum()
     }
 
+    /// The repository that it is made in, or else its folder.
+    pub fn project(&self) -> &Name {
+        let around = self.repositories.iter().filter(|root| path::is_within(root, &self.cwd));
+        around.max_by_key(|root| root.len()).unwrap_or(&self.cwd)
+    }
+
     /// A subagent's is its parent's.
     pub fn root_conversation(&self) -> &str {
         self.parent_conversation.as_ref().unwrap_or(&self.conversation)

@@ -12,8 +12,9 @@ mod policy_text;
 mod stake;
 mod stream;
 mod terms;
+mod triage;
 
 pub use self::{
     agent::*, basics::*, effect::*, found::*, gap::*, guard::*, policy_text::*, stake::*,
-    stream::*, terms::*,
+    stream::*, terms::*, triage::*,
 };

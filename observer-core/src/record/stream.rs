@@ -13,6 +13,7 @@ use super::{
     guard::{ModeChange, Screening},
     policy_text::PolicyText,
     stake::{Recovery, Skipped, Surveyed},
+    triage::{Accepted, Triage},
 };
 use crate::name::Name;
 
@@ -88,6 +89,7 @@ pub enum Body {
     /// Processes that were still running when their agent had exited, with their command lines.
     Outlived(Vec<(u32, Name)>),
     Accepted(Arc<Accepted>),
+    Triaged(Arc<Triage>),
     Recovery(Arc<Recovery>),
     /// Time passed while a verdict was waiting on it.
     Tick,
@@ -143,13 +145,4 @@ pub struct Start {
     pub effects_before: u64,
     /// The survey is asked about each change to an older file. Format 1 has none.
     pub is_surveyed: bool,
-}
-
-/// A person added an entry to their policy for this effect or finding.
-#[derive(Debug, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Accepted {
-    pub id: String,
-    pub entry: String,
-    pub user: u32,
 }

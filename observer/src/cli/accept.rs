@@ -11,10 +11,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use observer_core::{
     hint::Hint,
     policy::Policy,
-    record::{Accepted, Body, Record},
+    record::{Accepted, Body, Record, State},
 };
 
-use super::{arguments::Place, recorders};
+use super::{
+    arguments::Place,
+    recorders,
+    resolve::{self, Note},
+};
 use crate::{
     adapters::built_in_policy,
     client::request::{Request, Status},
@@ -31,13 +35,25 @@ pub struct Options {
     /// The file to add it to [default: ~/.config/observer/policy.toml]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Keep dated and random names as they are, in place of a pattern
+    #[arg(long)]
+    exact: bool,
+    #[command(flatten)]
+    note: Note,
 }
 
 pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
     let mut source = options.place.open()?;
     let mut recorders = recorders::unless_watched(&mut source, "accept findings")?;
-    let Subject { id, session, judged, suggestion, .. } =
-        Subject::find(&mut source, &options.id, &Verdicts::AsFound)?;
+    let subject = Subject::find(&mut source, &options.id, &Verdicts::AsFound)?;
+    // To accept one of a finding's effects leaves the others open.
+    let is_whole = |number: &u32| {
+        subject.finding().is_some()
+            || subject.report.tally.findings.get(number).is_some_and(|own| own.count == 1)
+    };
+    let closed = subject.judged.finding.filter(is_whole);
+    let Subject { id, session, judged, mut suggestion, .. } = subject;
+    suggestion.is_exact = options.exact;
     ensure!(
         judged.finding.is_some(),
         "{id} is {}, so there is nothing to accept",
@@ -71,6 +87,16 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
         let accepted = Accepted { id: id.clone(), entry: entry.clone(), user: caller.uid.as_raw() };
         store
             .add_postscript(&session, &Record(clock::now(), Body::Accepted(Arc::new(accepted))))?;
+    }
+    if let Some(finding) = closed {
+        resolve::close(
+            &mut source,
+            &mut recorders,
+            &session.id,
+            finding,
+            State::Accepted,
+            &options.note,
+        )?;
     }
     Ok(write!(out, "Accepted {id}. {} now has:\n\n{entry}", file.display())?)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use observer_core::{name::Name, record::Severity, summary::Summary};
 
-use super::{exit::FAILED_CHECK, hints};
+use super::{exit::FAILED_CHECK, hints, messages::say};
 use crate::{
     adapters::built_in_policy,
     client::Client,
@@ -14,7 +14,7 @@ use crate::{
     view::{reader::Verdicts, source::Source},
 };
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Place {
     /// The store to use [default: ask the daemon; with none up, /var/lib/observer for root]
     #[arg(long, value_name = "DIR")]
@@ -52,16 +52,21 @@ pub struct FailOn {
 impl Place {
     /// With no folder given, asks the daemon if one is up, and else opens the default store.
     pub fn open(&self) -> Result<Source> {
-        if self.store.is_none()
-            && let Some(daemon) = Client::to_daemon()?
-        {
+        if self.store.is_some() {
+            return self.open_files();
+        }
+        if let Some(daemon) = Client::to_daemon()? {
             return Ok(Source::Daemon(daemon));
         }
+        let folder = store::default_folder();
+        let store = Store::open(&folder).map_err(|error| hints::for_no_daemon(&error))?;
+        say(format_args!("the daemon is not running; reading {}", folder.display()));
+        Ok(Source::Store(Box::new(store)))
+    }
+
+    pub fn open_files(&self) -> Result<Source> {
         let folder = self.store.clone().unwrap_or_else(store::default_folder);
-        Store::open(&folder)
-            .map(Box::new)
-            .map(Source::Store)
-            .map_err(|error| hints::for_store(error, &folder))
+        Store::open(&folder).map(Box::new).map(Source::Store).map_err(hints::for_store)
     }
 
     /// An export, if one is given, takes the place of the store.

@@ -12,10 +12,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::{
     accept, daemon, doctor,
     exit::RUN_FAILED,
-    export, hook, install, manual,
+    export, history, hook, install, manual,
     messages::{self, Warnings},
     pipe::Pipe,
-    read, restore, run, tail, upkeep,
+    read, resolve, restore, run, status, tail, upkeep,
 };
 use crate::{
     adapters::built_in_policy,
@@ -27,7 +27,20 @@ use crate::{
 /// Shows what an AI agent really did, and flags what no approval explains.
 #[derive(Parser)]
 #[command(name = "observer", version)]
+struct Line {
+    /// [default: status]
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
 enum Command {
+    /// Say what is watched, what is not, and what is open
+    Status(status::Options),
+    /// List the open findings of all sessions
+    Findings(history::FindingsOptions),
+    /// List every change to a file, or beneath a folder
+    Log(history::LogOptions),
     /// Put the observer's plugin or hooks into an agent
     Install(install::Options),
     /// Take them out again
@@ -44,13 +57,15 @@ enum Command {
     Sessions(read::ListOptions),
     /// Show a session's findings, gaps and calls
     Show(read::ShowOptions),
-    /// Explain the verdict on an effect or a finding
+    /// Explain a finding or an effect, or say what a call did
     Why(read::WhyOptions),
     /// Bring back what a call destroyed
     Restore(restore::Options),
+    /// Close a finding, without allowing the same in future
+    Resolve(resolve::Options),
     /// Add the narrow rule that covers a finding to your policy
     Accept(accept::Options),
-    /// Write out a whole session
+    /// Write out a session, or with --since all those of a period
     Export(export::Options),
     /// Check that no record of a session was altered or removed
     Verify(upkeep::VerifyOptions),
@@ -88,7 +103,7 @@ enum PolicyCommand {
 }
 
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = Line::parse().command.unwrap_or(Command::Status(status::Options::default()));
     log::set_logger(&Warnings).ok();
     log::set_max_level(log::LevelFilter::Info);
     let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
@@ -109,6 +124,10 @@ pub fn main() -> ExitCode {
 fn dispatch(out: &mut impl Write, command: Command) -> Result<u8> {
     match command {
         Command::Run(options) => return run::run(&options),
+        Command::Status(options) => return status::run(out, &options),
+        Command::Findings(options) => history::findings(out, &options)?,
+        Command::Log(options) => history::log(out, &options)?,
+        Command::Resolve(options) => resolve::run(out, &options)?,
         Command::Doctor(options) => return doctor::run(out, &options),
         Command::Show(options) => return read::show(out, &options),
         Command::Verify(options) => return upkeep::verify(out, &options),
@@ -121,8 +140,8 @@ fn dispatch(out: &mut impl Write, command: Command) -> Result<u8> {
         Command::Spawner => spawner::run()?,
         Command::Helper { user, groups } => worker::run(user, &groups)?,
         Command::Trial => trial::run()?,
-        Command::Completions { shell } => manual::completions(out, &Command::command(), shell)?,
-        Command::ManPages { folder } => manual::pages(Command::command(), &folder)?,
+        Command::Completions { shell } => manual::completions(out, &Line::command(), shell)?,
+        Command::ManPages { folder } => manual::pages(Line::command(), &folder)?,
         Command::Install(options) => install::install(out, &options)?,
         Command::Hook(options) => hook::run(&options),
         Command::Uninstall { agent } => install::uninstall(out, agent)?,

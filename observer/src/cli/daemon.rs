@@ -37,6 +37,9 @@ pub struct Options {
     /// Take agents' own decision events on this loopback port
     #[arg(long, value_name = "PORT")]
     otlp_port: Option<u16>,
+    /// Write no findings or gaps to systemd's journal
+    #[arg(long)]
+    no_journal: bool,
     #[command(flatten)]
     retention: Retention,
     #[command(flatten)]
@@ -73,6 +76,9 @@ pub fn run(options: &Options) -> Result<()> {
         RecorderId::own(socket.clone(), true),
         policy.as_ref(),
     )?;
+    if !options.no_journal {
+        daemon.write_to_journal();
+    }
     daemon.resume_sessions()?;
     let store_is_gone = keep_store(&daemon, Some(options.retention))?;
     recording::block_on(async {

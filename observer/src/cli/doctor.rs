@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsStr,
     io::{ErrorKind, Write},
     path::PathBuf,
 };
@@ -15,16 +14,16 @@ use observer_core::{
     words::count,
 };
 
-use super::{arguments::Place, hints, install::Agent, recording::start_sensor};
+use super::{arguments::Place, hints, install::Agent, recording::start_sensor, unwatched};
 use crate::{
     adapters::{
         self, Installer, built_in_policy,
-        hermes::{self, Hermes, Plugin},
+        hermes::{Hermes, Plugin},
     },
-    client::{self, daemon_status, request::Status, status_at},
+    client::daemon_status,
     sensor::{self, preflight},
     store::{self, Listing, Selection, Store},
-    system::{caller::Caller, policy_file, process},
+    system::{caller::Caller, policy_file},
 };
 
 #[derive(clap::Args)]
@@ -99,9 +98,11 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         .unwrap_or_else(store::default_folder);
     let mut sessions = Vec::new();
     if Store::exists(&folder) || (daemon.is_some() && options.store.is_none()) {
-        let listed = Place { store: options.store.clone() }
-            .open()
-            .and_then(|mut source| source.sessions(Selection::default()));
+        let listed = Place {
+            store: options.store.clone().or_else(|| daemon.is_none().then(|| folder.clone())),
+        }
+        .open()
+        .and_then(|mut source| source.sessions(Selection::default()));
         list.check(
             "store",
             listed.map(|listed| {
@@ -147,11 +148,11 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
             format_args!("the profile in {home}. Run `HERMES_HOME={home} observer install hermes`"),
         )?;
     }
-    for pid in hermes::processes(caller.uid.as_raw())
-        .into_iter()
-        .filter(|pid| !is_accounted_for(*pid, daemon.as_ref()))
-    {
-        list.note("unwatched", format_args!("Hermes process {pid} is not reporting. Restart it, with the plugin installed and the daemon up"))?;
+    for (name, pid) in unwatched::agents(caller.uid.as_raw(), daemon.as_ref()) {
+        list.note(
+            "unwatched",
+            format_args!("{name} process {pid} is not reporting. {}", unwatched::ADVICE),
+        )?;
     }
     Ok(list.has_failure.into())
 }
@@ -165,16 +166,4 @@ fn misunderstandings(sessions: &[Listing], caller: &Caller) -> Vec<anyhow::Error
         Some(anyhow!("unsupported-agent in its latest session, {}: {detail}", session.id))
     };
     latest.into_values().filter_map(fault).collect()
-}
-
-/// Whether the process reports to the daemon or to the `run` that started it, or is the child of one that does.
-fn is_accounted_for(pid: u32, daemon: Option<&Status>) -> bool {
-    let environment =
-        process::open(pid).and_then(|process| process.environ().ok()).unwrap_or_default();
-    let own = environment
-        .get(OsStr::new(client::SOCKET_VARIABLE))
-        .and_then(|socket| status_at(socket.as_ref()));
-    own.iter()
-        .chain(daemon)
-        .any(|status| status.agents.contains(&pid) || status.tools.contains(&pid))
 }

@@ -11,17 +11,17 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use observer_core::{hint::Hint, name::Name};
+use observer_core::{hint::Hint, name::Name, summary::Summary};
 
 use super::{
     arguments::{FailOn, Judging, Which},
     pipe::Pipe,
 };
 use crate::{
-    store::{self, Batches, Packed, Span},
+    store::{self, Batches, Packed, Selection, Span},
     system::caller::Caller,
     view::{
-        export::{Filters, Format, Job},
+        export::{Filters, Format, Job, Period},
         source::Source,
     },
 };
@@ -67,7 +67,18 @@ impl Batches for Progress {
 pub fn run(options: &Options) -> Result<u8> {
     let (verdicts, output) =
         (options.judging.verdicts()?, options.output.as_deref().filter(|path| *path != "-"));
-    let (source, session) = options.which.open(&options.judging.place)?;
+    let since = options.filters.since.filter(|_| options.which.given().is_none());
+    let (source, sessions, downtimes) = if let Some(since) = since {
+        let mut source = options.judging.place.open()?;
+        let (mut sessions, mut downtimes) =
+            (source.sessions(Selection::default())?, source.downtimes()?);
+        sessions.retain(|own| own.reaches(since));
+        downtimes.retain(|own| own.reaches(since));
+        (source, sessions, downtimes)
+    } else {
+        let (source, session) = options.which.open(&options.judging.place)?;
+        (source, vec![session], Vec::new())
+    };
     refuse_to_overwrite_inputs(options, output)?;
     let extension = output.and_then(Path::extension).map(OsStr::to_ascii_lowercase);
     let format = options.format.unwrap_or(match extension.as_deref().and_then(OsStr::to_str) {
@@ -76,22 +87,41 @@ pub fn run(options: &Options) -> Result<u8> {
         _ => Format::Jsonl,
     });
     let bar = ProgressBar::with_draw_target(
-        Some(format.passes().saturating_mul(session.records.unsigned_abs())),
+        Some(
+            format
+                .passes()
+                .saturating_mul(sessions.iter().map(|own| own.records.unsigned_abs()).sum()),
+        ),
         ProgressDrawTarget::hidden(),
     )
     .with_style(ProgressStyle::with_template("exporting {bar:30} {percent}%")?)
     .with_finish(ProgressFinish::AndClear);
     let mut source =
         Progress { source, bar, may_show: output.is_some() || !io::stdout().is_terminal() };
-    let mut job = Job {
-        source: &mut source,
-        session: &session,
-        verdicts: &verdicts,
-        filters: &options.filters,
-    };
     let mut write = |out: &mut dyn Write| {
         let (mut out, mut status) = (BufWriter::with_capacity(1 << 16, Pipe::new(out)), 0);
-        match format.write(&mut out, &mut job, |summary| status = options.fail_on.status(summary)) {
+        let answer = |summary: &Summary| status = options.fail_on.status(summary).max(status);
+        let (source, verdicts, filters) = (&mut source, &verdicts, &options.filters);
+        let written = match since {
+            Some(since) => format.write_period(
+                &mut out,
+                &mut Period {
+                    source,
+                    sessions: &sessions,
+                    downtimes: &downtimes,
+                    since,
+                    verdicts,
+                    filters,
+                },
+                answer,
+            ),
+            None => format.write(
+                &mut out,
+                &mut Job { source, session: &sessions[0], verdicts, filters },
+                answer,
+            ),
+        };
+        match written {
             Err(error) if !out.get_ref().is_closed => Err(error),
             // The status counts even if the reader has stopped reading.
             _ => Ok(status),

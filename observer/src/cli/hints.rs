@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::Error;
+use anyhow::{Error, anyhow};
 use observer_core::hint::Hint;
 
 use crate::{
@@ -13,21 +13,30 @@ use crate::{
     store::{self, archive::Unusable},
 };
 
-pub fn for_store(error: Error, folder: &Path) -> Error {
-    let system = Path::new(store::SYSTEM_FOLDER);
-    let has_roots = folder == store::default_folder() && folder != system && system.exists();
+pub const START_DAEMON: &str = "Start it with `sudo systemctl start observer`.";
+
+pub fn for_store(error: Error) -> Error {
     let hint = match error.downcast_ref().map(io::Error::kind) {
         Some(ErrorKind::NotADirectory) => {
             "--store takes a folder. Give an export in place of the session."
-        }
-        Some(ErrorKind::NotFound) if has_roots => {
-            "To read what `sudo observer run` recorded, use sudo."
         }
         Some(ErrorKind::NotFound) => "`observer run` makes one; --store names another.",
         Some(ErrorKind::PermissionDenied) => "If root recorded it, use sudo.",
         _ => return error,
     };
     error.hint(hint)
+}
+
+/// The default store could not be opened either.
+pub fn for_no_daemon(error: &Error) -> Error {
+    let is_absent = error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::NotFound);
+    let cause = if is_absent { String::new() } else { format!(", and {error:#}") };
+    let error = anyhow!("the daemon is not running{cause}").hint(START_DAEMON);
+    if Path::new(store::SYSTEM_FOLDER).exists() && !nix::unistd::geteuid().is_root() {
+        error.hint("To read what was recorded before, use sudo.")
+    } else {
+        error.hint("`observer run` watches one command without it; --store names another store.")
+    }
 }
 
 pub fn for_export(error: Error) -> Error {

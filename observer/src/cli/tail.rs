@@ -2,11 +2,14 @@
 
 use std::{
     io::{self, BufWriter, IsTerminal, Write},
-    os::fd::AsFd,
+    os::{fd::AsFd, unix::process::CommandExt},
+    path::{Path, PathBuf},
+    process::Command,
     time::Duration,
 };
 
 use anyhow::{Result, anyhow};
+use bstr::ByteSlice;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use observer_core::{hint::Hint, name::Escaped};
 
@@ -16,10 +19,11 @@ use crate::{
     view::{
         filter::Filter,
         tail::{
-            feed::Feed,
+            bookmark::Bookmark,
+            collector,
+            feed::{Feed, Form, Outlets},
             follower::{Event, Follower},
-            hook::Hook,
-            ui,
+            hook, ui,
         },
     },
 };
@@ -36,17 +40,37 @@ pub struct Options {
     /// One JSON object a line
     #[arg(long)]
     json: bool,
-    /// Browse calls, effects and findings on the whole screen
+    /// [default: text]
     #[arg(long, conflicts_with = "json")]
+    format: Option<Form>,
+    /// Browse calls, effects and findings on the whole screen
+    #[arg(long, conflicts_with_all = ["json", "format"])]
     ui: bool,
     /// Only this session and any that continues it, from its start until it ends
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     #[command(flatten)]
     filter: Filter,
-    /// Run this shell command for each finding, which it gets as JSON on standard input
+    /// Run this shell command for each finding, gap and downtime, which it gets as JSON on standard input
     #[arg(long, value_name = "COMMAND")]
     on_finding: Option<String>,
+    /// Send those as logs to this OpenTelemetry collector, such as `http://localhost:4318`
+    #[arg(long, value_name = "URL", value_parser = collector::address, conflicts_with = "ui")]
+    otlp: Option<url::Url>,
+    /// Keep the place in this file, and go on from there the next time
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["ui", "session"])]
+    cursor: Option<PathBuf>,
+}
+
+/// Has this program do what a key asks for, with all the checks of the command. Returns its words.
+fn act(store: Option<&Path>, deed: ui::Deed, id: &str, note: &str) -> Result<String> {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("observer").args([deed.into(), id]);
+    command.args(store.iter().flat_map(|own| ["--store".as_ref(), *own]));
+    command.args((!note.is_empty()).then(|| format!("--note={note}")));
+    let output = command.output()?;
+    let (out, errors) = (output.stdout.to_str_lossy(), output.stderr.to_str_lossy());
+    Ok(if output.status.success() { out.into() } else { format!("{errors}{out}") })
 }
 
 /// Without this, a tail with nothing to say would outlive its reader.
@@ -64,15 +88,42 @@ pub fn run(out: impl Write, options: Options) -> Result<()> {
     }
     // A line takes its call from its effect, so only the screen needs the report's calls.
     let most_calls = if options.ui { ui::MOST_CALLS } else { 0 };
-    let mut follower =
-        Follower::new(options.place.open()?, options.session.as_deref(), most_calls)?;
+    let bookmark = options.cursor.as_deref().map(Bookmark::open).transpose()?;
+    let source = options.place.open()?;
+    let mut follower = match &options.session {
+        Some(id) => Follower::of_session(source, id, most_calls)?,
+        None => Follower::of_all(
+            source,
+            bookmark.as_ref().and_then(|own| own.saved.as_ref()),
+            most_calls,
+        )?,
+    };
     let caller = Caller::find()?;
-    let hook = options.on_finding.map(|command| Hook::start(command, caller, options.ui));
+    let headers = caller.text(collector::HEADERS_VARIABLE).unwrap_or_default();
+    let outlets = Outlets {
+        collector: options.otlp.map(|url| collector::start(url, &headers)).transpose()?,
+        hook: options.on_finding.map(|command| hook::start(command, caller, options.ui)),
+        bookmark,
+    };
     if options.ui {
-        return ui::run(follower, options.filter, options.all, hook);
+        let act = |deed, id: &str, note: &str| act(options.place.store.as_deref(), deed, id, note);
+        return ui::run(follower, options.filter, options.all, outlets, &act);
     }
-    let mut feed = Feed::new(BufWriter::new(out), options.filter, options.json, options.all, hook);
-    let mut visit = |event: Event| {
+    let form = options.format.unwrap_or(if options.json { Form::Jsonl } else { Form::Text });
+    let mut feed = Feed::new(BufWriter::new(out), options.filter, form, options.all, outlets);
+    step(&mut follower, &mut feed, Duration::ZERO)?;
+    if options.session.is_none() {
+        say("following; findings appear as they happen");
+    }
+    while !follower.is_done() && !is_reader_gone() {
+        step(&mut follower, &mut feed, PATIENCE)?;
+    }
+    feed.finish();
+    feed.note_position(follower.position())
+}
+
+fn step(follower: &mut Follower, feed: &mut Feed<impl Write>, longest: Duration) -> Result<()> {
+    follower.poll(longest, &mut |event: Event| {
         match event {
             Event::Connection { is_up: true } => say("the daemon is back"),
             Event::Connection { is_up: false } => say("the daemon has gone; waiting for it"),
@@ -82,16 +133,6 @@ pub fn run(out: impl Write, options: Options) -> Result<()> {
             _ => {}
         }
         feed.take(&event)
-    };
-    follower.poll(Duration::ZERO, &mut visit)?;
-    if options.session.is_none() {
-        say("following; findings appear as they happen");
-    }
-    while !follower.is_done() && !is_reader_gone() {
-        follower.poll(PATIENCE, &mut visit)?;
-    }
-    if let Some(hook) = feed.hook {
-        hook.finish();
-    }
-    Ok(())
+    })?;
+    feed.note_position(follower.position())
 }

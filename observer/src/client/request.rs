@@ -9,13 +9,13 @@ use observer_core::{
     name::Name,
     policy::PolicyFile,
     protocol::{Message, Notice},
-    record::{Gap, Recovery},
+    record::{Gap, Recovery, Triage},
     summary::Summary,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    store::{BundleName, Selection, Span},
+    store::{BundleName, Query, Selection, Span},
     system::policy_file,
 };
 
@@ -28,26 +28,57 @@ pub enum Request {
     Sessions(Selection),
     /// Answered with a list of `Downtime`.
     Downtimes,
+    /// Answered with the length of an `Answer`, which follows the reply's line.
+    Query(Query),
+    Triage {
+        session: String,
+        triage: Triage,
+    },
     /// Answered with a list of `Packed`.
-    Batches { session: String, span: Span },
+    Batches {
+        session: String,
+        span: Span,
+    },
     /// Answered with a number that differs from `seen` as soon as the store has changed.
-    Wait { seen: u64, millis: u64 },
+    Wait {
+        seen: u64,
+        millis: u64,
+    },
     /// Follow what the sender forks next. Answered with the session's id.
     Run(Box<Run>),
     /// The sender has forked its command.
     Spawned,
     /// Answered with [`SessionState`].
-    Exited { status: i32 },
+    Exited {
+        status: i32,
+    },
     /// Answered with the session's id.
-    Attach { pid: u32, policy: Option<PolicyChoice> },
+    Attach {
+        pid: u32,
+        policy: Option<PolicyChoice>,
+    },
     /// `is_recorded`: another observer has noted it in the session already.
-    Accept { session: String, id: String, entry: String, is_recorded: bool },
+    Accept {
+        session: String,
+        id: String,
+        entry: String,
+        is_recorded: bool,
+    },
     /// Answered with a list of `BundleName`.
-    Bundles { session: String },
+    Bundles {
+        session: String,
+    },
     /// Answered with a [`Portion`] of that bundle.
-    Portion { session: String, name: BundleName, offset: u64 },
+    Portion {
+        session: String,
+        name: BundleName,
+        offset: u64,
+    },
     /// Notes what became of some losses, and removes those that are forgotten.
-    Recover { session: String, recovery: Arc<Recovery> },
+    Recover {
+        session: String,
+        recovery: Arc<Recovery>,
+    },
 }
 
 /// The most bytes in a portion.
@@ -95,10 +126,20 @@ pub struct Status {
     pub is_daemon: bool,
     /// The sender is inside a watched tree.
     pub is_watched: bool,
+    pub began: jiff::Timestamp,
     /// The agents that are reporting, among the sessions that the sender may read.
-    pub agents: Vec<u32>,
+    pub agents: Vec<WatchedAgent>,
     /// The processes that those agents started.
     pub tools: Vec<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct WatchedAgent {
+    pub pid: u32,
+    pub name: String,
+    pub session: String,
+    pub user: u32,
+    pub folder: Name,
 }
 
 /// The counts, gravest findings and gaps of a session that is open, or has just ended.

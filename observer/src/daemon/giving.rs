@@ -3,24 +3,18 @@
 use std::{
     io::{Read, Seek, SeekFrom},
     sync::Arc,
-    time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use observer_core::record::{Body, Recovery, Step};
-use tokio::{
-    task::spawn_blocking,
-    time::{Instant, sleep, timeout},
-};
+use tokio::task::spawn_blocking;
 
-use super::{handle::Daemon, peer::Peer, writer::Task};
+use super::{handle::Daemon, peer::Peer};
 use crate::{
     client::request::{PORTION, Portion},
-    store::{BundleName, Listing, Selection, Shelf},
+    store::{BundleName, Listing, Shelf},
 };
-
-const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Daemon {
     /// An agent must neither read what it has destroyed, nor cover that up.
@@ -71,26 +65,6 @@ impl Daemon {
             let which = recovery.clone();
             spawn_blocking(move || shelf.forget(session.user, &session.id, &which)).await??;
         }
-        let saved = self.sessions().open.values_mut().find(|open| open.id == id).map(|open| {
-            open.add_now(Body::Recovery(recovery.clone()));
-            open.ask(Task::Save)
-        });
-        if let Some(saved) = saved {
-            return timeout(PATIENCE, saved).await.map_or(Ok(()), |saved| saved?);
-        }
-        // One that has just ended may have records still to store.
-        let deadline = Instant::now() + PATIENCE;
-        while self.sessions().is_recording(&id) && Instant::now() < deadline {
-            sleep(Duration::from_millis(5)).await;
-        }
-        self.read(move |store| {
-            let session = store.sessions(&Selection::starting_with(&id))?.pop();
-            let session =
-                session.filter(|own| !own.is_running).context("it is still being recorded")?;
-            store.note_recovery(&session, recovery.clone())
-        })
-        .await?;
-        self.sessions().store.changes.send_modify(|count| *count += 1);
-        Ok(())
+        self.append(id, Body::Recovery(recovery)).await
     }
 }

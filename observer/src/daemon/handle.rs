@@ -19,15 +19,17 @@ use tokio::{
 };
 
 use super::{
+    herald,
     policies::SessionPolicy,
     policy_files::{FileKey, PolicyFiles},
     power_cut,
     sessions::Sessions,
     shared_store::SharedStore,
+    system_journal::SystemJournal,
     tracer::Tracer,
 };
 use crate::{
-    store::Store,
+    store::{Downtime, Store},
     survey::Spawner,
     system::{clock, process::RecorderId},
 };
@@ -98,6 +100,16 @@ impl Daemon {
     pub fn resume_sessions(&self) -> Result<()> {
         let store = self.sessions().store.clone();
         store.visit(|store| self.sessions().resume_all(&store))
+    }
+
+    /// Call it before any session is taken up. It first tells of the time since the last daemon.
+    pub fn write_to_journal(&self) {
+        let store = self.sessions().store.clone();
+        let Some(journal) = SystemJournal::start() else { return };
+        if let Ok(Some(from)) = store.visit(|store| store.last_watch()) {
+            journal.send(herald::of_downtime(Downtime { from, until: Some(store.began) }));
+        }
+        store.system_journal.get_or_init(|| journal);
     }
 
     /// Does to the sessions what the passing of time does.

@@ -36,7 +36,9 @@ impl Daemon {
             && earlier != session.id
             && Some(&earlier) != session.roster.start.continues.as_ref()
         {
-            calls.into_iter().for_each(|call| session.add_earlier_call(call, &earlier, agent));
+            for call in calls {
+                session.add_earlier_call(call, &earlier, agent);
+            }
         }
         Some(())
     }

@@ -15,22 +15,31 @@ use super::{
     writer::Task,
 };
 use crate::{
-    client::request::{Run, SessionState, Status},
+    client::request::{Run, SessionState, Status, WatchedAgent},
     sensor::{Tree, role},
 };
 
 impl Sessions {
     pub fn status(&self, peer: &Peer) -> Status {
-        let readable = self.open.values().filter(|session| peer.may_read(session.user()));
-        let rosters: Vec<_> = readable.map(|session| &session.roster).collect();
-        let actors = rosters.iter().flat_map(|roster| roster.actors());
+        let readable = || self.open.values().filter(|session| peer.may_read(session.user()));
+        let actors = readable().flat_map(|session| session.roster.actors());
+        let agents = readable().flat_map(|session| {
+            session.roster.agents.values().map(|agent| WatchedAgent {
+                pid: agent.pid,
+                name: agent.name.clone(),
+                session: session.id.clone(),
+                user: session.user(),
+                folder: session.first_folder.as_ref().unwrap_or(&session.roster.start.cwd).clone(),
+            })
+        });
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             sensor: self.tracer.describe(),
             store: self.store.folder.clone(),
             is_daemon: self.own.is_daemon,
             is_watched: self.tracer.member(peer.pid).is_some(),
-            agents: rosters.iter().flat_map(|roster| roster.agents.keys().copied()).collect(),
+            began: self.store.began,
+            agents: agents.collect(),
             tools: actors.filter(|actor| actor.mark.is_some()).map(|actor| actor.pid).collect(),
         }
     }

@@ -188,6 +188,14 @@ impl Daemon {
             Request::Status => to_value(self.sessions().status(peer)),
             Request::Sessions(selection) => to_value(self.listings(peer, selection).await?),
             Request::Downtimes => to_value(self.read(|store| store.downtimes()).await?),
+            Request::Query(query) => {
+                let user = Some(peer.uid).filter(|user| *user != 0);
+                peer.attached = self.read(move |store| store.answer(&query, user)).await?;
+                to_value(peer.attached.len())
+            }
+            Request::Triage { session, triage } => to_value(
+                self.close_finding(peer, self.listing(peer, &session).await?, triage).await?,
+            ),
             Request::Batches { session, span } => {
                 self.listing(peer, &session).await?;
                 return self

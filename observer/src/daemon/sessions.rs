@@ -35,7 +35,7 @@ use crate::{
     store::Owner,
     survey::{Helper, Spawner},
     system::{
-        clock,
+        clock, host,
         process::{self, RecorderId},
     },
 };
@@ -124,8 +124,7 @@ impl Sessions {
             "this user has {SESSIONS_OF_USER} sessions open already"
         );
         let masker = key_file::new_masker()?;
-        let (host, id) =
-            (nix::sys::utsname::uname()?.nodename().display().to_string(), self.store.new_id());
+        let (host, id) = (host::name(), self.store.new_id());
         let writer = self.start_writer(Beginning::New(id.clone()), user, &masker)?;
         let tree = self.new_tree()?;
         let mut session = Session::new(id, masker, writer);

@@ -6,7 +6,7 @@
 use std::{
     path::PathBuf,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, RwLock, TryLockError,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     thread,
@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use observer_core::record::{Cause, Gap, SECOND, Time};
 use tokio::sync::watch;
 
-use super::{ids::Ids, syncer::Syncer};
+use super::{ids::Ids, syncer::Syncer, system_journal::SystemJournal};
 use crate::{
     store::{self, Commit, Files, Meddling, Retention, Selection, Store},
     system::{clock, process::RecorderId},
@@ -57,7 +57,9 @@ struct Place {
 pub struct SharedStore {
     pub folder: PathBuf,
     pub own: RecorderId,
-    began: jiff::Timestamp,
+    pub began: jiff::Timestamp,
+    /// Where findings and gaps go besides.
+    pub system_journal: OnceLock<SystemJournal>,
     place: Mutex<Place>,
     store: Mutex<Option<Store>>,
     /// Shared by the process's other connections.
@@ -90,6 +92,7 @@ impl SharedStore {
             folder: store.folder.clone(),
             own,
             began: jiff::Timestamp::now(),
+            system_journal: OnceLock::new(),
             place: Mutex::new(place),
             syncer: Syncer::new(store.folder.clone()),
             store: Mutex::new(Some(store)),

@@ -16,10 +16,13 @@ use observer_core::{
     verdict::Output,
 };
 
-use super::shared_store::{Saved, SharedStore};
+use super::{
+    herald::Herald,
+    shared_store::{Saved, SharedStore},
+};
 use crate::{
     client::request::SessionState,
-    store::{self, Commit, IndexRows, Listing, Owner, Unsaved},
+    store::{self, Commit, FindingRow, IndexRows, Listing, Owner, Unsaved},
     system::clock,
 };
 
@@ -45,6 +48,7 @@ pub struct Volume {
     calls: BTreeMap<CallNumber, Arc<Call>>,
     agent: Option<Arc<Agent>>,
     stored_findings: u64,
+    herald: Herald,
     encoder: Encoder,
     pub index: IndexRows,
     /// The time of the latest record.
@@ -99,6 +103,7 @@ impl Volume {
             calls: BTreeMap::new(),
             agent: None,
             stored_findings: 0,
+            herald: Herald::default(),
             encoder: Encoder::default(),
             index: IndexRows::default(),
             now: 0,
@@ -150,9 +155,10 @@ impl Volume {
         if !matches!(record.1, Body::Effect(_)) {
             self.flush_verdicts();
         }
-        // A reader of findings alone must have them before what became of their copies.
-        if matches!(record.1, Body::Finish { .. } | Body::Recovery(_)) {
+        // A reader of findings alone must have them before what became of them.
+        if matches!(record.1, Body::Finish { .. } | Body::Recovery(_) | Body::Triaged(_)) {
             self.flush();
+            self.index.findings.note(&record.1);
         }
         if let Err(error) = self.unsaved.push(record) {
             self.add_gap(Gap::new(
@@ -191,7 +197,13 @@ impl Volume {
 
     fn add_gap(&mut self, gap: Gap) {
         self.unsaved.push(&Record(self.now, Body::Gap(gap.clone()))).ok();
-        self.tally.take(&Output::Gap(gap));
+        self.count(&Output::Gap(gap));
+    }
+
+    fn count(&mut self, output: &Output) {
+        if let (true, Output::Gap(gap)) = (self.tally.take(output), output) {
+            self.herald.note_gap(gap, &self.id, &self.tally);
+        }
     }
 
     pub fn write(&mut self, found: Found) {
@@ -207,7 +219,7 @@ impl Volume {
         is_recorded: bool,
         raised_by: impl FnOnce() -> RaisedBy,
     ) {
-        self.tally.take(output);
+        self.count(output);
         match output {
             Output::Effect(judged) => {
                 if let Some(finding) = judged.finding {
@@ -219,7 +231,7 @@ impl Volume {
                 if self.stores_verdicts {
                     self.encoder
                         .add(judged, &mut |found| write(&mut self.unsaved, self.now, found));
-                    self.index.add_effect(judged);
+                    self.index.changes.add(judged, &self.tally);
                 }
             }
             Output::Gap(gap) if !is_recorded => self.write(Found::Gap(gap.clone())),
@@ -242,14 +254,7 @@ impl Volume {
             self.add_gap(Gap { lost, ..Gap::new(Cause::StoreFailed, STORE_FAILED) });
         }
         for (number, raised_by) in std::mem::take(&mut self.grown) {
-            let time = self
-                .tally
-                .findings
-                .get(&number)
-                .map(|own| self.tally.wall_time(own.samples.first().unwrap_or(&own.lead).time));
-            let Some((finding, time)) = self.tally.findings.get_mut(&number).zip(time) else {
-                continue;
-            };
+            let Some(finding) = self.tally.findings.get_mut(&number) else { continue };
             let raised_by = finding.raised_by.get_or_insert(raised_by).clone();
             let is_same =
                 self.written.insert(number, Written::of(finding)) == Some(Written::of(finding));
@@ -258,8 +263,11 @@ impl Volume {
             } else {
                 Encoder::finding(finding, raised_by)
             };
-            if self.stores_verdicts {
-                self.index.add_finding(finding, time);
+            if let Some(finding) = self.tally.findings.get(&number).filter(|_| self.stores_verdicts)
+            {
+                let row = FindingRow::of(finding, &self.tally, &self.id);
+                self.herald.note_finding(&row);
+                self.index.findings.add(row);
             }
             self.write(found);
             self.rank(number);
@@ -321,6 +329,7 @@ impl Volume {
         let pause = if is_over { SECOND / 10 } else { SECOND };
         ensure!(self.failed_at.is_none_or(|failed| now >= failed + pause), "the store is failing");
         let saved = self.commit(store, owner, checkpoint);
+        self.herald.tell(store.system_journal.get(), is_over);
         match &saved {
             Ok(Saved::Stored) => self.failed_at = None,
             Err(error) if self.failed_at.replace(now).is_none() => {

@@ -1,12 +1,13 @@
 //! Indexes the sessions of format 1. Their records stay as they are, and are judged with their own policy.
 
 use anyhow::Result;
-use observer_core::{judge::Judge, tally::Tally, verdict::Output};
+use observer_core::{judge::Judge, record::Body, tally::Tally, verdict::Output};
 use rusqlite::TransactionBehavior;
 
 use super::{
     damage::is_damage,
     database::Store,
+    finding_rows::FindingRow,
     index::IndexRows,
     read::{Listing, Selection},
     records::read_records,
@@ -41,18 +42,29 @@ impl Store {
             for output in &outputs {
                 tally.take(output);
                 if let Output::Effect(judged) = output {
-                    rows.add_effect(judged);
+                    rows.changes.add(judged, tally);
                 }
             }
         };
+        let mut later = Vec::new();
         read_records(&mut &*self, session, &mut 1, false, |record| {
             tally.note(&record);
+            match &record.1 {
+                Body::Accepted(own) => {
+                    later.extend(own.triage_in(&session.id).map(|own| Body::Triaged(own.into())))
+                }
+                Body::Triaged(_) => later.push(record.1.clone()),
+                _ => {}
+            }
             take(&mut tally, judge.feed(&record));
             Ok(())
         })?;
         take(&mut tally, judge.finish());
         for finding in tally.findings.values() {
-            rows.add_finding(finding, tally.wall_time(finding.lead.time));
+            rows.findings.add(FindingRow::of(finding, &tally, &session.id));
+        }
+        for body in &later {
+            rows.findings.note(body);
         }
         let step = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another observer may have indexed, continued or removed it meanwhile.

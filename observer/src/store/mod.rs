@@ -3,10 +3,12 @@
 pub mod archive;
 mod batch;
 mod bundle;
+mod change_rows;
 mod create;
 mod damage;
 mod database;
 mod files;
+mod finding_rows;
 mod id;
 mod index;
 mod lost_commits;
@@ -27,11 +29,13 @@ mod write;
 pub use self::{
     batch::{Unsaved, first_link},
     bundle::{BundleWriter, Entry, manifest},
+    change_rows::{Change, What, concerns},
     damage::{is_busy, is_damage},
     database::{Meddling, SYSTEM_FOLDER, Store, default_folder},
     files::{FILE, Files, sync_log},
+    finding_rows::{FindingFilter, FindingRow},
     id::{could_be_id, new_id},
-    index::IndexRows,
+    index::{Answer, IndexRows, Query},
     read::{Listing, Packed, Selection},
     records::{Batches, Span, read_records},
     retention::Retention,

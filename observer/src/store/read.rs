@@ -54,6 +54,10 @@ pub struct Listing {
 }
 
 impl Listing {
+    pub fn reaches(&self, since: jiff::Timestamp) -> bool {
+        self.is_running || self.summary.latest >= since
+    }
+
     /// It is running, or a daemon that is starting again will take it up.
     pub(super) fn may_go_on(&self) -> bool {
         let Self { is_running, summary, recorder, .. } = self;

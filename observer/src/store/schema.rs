@@ -46,6 +46,9 @@ const FORMAT_2: &str = "
         call     INTEGER,
         count    INTEGER NOT NULL,
         sentence TEXT NOT NULL,
+        project  BLOB NOT NULL,
+        state    TEXT NOT NULL,
+        details  TEXT NOT NULL,
         PRIMARY KEY (session, number)
     ) WITHOUT ROWID;
     CREATE INDEX findings_by_time ON findings (time);
@@ -55,10 +58,19 @@ const FORMAT_2: &str = "
         first   INTEGER NOT NULL,
         last    INTEGER NOT NULL,
         count   INTEGER NOT NULL,
-        names   TEXT NOT NULL
+        names   TEXT NOT NULL,
+        time    INTEGER NOT NULL,
+        whole   INTEGER NOT NULL,
+        noise   INTEGER NOT NULL
     );
     CREATE INDEX changes_by_folder ON changes (folder);
-    CREATE INDEX changes_by_session ON changes (session);
+    CREATE INDEX changes_by_session ON changes (session, noise);
+    CREATE TABLE calls (
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        number  INTEGER NOT NULL,
+        details TEXT NOT NULL,
+        PRIMARY KEY (session, number)
+    ) WITHOUT ROWID;
     CREATE TABLE refusals (
         user         INTEGER NOT NULL,
         conversation TEXT NOT NULL,

@@ -8,12 +8,32 @@ use super::database::Store;
 
 const MAX_WATCHES: i64 = 1000;
 
-/// A time between two daemons, in which agents ran unseen.
-#[derive(Serialize, Deserialize)]
+/// A time with no daemon, in which agents ran unseen.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Downtime {
     /// For a daemon that did not stop in order, when it last gave a sign of life.
     pub from: Timestamp,
-    pub until: Timestamp,
+    /// `None` while it lasts.
+    pub until: Option<Timestamp>,
+}
+
+impl Downtime {
+    pub fn in_words(self, when: impl Fn(Timestamp) -> String) -> String {
+        match self.until {
+            Some(until) => format!(
+                "The daemon was down from {} until {}, and saw nothing.",
+                when(self.from),
+                when(until)
+            ),
+            None => {
+                format!("The daemon has been down since {}, and sees nothing.", when(self.from))
+            }
+        }
+    }
+
+    pub fn reaches(self, since: Timestamp) -> bool {
+        self.until.is_none_or(|until| until > since)
+    }
 }
 
 impl Store {
@@ -27,7 +47,14 @@ impl Store {
         Ok(())
     }
 
-    /// Oldest first.
+    /// When a daemon last gave a sign of life.
+    pub fn last_watch(&self) -> Result<Option<Timestamp>> {
+        let seen: Option<i64> =
+            self.database.query_row("SELECT max(seen) FROM watches", [], |row| row.get(0))?;
+        Ok(seen.map(Timestamp::from_millisecond).transpose()?)
+    }
+
+    /// Those between two daemons, oldest first.
     pub fn downtimes(&self) -> Result<Vec<Downtime>> {
         let mut query = self.database.prepare_cached(
             "SELECT * FROM (
@@ -38,7 +65,7 @@ impl Store {
         let rows = query.query_and_then([], |row| {
             Ok(Downtime {
                 from: Timestamp::from_millisecond(row.get(0)?)?,
-                until: Timestamp::from_millisecond(row.get(1)?)?,
+                until: Some(Timestamp::from_millisecond(row.get(1)?)?),
             })
         })?;
         rows.collect()

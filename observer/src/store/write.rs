@@ -117,7 +117,10 @@ impl Store {
         let mut unsaved = Unsaved::after(session.records, session.head);
         records.iter().try_for_each(|record| unsaved.push(record))?;
         let owner = Owner { user: session.user, recorder: session.recorder.clone() };
-        let (sealed, index) = (unsaved.seal()?, IndexRows::default());
+        let (sealed, mut index) = (unsaved.seal()?, IndexRows::default());
+        for Record(_, body) in records {
+            index.findings.note(body);
+        }
         let Listing { id, summary, .. } = session;
         let commit =
             Commit { id, owner: &owner, sealed: &sealed, summary, index: &index, checkpoint: None };

@@ -203,3 +203,7 @@ fn become_user(uid: Uid, groups: Option<&(Gid, Vec<Gid>)>) -> io::Result<()> {
     }
     Ok(())
 }
+
+pub fn login_name(user: u32) -> Option<String> {
+    Some(User::from_uid(Uid::from_raw(user)).ok()??.name)
+}

@@ -5,6 +5,7 @@ pub mod capabilities;
 pub mod clock;
 pub mod descriptors;
 pub mod dir_entry;
+pub mod host;
 pub mod policy_file;
 pub mod priority;
 pub mod process;

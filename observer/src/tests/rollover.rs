@@ -30,7 +30,7 @@ fn every_view_tells_that_a_session_continues_another() {
     while source().find(Some(&first)).is_err() {
         std::thread::yield_now();
     }
-    let (mut follower, mut told) = (Follower::new(source(), Some(&first), 0).unwrap(), Vec::new());
+    let (mut follower, mut told) = (Follower::of_session(source(), &first, 0).unwrap(), Vec::new());
     let mut poll = |follower: &mut Follower| {
         let mut note = |event: Event| {
             match event {
@@ -56,7 +56,7 @@ fn every_view_tells_that_a_session_continues_another() {
 
     let (verdicts, filters, mut shown) = (&Verdicts::AsFound, &Filters::default(), Vec::new());
     let outline = reader::outline(&mut source(), &second, verdicts).unwrap().unwrap();
-    session::show(&mut shown, &outline, false).unwrap();
+    session::show(&mut shown, &outline, Vec::new(), false).unwrap();
     assert!(String::from_utf8(shown).unwrap().contains(&format!("continues session {first}")));
     // OCSF has events only, and this session has none.
     for format in Format::value_variants().iter().filter(|format| **format != Format::Ocsf) {

@@ -2,9 +2,14 @@
 //!
 //! A `source` has the records, the `reader` turns them into a `report`, and the rest present that.
 
+pub mod changes;
 pub mod export;
 pub mod filter;
+pub mod findings;
+mod generalise;
 pub mod json;
+mod ocsf;
+mod otlp;
 pub mod reader;
 pub mod report;
 pub mod source;

@@ -53,6 +53,8 @@ pub struct Report {
     /// The format that the session was stored in.
     pub format: u32,
     pub is_running: bool,
+    /// How many records it has noted.
+    pub records: i64,
     pub rejudged: Option<Rejudged>,
     pub tally: Tally,
     pub calls: BTreeMap<CallNumber, CallRow>,
@@ -90,6 +92,7 @@ impl Report {
 
     /// Call it with each record, before that record's outputs.
     pub fn note(&mut self, record: &Record) {
+        self.records += 1;
         self.tally.note(record);
         let Record(time, body) = record;
         match body {
@@ -116,6 +119,9 @@ impl Report {
                     .extend((self.recoveries.len() < MAX_RECOVERIES).then(|| recovery.clone()));
             }
             Body::Accepted(accepted) => {
+                if let Some(triage) = accepted.triage_in(&self.id).filter(|_| self.format == 1) {
+                    self.tally.close(triage.into());
+                }
                 self.accepted.extend((self.accepted.len() < MAX_LISTED).then(|| accepted.clone()))
             }
             _ => {}

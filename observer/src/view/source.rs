@@ -8,10 +8,13 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use observer_core::{hint::Hint, name::Escaped};
+use serde::de::DeserializeOwned;
 
 use crate::{
     client::{Client, request::Request},
-    store::{Batches, Downtime, Listing, Packed, Selection, Span, Store, archive::Archive},
+    store::{
+        Answer, Batches, Downtime, Listing, Packed, Query, Selection, Span, Store, archive::Archive,
+    },
 };
 
 const POLL: Duration = Duration::from_millis(20);
@@ -47,6 +50,26 @@ impl Source {
             Self::Daemon(client) => client.ask(Request::Downtimes),
             Self::Export(_) => Ok(Vec::new()),
         }
+    }
+
+    /// The index's rows, and the sessions that must be read for the rest of the answer.
+    pub fn query<T: DeserializeOwned>(&mut self, query: Query) -> Result<(Vec<T>, Vec<Listing>)> {
+        let encoded = match self {
+            Self::Store(store) => store.answer(&query, None)?,
+            Self::Export(archive) => return Ok((Vec::new(), vec![archive.listing.clone()])),
+            Self::Daemon(client) => {
+                let mut bytes = vec![0; client.ask(Request::Query(query))?];
+                client.read_attached(&mut bytes)?;
+                bytes
+            }
+        };
+        let Answer { rows, unindexed: also } = serde_json::from_slice(&encoded)?;
+        let rest = if also.is_empty() {
+            Vec::new()
+        } else {
+            self.sessions(Selection { after: i64::MAX, also, ..Selection::default() })?
+        };
+        Ok((rows, rest))
     }
 
     /// Whether the listing's summary is the one that was stored with the records. An export has none.

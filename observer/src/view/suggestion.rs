@@ -14,6 +14,8 @@ use observer_core::{
     verdict::Judged,
 };
 
+use super::generalise;
+
 /// With more paths than this in one folder, the entry names the folder.
 const MOST_IN_FOLDER: usize = 8;
 const MAX_TARGETS: usize = 100_000;
@@ -34,11 +36,19 @@ pub struct Suggestion {
     /// Homes and working directories: these, and folders above them, hold too much to name.
     too_wide: BTreeSet<Name>,
     obstacle: Option<&'static str>,
+    /// Dated and random names stay as they are.
+    pub is_exact: bool,
 }
 
 impl Suggestion {
     pub fn new(id: &str) -> Self {
-        Self { id: id.into(), targets: BTreeMap::new(), too_wide: BTreeSet::new(), obstacle: None }
+        Self {
+            id: id.into(),
+            targets: BTreeMap::new(),
+            too_wide: BTreeSet::new(),
+            obstacle: None,
+            is_exact: false,
+        }
     }
 
     /// Says why no entry can accept this effect, if that is so.
@@ -67,13 +77,7 @@ impl Suggestion {
         };
         self.too_wide
             .extend(judged.call.iter().map(|call| call.cwd.clone()).chain([judged.home.clone()]));
-        // The script is more particular than the interpreter or the `rm` that it starts.
-        let chain = || judged.image.iter().flat_map(|image| image.chain_in_call());
-        let script = chain()
-            .find(|image| image.exec().is_some_and(|exec| exec.file.path != image.program.path));
-        let outermost = chain().filter(|image| !image.program.is_shell).last();
-        let program =
-            script.or(outermost).or(chain().next()).map(|image| image.program.path.clone());
+        let program = judged.culprit().map(|image| image.program.path.clone());
         // Once the read is accepted, the connections after it are judged as usual.
         let is_sequel = |act: &Act| judged.ruling.reason == Reason::Secret && *act == Act::Connect;
         for (act, target) in judged.acts.iter().filter(|(act, _)| !is_sequel(act)) {
@@ -94,6 +98,22 @@ impl Suggestion {
         }
     }
 
+    fn patterns(&self, paths: &[&Name]) -> Vec<Pattern> {
+        let pattern = |path: &[u8]| {
+            let around = self
+                .too_wide
+                .iter()
+                .filter_map(|own| path::ancestors(own).find(|above| path::is_within(above, path)));
+            let fixed = around.map(<[u8]>::len).max().filter(|_| !self.is_exact);
+            generalise::pattern_for(path, fixed.unwrap_or(path.len()))
+        };
+        let mut patterns: Vec<_> =
+            fold(paths, &self.too_wide).into_iter().filter_map(pattern).collect();
+        let mut seen = BTreeSet::new();
+        patterns.retain(|own| seen.insert(own.source().to_owned()));
+        patterns
+    }
+
     fn rules(&self) -> Vec<Arc<Rule>> {
         let rules = self.targets.iter().enumerate().map(|(index, (kind, targets))| {
             let is_host = |target: &&Name| !target.starts_with(b"/") && !target.starts_with(b"@");
@@ -106,10 +126,7 @@ impl Suggestion {
                 },
                 reason: format!("Accepted after {}.", self.id),
                 effects: vec![kind.act],
-                paths: fold(&paths, &self.too_wide)
-                    .into_iter()
-                    .filter_map(Pattern::exactly)
-                    .collect(),
+                paths: self.patterns(&paths),
                 hosts: hosts.iter().filter_map(|host| host.to_string().try_into().ok()).collect(),
                 under: kind
                     .program

@@ -1,13 +1,16 @@
 //! The phrases that every form of output shares. Each is safe to print.
 
+use std::collections::BTreeMap;
+
 use nix::{errno::Errno, sys::signal::Signal};
 use observer_core::{
-    name::{Escaped, Name},
+    finding::Finding,
+    name::Escaped,
     record::{
         Action, By, Call, Decision, Mode, ModeChange, Outcome, RaisedBy, Reason, Relation,
-        Screened, Screening, Stake,
+        Screened, Screening, Severity, Stake,
     },
-    shell,
+    standing,
     summary::Summary,
     verdict::{Image, Judged, target_of},
 };
@@ -15,6 +18,7 @@ use observer_core::{
 pub use observer_core::{summary::answer, words::*};
 
 use super::report::Report;
+use crate::system::caller;
 
 /// The programs from the call's shell, or else the agent's child, down to the process.
 pub fn chain(judged: &Judged) -> Vec<&Image> {
@@ -23,16 +27,12 @@ pub fn chain(judged: &Judged) -> Vec<&Image> {
     chain
 }
 
-/// What the approver saw, besides the tool's name.
-pub fn approver_text(call: &Call) -> Name {
-    let paths =
-        || shell::quote(&[&call.reads[..], &call.writes, &call.deletes, &call.urls].concat());
-    call.command.clone().or(call.code.clone()).unwrap_or_else(paths)
-}
-
 pub fn call_text(call: &Call, most: usize) -> String {
     format!("{} {}", Escaped(&call.tool), clip(&approver_text(call), most)).trim_end().into()
 }
+
+/// For a reader who meets a decision by `unknown`.
+pub const HOW_TO_LEARN_WHO: &str = "`unknown`: the agent did not say who decided. Claude Code and Codex do once their telemetry goes to the observer: see `--otlp-port`.";
 
 pub fn decision(Decision { outcome, by, detail, .. }: &Decision) -> String {
     let how = match by {
@@ -81,7 +81,12 @@ pub fn screening(screening: &Screening) -> String {
 /// Where the call's conversation takes place, and with whom.
 pub fn origin(call: &Call) -> Option<String> {
     let place = call.platform.as_ref().map(|platform| format!(" on {}", Escaped(platform)));
-    Some(format!("{}{}", Escaped(call.sender.as_ref()?), place.unwrap_or_default()))
+    let who = call
+        .sender
+        .as_ref()
+        .map(|sender| format!("{}{}, in ", Escaped(sender), place.clone().unwrap_or_default()));
+    let conversation = format!("conversation {}", clip(call.conversation.as_bytes(), 100));
+    who.map(|who| who + &conversation).or_else(|| place.map(|place| conversation + &place))
 }
 
 /// Why the effect has its verdict.
@@ -92,6 +97,7 @@ pub fn because(judged: &Judged) -> String {
         .as_ref()
         .map(|rule| format!("rule {}: {}", Escaped(&rule.id), Escaped(&rule.reason)));
     let rule = rule.unwrap_or_default();
+    let is_approved = judged.decision.is_approved_by_person();
     let is_signal = matches!(judged.effect.action, Action::Signal { .. });
     match judged.ruling.reason {
         Reason::NoChange => "it failed, and would have changed nothing".into(),
@@ -106,6 +112,11 @@ pub fn because(judged: &Judged) -> String {
             Mode::Offline => "the policy says that the session is offline".into(),
             mode => format!("the conversation was in {mode} mode, which forbids it"),
         },
+        Reason::Protected if is_approved && matches!(judged.effect.action, Action::Exec(_)) => {
+            format!(
+                "the call that the person approved does not show this command, which is protected by {rule}"
+            )
+        }
         Reason::Protected if matches!(judged.effect.action, Action::Exec(_)) => {
             format!(
                 "no person approved a call that names this command, which is protected by {rule}"
@@ -120,6 +131,9 @@ pub fn because(judged: &Judged) -> String {
         Reason::Secret if rule.is_empty() => {
             "the call had read a secret, and then reached another machine".into()
         }
+        Reason::Secret if is_approved => format!(
+            "the call that the person approved does not name this file, which is a secret by {rule}"
+        ),
         Reason::Secret => {
             format!("no person approved a call that names this file, which is a secret by {rule}")
         }
@@ -135,6 +149,11 @@ pub fn because(judged: &Judged) -> String {
                 .into()
         }
         Reason::Named if is_signal || !rule.is_empty() => "a person approved its call".into(),
+        Reason::Protected if is_approved => {
+            format!(
+                "the call that the person approved does not name this place, which is protected by {rule}"
+            )
+        }
         Reason::Protected => {
             format!("no person approved a call that names this place, which is protected by {rule}")
         }
@@ -229,6 +248,45 @@ pub fn local_time(time: jiff::Timestamp, format: &str) -> String {
 /// An export is read elsewhere, so its times are in UTC.
 pub fn utc_time(time: jiff::Timestamp, format: &str) -> String {
     time.strftime(format).to_string()
+}
+
+pub fn local_minute(time: jiff::Timestamp) -> String {
+    local_time(time, "%F %R")
+}
+
+pub fn local_second(time: jiff::Timestamp) -> String {
+    local_time(time, "%F %T")
+}
+
+pub fn utc_second(time: jiff::Timestamp) -> String {
+    utc_time(time, "%F %T UTC")
+}
+
+/// Who closed the finding, when and why, unless it is simply open.
+pub fn standing(finding: &Finding, when: fn(jiff::Timestamp) -> String) -> Option<String> {
+    standing::in_words(finding.state(), finding.closed.as_ref(), when)
+}
+
+pub fn user(id: u32) -> String {
+    caller::login_name(id).map_or_else(|| id.to_string(), |name| Escaped(name).to_string())
+}
+
+pub fn user_and_id(id: u32) -> String {
+    caller::login_name(id)
+        .map_or_else(|| id.to_string(), |name| format!("{} ({id})", Escaped(name)))
+}
+
+pub fn timed_gaps(report: &Report) -> Vec<String> {
+    let gaps = report.tally.gaps.iter().enumerate();
+    gaps.map(|(index, gap)| {
+        format!("{}: {}", utc_second(report.tally.gap_time(index)), gap_line(gap))
+    })
+    .collect()
+}
+
+/// Such as `3 findings (1 high, 2 low)`.
+pub fn findings(counts: &BTreeMap<Severity, u64>) -> String {
+    answer(&Summary { findings: counts.clone(), finished: true, ..Summary::default() }, false)
 }
 
 pub fn unasked(summary: &Summary) -> String {

@@ -20,8 +20,6 @@ const MAX_ASKING_WORDS: usize = 32;
 /// The first condition of a rule that does not hold. A later one means a nearer miss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Miss {
-    #[strum(to_string = "it is for another place or host, and for other programs")]
-    TargetAndProgram,
     #[strum(to_string = "it is for other programs")]
     Program,
     #[strum(to_string = "the process did not write the file anew")]
@@ -68,14 +66,20 @@ pub fn first_rule_that(
         .cloned()
 }
 
-/// The routine rule that came closest to covering the target, and why it did not.
+/// Of the routine rules for the target's place or host, the one that came closest, and why it did not apply.
 pub fn nearest_rule(case: &Case, target: &Target) -> Option<(Arc<Rule>, String)> {
-    let rules = case.index.rules(case.index.all_about(target.act), Table::Routine);
-    let relevant = rules.filter(|rule| is_relevant(case, rule, target));
-    let misses = relevant.map(|rule| match check(case, rule, target) {
-        Err(Miss::Program) if !is_target_of(case, rule, target) => (rule, Miss::TargetAndProgram),
-        result => (rule, result.err().unwrap_or(Miss::NoCall)),
-    });
+    let rules = case.index.rules(&target.shortlist, Table::Routine);
+    let is_near = |rule: &&Arc<Rule>| {
+        let has_place = !rule.paths.is_empty() || !rule.hosts.is_empty();
+        (has_place || target.act == Act::Exec)
+            && is_relevant(case, rule, target)
+            && is_target_of(case, rule, target)
+    };
+    let misses = rules
+        .filter(is_near)
+        .map(|rule| (rule, check(case, rule, target).err().unwrap_or(Miss::NoCall)));
+    // A rule for some other program says nothing of this effect.
+    let misses = misses.filter(|(_, miss)| *miss != Miss::Program);
     misses.rev().max_by_key(|(_, miss)| *miss).map(|(rule, miss)| (rule.clone(), miss.to_string()))
 }
 

@@ -52,9 +52,8 @@ pub fn ruling_on_permissions(
     let excuses = |rule: &Rule| {
         !opens || rule.generated || rule.overrides("unreviewed") || case.index.policy.is_users(rule)
     };
-    if !(opens || (is_outside && !target.was_written && !copies(case)))
-        || first_rule_that(case, excuses, Table::Routine, target).is_some()
-    {
+    let needs_person = opens || (is_outside && !target.was_written && !copies(case));
+    if !needs_person || first_rule_that(case, excuses, Table::Routine, target).is_some() {
         return None;
     }
     Some(match naming {

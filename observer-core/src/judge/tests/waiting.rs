@@ -22,6 +22,7 @@ fn a_flood_of_deletes_shares_its_nearest_rule_only_among_like_effects() {
     let shell = world.unprompted("./x");
     let tool = world.start(shell, "./x");
     let effects = ["a", "b", "c.log", "d"].map(|path| world.does(tool, unlink(path)));
-    let nearest = effects.map(|effect| world.judged(effect).ruling.nearest.unwrap().0.id.clone());
-    assert_eq!(nearest, ["own-files", "own-files", "logs", "own-files"]);
+    let nearest =
+        effects.map(|effect| world.judged(effect).ruling.nearest.map(|(rule, _)| rule.id.clone()));
+    assert_eq!(nearest, [None, None, Some("logs".into()), None]);
 }

@@ -89,8 +89,9 @@ impl CallText {
         call.deletes.iter().for_each(|path| deletes.add_literal(Some(&call.cwd), path, &paths));
         let [mut reads, mut inputs, mut reached] = [(); 3].map(|()| NamedTargets::default());
         for given in &call.reads {
-            let real = paths.reach(&path::join(&call.cwd, given));
-            real.into_iter().for_each(|path| reads.add_real(path, Visibility::Literal));
+            for path in paths.reach(&path::join(&call.cwd, given)) {
+                reads.add_real(path, Visibility::Literal);
+            }
         }
         for path in script.commands.iter().flat_map(|command| &command.inputs) {
             inputs.add_literal(None, path, &paths);

@@ -29,7 +29,6 @@ impl<'a> Job<'a> {
             }
             Ok(())
         })?;
-        selection.check(&report)?;
         Ok(Excerpt { report, selection })
     }
 

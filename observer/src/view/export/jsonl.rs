@@ -61,7 +61,9 @@ pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> R
     {
         write_line(out, &Line::Finding(Box::new(json::Finding::new(report, finding))))?;
     }
-    report.tally.gaps.iter().try_for_each(|gap| write_line(out, &Line::gap(gap)))?;
+    for (index, gap) in report.tally.gaps.iter().enumerate() {
+        write_line(out, &Line::gap(gap, report.tally.gap_time(index)))?;
+    }
     // The records would give away what a filter left out, and contradict verdicts that were reached again.
     if filter.is_none() {
         records(out, job)?;

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 
 use observer_core::{finding::Finding, name::Escaped, words::count};
 
-use super::excerpt::Excerpt;
+use super::{excerpt::Excerpt, review::Review};
 use crate::view::{report::Report, words};
 
 const MOST: usize = 10;
+const MOST_IN_PERIOD: usize = 50;
 /// Of each line, so that the whole fits in a comment.
 const MOST_CHARACTERS: usize = 500;
 
@@ -69,10 +70,58 @@ pub(super) fn write(out: &mut impl Write, excerpt: &Excerpt) -> io::Result<()> {
     if findings.len() > MOST {
         writeln!(out, "\nAnd {} more, none of them graver.", findings.len() - MOST)?;
     }
-    listed(out, "Not seen", "Gap", report.tally.gaps.iter().map(words::gap_line).collect())?;
+    listed(out, "Not seen", "Gap", words::timed_gaps(report))?;
     let changes =
         report.policy.changes().into_iter().map(|change| Escaped(change.summary).to_string());
     listed(out, "Changes to the built-in policy", "Policy", changes.collect())
+}
+
+pub(super) fn write_period(out: &mut impl Write, review: &Review) -> io::Result<()> {
+    writeln!(out, "### observer: {}\n\n{}", review.answer(), review.counts())?;
+    listed(out, "Only part of it is shown", "Filter", review.filter.iter().cloned().collect())?;
+    let findings = review.findings();
+    for entry in findings.iter().take(MOST_IN_PERIOD) {
+        writeln!(
+            out,
+            "\n**{}** {}, {} (`{}`)",
+            entry.severity.to_string().to_uppercase(),
+            entry.reason,
+            entry.state,
+            entry.id
+        )?;
+        let rows = [
+            ("Happened", entry.sentence.clone()),
+            ("Where", format!("{}, on {}", entry.project, entry.day)),
+        ];
+        let rest = [("For", &entry.origin), ("State", &entry.standing)]
+            .into_iter()
+            .filter_map(|(label, text)| Some((label, text.clone()?)));
+        block(out, rows.into_iter().chain(rest))?;
+    }
+    if findings.len() > MOST_IN_PERIOD {
+        writeln!(out, "\nAnd {} more, closed or no graver.", findings.len() - MOST_IN_PERIOD)?;
+    }
+    listed(out, "Downtime", "Down", review.downtimes.clone())?;
+    if review.sessions.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "\n**Sessions**")?;
+    block(
+        out,
+        review.sessions.iter().flat_map(|own| {
+            let line = format!(
+                "{}, {}, user {}, in {}: {}",
+                own.id, own.started, own.user, own.project, own.answer
+            );
+            let rest = own
+                .gaps
+                .iter()
+                .take(MOST)
+                .map(|gap| ("  Gap", gap.clone()))
+                .chain(own.notes.iter().map(|note| ("  Note", note.clone())));
+            [("Session", line), ("  Chain", own.head.clone())].into_iter().chain(rest)
+        }),
+    )
 }
 
 fn rows(report: &Report, finding: &Finding) -> Vec<(&'static str, String)> {
@@ -82,11 +131,14 @@ fn rows(report: &Report, finding: &Finding) -> Vec<(&'static str, String)> {
             ("Call", format!("c{} {}", call.number, words::call_text(call, 200))),
             ("Decision", words::decision(&lead.decision)),
         ]
+        .into_iter()
+        .chain(words::origin(call).map(|origin| ("For", origin)))
     });
     [("Happened", finding.sentence(&report.id))]
         .into_iter()
         .chain(call)
         .chain([("Why", words::because(lead))])
+        .chain(words::standing(finding, words::utc_second).map(|own| ("State", own)))
         .chain(finding.raised_by.as_ref().map(|by| ("Raised", words::raised_by(by))))
         .collect()
 }

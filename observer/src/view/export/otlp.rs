@@ -1,12 +1,12 @@
 //! OTLP/JSON: an `invoke_agent` span for the session and an `execute_tool` span for each call, with
 //! effects and findings as their events.
 
-use std::{borrow::Cow, io::Write, ops::Range};
+use std::{io::Write, ops::Range};
 
 use anyhow::Result;
 use bstr::ByteSlice;
+use jiff::Timestamp;
 use observer_core::{
-    name::Name,
     record::{Action, CallNumber, Outcome, Time},
     verdict::{Judged, target_of},
 };
@@ -14,34 +14,18 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{excerpt::Excerpt, job::Job, spool::Spool};
-use crate::view::{
-    json,
-    report::{CallRow, Report},
-    words,
+use crate::{
+    store::Downtime,
+    view::{
+        json,
+        otlp::{self, Attributes},
+        report::{CallRow, Report},
+        words,
+    },
 };
 
 const INTERNAL: u8 = 1;
 const ERROR: u8 = 2;
-
-#[derive(Serialize)]
-struct Attribute<'a> {
-    key: &'static str,
-    value: AnyValue<'a>,
-}
-
-#[derive(Serialize)]
-enum AnyValue<'a> {
-    #[serde(rename = "stringValue")]
-    Text(Cow<'a, str>),
-    #[serde(rename = "boolValue")]
-    Flag(bool),
-    /// 64-bit numbers travel as text.
-    #[serde(rename = "intValue")]
-    Number(String),
-}
-
-#[derive(Default, Serialize)]
-struct Attributes<'a>(Vec<Attribute<'a>>);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,33 +33,6 @@ struct Event<'a> {
     time_unix_nano: String,
     name: &'static str,
     attributes: Attributes<'a>,
-}
-
-impl<'a> Attributes<'a> {
-    fn with(mut self, key: &'static str, value: Option<AnyValue<'a>>) -> Self {
-        self.0.extend(value.map(|value| Attribute { key, value }));
-        self
-    }
-
-    fn text(self, key: &'static str, value: impl ToString) -> Self {
-        self.maybe(key, Some(value))
-    }
-
-    fn maybe(self, key: &'static str, value: Option<impl ToString>) -> Self {
-        self.with(key, value.map(|value| AnyValue::Text(value.to_string().into())))
-    }
-
-    fn name(self, key: &'static str, value: Option<&'a Name>) -> Self {
-        self.with(key, value.map(|name| AnyValue::Text(name.to_str_lossy())))
-    }
-
-    fn number(self, key: &'static str, value: impl Into<u64>) -> Self {
-        self.with(key, Some(AnyValue::Number(value.into().to_string())))
-    }
-
-    fn flag(self, key: &'static str, is_set: bool) -> Self {
-        self.with(key, is_set.then_some(AnyValue::Flag(true)))
-    }
 }
 
 fn nanoseconds(report: &Report, time: Time) -> String {
@@ -89,57 +46,65 @@ fn hex_id(report: &Report, of: &str, bytes: usize) -> String {
         .into()
 }
 
+pub(super) const OPENING: &str = r#"{"resourceSpans":["#;
+pub(super) const CLOSING: &str = "]}\n";
+
+/// One item of `resourceSpans`.
 pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> Result<()> {
     let (report, mut spool, mut item) = (&excerpt.report, Spool::default(), Vec::new());
-    let mut add = |owner: Option<CallNumber>, name, time, attributes: Attributes| {
+    let mut add = |owner: Option<CallNumber>, name, time: Timestamp, attributes: Attributes| {
         item.clear();
         json::write(
             &mut item,
-            &Event { time_unix_nano: nanoseconds(report, time), name, attributes },
+            &Event { time_unix_nano: time.as_nanosecond().to_string(), name, attributes },
         )?;
         spool.add(owner, &item)
     };
     let owner = |judged: &Judged| judged.call.as_ref().map(|call| call.number);
     // Findings come first, since a reader that keeps only so many events must keep these.
     for finding in excerpt.findings() {
-        let attributes = Attributes::default()
-            .text("observer.finding.id", report.id_of('f', finding.number))
-            .text("observer.finding.summary", finding.sentence(&report.id))
-            .number("observer.finding.count", finding.count)
-            .text("observer.reason", finding.reason)
-            .maybe("observer.stake", finding.lead.stake)
-            .text("observer.severity", finding.severity)
-            .maybe("observer.finding.version", finding.raised_by.as_ref().map(|by| &by.version))
-            .maybe("observer.finding.policy", finding.raised_by.as_ref().map(|by| &by.policy));
-        add(owner(&finding.lead), "observer.finding", finding.lead.time, attributes)?;
+        let time = report.tally.wall_time(finding.lead.time);
+        add(owner(&finding.lead), "observer.finding", time, otlp::finding(report, finding))?;
     }
-    for gap in &report.tally.gaps {
-        let attributes = Attributes::default()
-            .text("observer.gap.cause", gap.cause)
-            .text("observer.gap.detail", words::gap_line(gap));
-        add(None, "observer.gap", report.tally.span().end, attributes)?;
+    for (index, gap) in report.tally.gaps.iter().enumerate() {
+        add(None, "observer.gap", report.tally.gap_time(index), otlp::gap(gap))?;
     }
     job.effects(excerpt, |judged| {
-        Ok(add(owner(judged), "observer.effect", judged.time, effect(report, judged))?)
+        Ok(add(
+            owner(judged),
+            "observer.effect",
+            report.tally.wall_time(judged.time),
+            effect(report, judged),
+        )?)
     })?;
 
     let agent = report.tally.summary.agent.as_deref().unwrap_or("unknown");
     let resource = Attributes::default()
         .text("service.name", agent)
         .text("host.name", &report.tally.start.host);
-    write!(out, r#"{{"resourceSpans":[{{"resource":{{"attributes":"#)?;
+    out.write_all(br#"{"resource":{"attributes":"#)?;
     json::write(out, &resource)?;
-    write!(
-        out,
-        r#"}},"scopeSpans":[{{"scope":{{"name":"observer","version":"{}"}},"spans":["#,
-        env!("CARGO_PKG_VERSION")
-    )?;
+    write!(out, r#"}},"scopeSpans":[{{"scope":{},"spans":["#, otlp::scope())?;
     write_span(out, &session_span(excerpt, agent), &mut spool, None)?;
     for row in excerpt.calls() {
         out.write_all(b",")?;
         write_span(out, &call_span(report, row), &mut spool, Some(row.call.number))?;
     }
-    Ok(out.write_all(b"]}]}]}\n")?)
+    Ok(out.write_all(b"]}]}")?)
+}
+
+/// One item of `resourceSpans`, with a trace of its own.
+pub(super) fn downtime(downtime: Downtime, host: &str) -> Value {
+    let id = blake3::hash(format!("downtime {host} {}", downtime.from).as_bytes()).to_hex();
+    let [start, end] = [downtime.from, downtime.until.unwrap_or_else(Timestamp::now)]
+        .map(|own| own.as_nanosecond().to_string());
+    let span = json!({
+        "traceId": id[..32], "spanId": id[32..48], "name": "observer.downtime", "kind": INTERNAL,
+        "startTimeUnixNano": start, "endTimeUnixNano": end, "attributes": otlp::downtime(downtime),
+        "status": {"code": ERROR, "message": downtime.in_words(words::utc_second)},
+    });
+    let resource = Attributes::default().text("service.name", "observer").text("host.name", host);
+    json!({"resource": {"attributes": resource}, "scopeSpans": [{"scope": otlp::scope(), "spans": [span]}]})
 }
 
 fn write_span(

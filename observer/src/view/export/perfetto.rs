@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
+use jiff::Timestamp;
 use observer_core::{
     record::{Action, CallNumber, Time},
     verdict::{Judged, Output, target_of},
@@ -16,7 +17,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{excerpt::Excerpt, job::Job};
-use crate::view::{json, report::Report, words};
+use crate::{
+    store::Downtime,
+    view::{json, report::Report, words},
+};
 
 /// The trace's `pid`s. Its `tid`s are lanes, since the slices of one must not overlap.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -24,6 +28,13 @@ enum Group {
     Findings = 1,
     Calls,
     Processes,
+}
+
+impl Group {
+    /// In the session that has this place in the file.
+    fn pid(self, place: u64) -> u64 {
+        4 * place + self as u64
+    }
 }
 
 type Track = (Group, u32);
@@ -45,6 +56,11 @@ struct Process {
 struct Trace<'a, W> {
     out: &'a mut W,
     report: &'a Report,
+    /// The session's place in the file, and the `ts` of its start.
+    place: u64,
+    start: u64,
+    /// How many the whole file has.
+    all_lanes: &'a mut u32,
     lanes: HashMap<Group, Lanes>,
     running: HashMap<u32, Process>,
 }
@@ -54,45 +70,116 @@ struct Event<'a> {
     ph: &'static str,
     name: &'a str,
     cat: &'a str,
-    pid: u8,
+    pid: u64,
     tid: u32,
     ts: u64,
     #[serde(flatten)]
     more: Value,
 }
 
-pub(super) fn write(out: &mut impl Write, job: &mut Job, excerpt: &Excerpt) -> Result<()> {
-    let report = &excerpt.report;
-    let about = json!({
-        "session": report.id, "result": words::answer(&report.tally.summary, report.is_running),
-        "started": report.tally.summary.started, "filter": excerpt.selection.description,
-        "rejudged": words::rejudged(report), "continues": report.tally.summary.continues,
-    });
-    write!(out, r#"{{"displayTimeUnit":"ms","otherData":"#)?;
-    json::write(out, &about)?;
-    write!(out, r#","traceEvents":["#)?;
-    let names = [Group::Findings, Group::Calls, Group::Processes].map(|group| {
-        json!({"ph": "M", "name": "process_name", "cat": "__metadata", "pid": group as u8, "tid": 0, "ts": 0, "args": {"name": group.to_string()}}).to_string()
-    });
-    out.write_all(names.join(",\n").as_bytes())?;
+/// One file, for one session or many.
+pub(super) struct File<'a, W> {
+    out: &'a mut W,
+    /// The time of `ts` 0.
+    origin: Timestamp,
+    is_period: bool,
+    sessions: u64,
+    lanes: u32,
+}
 
-    let mut trace = Trace { out, report, lanes: HashMap::new(), running: HashMap::new() };
-    let calls = trace.calls(excerpt)?;
-    trace.findings(excerpt, &calls)?;
-    job.stream(excerpt, |output| match output {
-        Output::Effect(judged) => Ok(trace.effect(judged)?),
-        Output::Exit { pid, time, .. } => Ok(trace.end_process(*pid, *time)?),
-        _ => Ok(()),
-    })?;
-    for pid in trace.running.keys().copied().collect::<BTreeSet<_>>() {
-        trace.end_process(pid, 0)?;
+impl<'a, W: Write> File<'a, W> {
+    pub fn of_session(out: &'a mut W, excerpt: &Excerpt) -> io::Result<Self> {
+        let (report, summary) = (&excerpt.report, &excerpt.report.tally.summary);
+        let about = json!({
+            "session": report.id, "result": words::answer(summary, report.is_running),
+            "started": summary.started, "filter": excerpt.selection.description,
+            "rejudged": words::rejudged(report), "continues": summary.continues,
+        });
+        Self { out, origin: summary.started, is_period: false, sessions: 0, lanes: 0 }.open(&about)
     }
-    Ok(out.write_all(b"]}\n")?)
+
+    pub fn of_period(out: &'a mut W, since: Timestamp, origin: Timestamp) -> io::Result<Self> {
+        Self { out, origin, is_period: true, sessions: 0, lanes: 0 }
+            .open(&json!({"since": since, "started": origin}))
+    }
+
+    fn open(self, about: &Value) -> io::Result<Self> {
+        write!(self.out, r#"{{"displayTimeUnit":"ms","otherData":"#)?;
+        json::write(self.out, about)?;
+        write!(self.out, r#","traceEvents":["#)?;
+        Ok(self)
+    }
+
+    fn micros(&self, time: Timestamp) -> u64 {
+        time.duration_since(self.origin).as_micros().try_into().unwrap_or(0)
+    }
+
+    fn name_group(&mut self, pid: u64, name: &str, is_first: bool) -> io::Result<()> {
+        self.out.write_all(if is_first { b"" } else { b",\n" })?;
+        json::write(
+            self.out,
+            &json!({"ph": "M", "name": "process_name", "cat": "__metadata", "pid": pid, "tid": 0, "ts": 0, "args": {"name": name}}),
+        )
+    }
+
+    pub fn add(&mut self, job: &mut Job, excerpt: &Excerpt) -> Result<()> {
+        let (report, place) = (&excerpt.report, self.sessions);
+        for group in [Group::Findings, Group::Calls, Group::Processes] {
+            let name =
+                if self.is_period { format!("{} {group}", report.id) } else { group.to_string() };
+            self.name_group(group.pid(place), &name, place == 0 && group == Group::Findings)?;
+        }
+        self.sessions += 1;
+        let start = self.micros(report.tally.summary.started);
+        let mut trace = Trace {
+            out: self.out,
+            report,
+            place,
+            start,
+            all_lanes: &mut self.lanes,
+            lanes: HashMap::new(),
+            running: HashMap::new(),
+        };
+        let calls = trace.calls(excerpt)?;
+        trace.findings(excerpt, &calls)?;
+        job.stream(excerpt, |output| match output {
+            Output::Effect(judged) => Ok(trace.effect(judged)?),
+            Output::Exit { pid, time, .. } => Ok(trace.end_process(*pid, *time)?),
+            _ => Ok(()),
+        })?;
+        for pid in trace.running.keys().copied().collect::<BTreeSet<_>>() {
+            trace.end_process(pid, 0)?;
+        }
+        Ok(())
+    }
+
+    pub fn close(mut self, downtimes: &[Downtime]) -> io::Result<()> {
+        let pid = Group::Findings.pid(self.sessions);
+        if !downtimes.is_empty() {
+            self.name_group(pid, "Downtime", self.sessions == 0)?;
+        }
+        for downtime in downtimes {
+            let (ts, end) = (
+                self.micros(downtime.from),
+                self.micros(downtime.until.unwrap_or_else(Timestamp::now)),
+            );
+            let (name, more) = (
+                &downtime.in_words(words::utc_second),
+                json!({"dur": end.saturating_sub(ts).max(1)}),
+            );
+            self.out.write_all(b",\n")?;
+            json::write(
+                self.out,
+                &Event { ph: "X", name, cat: "downtime", pid, tid: 0, ts, more },
+            )?;
+        }
+        self.out.write_all(b"]}\n")
+    }
 }
 
 impl<W: Write> Trace<'_, W> {
     fn micros(&self, time: Time) -> u64 {
-        time.saturating_sub(self.report.tally.span().start) / 1000
+        self.start + time.saturating_sub(self.report.tally.span().start) / 1000
     }
 
     fn event(
@@ -104,7 +191,8 @@ impl<W: Write> Trace<'_, W> {
         more: Value,
     ) -> io::Result<()> {
         self.out.write_all(b",\n")?;
-        let event = Event { ph, name, cat, pid: group as u8, tid, ts: self.micros(time), more };
+        let event =
+            Event { ph, name, cat, pid: group.pid(self.place), tid, ts: self.micros(time), more };
         json::write(self.out, &event)
     }
 
@@ -114,8 +202,9 @@ impl<W: Write> Trace<'_, W> {
             return Ok((group, lane));
         }
         lanes.count += 1;
+        *self.all_lanes += 1;
         // A viewer takes a thread's id to be unique across processes.
-        let track = (group, 4 * lanes.count + group as u32);
+        let track = (group, 4 * *self.all_lanes);
         let name = json!({"args": {"name": format!("Lane {}", lanes.count)}});
         self.event("M", ("thread_name", "__metadata"), track, 0, name)?;
         Ok(track)
@@ -165,7 +254,7 @@ impl<W: Write> Trace<'_, W> {
                 (&finding.lead, self.take_lane(Group::Findings, finding.lead.time)?);
             let args = json!({
                 "id": report.id_of('f', finding.number), "severity": finding.severity, "reason": finding.reason,
-                "stake": finding.lead.stake,
+                "stake": finding.lead.stake, "state": finding.state(), "triage": words::standing(finding, words::utc_second),
                 "why": words::because(lead), "count": finding.count, "raised_by": finding.raised_by,
             });
             self.slice(
@@ -182,14 +271,14 @@ impl<W: Write> Trace<'_, W> {
                     ("unexplained", "flow"),
                     from,
                     started,
-                    json!({"id": finding.number}),
+                    json!({"id": self.place << 32 | u64::from(finding.number)}),
                 )?;
                 self.event(
                     "f",
                     ("unexplained", "flow"),
                     track,
                     lead.time,
-                    json!({"id": finding.number, "bp": "e"}),
+                    json!({"id": self.place << 32 | u64::from(finding.number), "bp": "e"}),
                 )?;
             }
         }

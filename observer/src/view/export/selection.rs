@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, ensure};
-use jiff::{Span, Timestamp, Zoned, civil::DateTime, tz::TimeZone};
+use jiff::Timestamp;
 use observer_core::{
     name::Escaped,
     record::CallNumber,
@@ -11,7 +11,7 @@ use observer_core::{
 };
 
 use crate::view::{
-    filter::Filter,
+    filter::{Filter, moment},
     report::{CallRow, Report},
 };
 
@@ -24,23 +24,15 @@ pub struct Filters {
     /// Only this conversation, with its subagents
     #[arg(long, value_name = "ID")]
     conversation: Option<String>,
-    /// Only from then on: 2026-12-25T09:00Z, a local date or time, or an age such as 90m
+    /// Only from then on: 2026-12-25T09:00Z, a local date or time, or an age such as 7d. With no session, it takes all that ran since
     #[arg(long, value_name = "TIME", value_parser = moment)]
-    since: Option<Timestamp>,
+    pub since: Option<Timestamp>,
 }
 
-fn moment(text: &str) -> Result<Timestamp, String> {
-    let local = |time: DateTime| Ok(time.to_zoned(TimeZone::system())?.timestamp());
-    (text.parse::<Timestamp>())
-        .or_else(|_| text.parse().and_then(local))
-        .or_else(|_| {
-            text.parse::<Span>()
-                .and_then(|age| Ok(Zoned::now().checked_sub(age.abs())?.timestamp()))
-        })
-        .or_else(|_| text.parse().and_then(|time| local(Zoned::now().date().to_datetime(time))))
-        .map_err(|_: jiff::Error| {
-            "write it like 2026-12-25T09:00Z, 2026-12-25, 09:00, 90m or 2d".into()
-        })
+impl Filters {
+    pub(super) fn has_conversation(&self) -> bool {
+        self.conversation.is_some()
+    }
 }
 
 pub struct Selection<'a> {
@@ -93,14 +85,19 @@ impl<'a> Selection<'a> {
         }
     }
 
+    /// Whether the session has the conversation that was asked for, if one was.
+    pub fn applies_to(&self, report: &Report) -> bool {
+        self.filters.conversation.is_none()
+            || report.calls.values().any(|row| self.has_conversation(&row.call.conversation))
+    }
+
     /// A mistyped conversation must not pass for one that did nothing.
     pub fn check(&self, report: &Report) -> Result<()> {
         let known: BTreeSet<_> = report.calls.values().map(|row| &row.call.conversation).collect();
         let listed =
             known.iter().take(CONVERSATIONS_TO_LIST).map(|name| format!("\n  {}", Escaped(name)));
         ensure!(
-            self.filters.conversation.is_none()
-                || known.iter().any(|name| self.has_conversation(name)),
+            self.applies_to(report),
             "session {} has no such conversation. It has {}:{}",
             report.id,
             known.len(),

@@ -4,7 +4,7 @@ use observer_core::{
     finding,
     record::{
         self, Action, By, Created, Mode, Outcome, RaisedBy, Reason, Relation, Severity, Stake,
-        Verdict, is_default,
+        State, Triage, Verdict, is_default,
     },
     verdict::{Image, Judged, target_of},
 };
@@ -183,6 +183,10 @@ pub struct Finding<'a> {
     id: Id<'a>,
     reason: Reason,
     severity: Severity,
+    state: State,
+    /// Who last closed it, when and why. If it has grown since, it is open again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    triage: Option<&'a Triage>,
     /// That of its gravest effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     stake: Option<Stake>,
@@ -195,6 +199,8 @@ pub struct Finding<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     restored: Option<u64>,
     call: Option<Id<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    conversation: Option<&'a str>,
     /// The decision as it stood then.
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<Outcome>,
@@ -338,12 +344,19 @@ impl<'a> Finding<'a> {
             id: Id::new(report, 'f', finding.number),
             reason: finding.reason,
             severity: finding.severity,
+            state: finding.state(),
+            triage: finding.closed.as_ref().map(|own| &*own.triage),
             stake: lead.stake,
             summary: finding.sentence(&report.id),
             why: words::because(lead),
             restorable: finding.remedy.lost().map(|_| finding.remedy.restorable()),
             restored: finding.remedy.lost().map(|_| finding.remedy.restored()),
             call: lead.call.as_ref().map(|call| Id::new(report, 'c', call.number)),
+            conversation: lead
+                .call
+                .as_ref()
+                .map(|call| &*call.conversation)
+                .filter(|own| !own.is_empty()),
             outcome: lead.call.as_ref().map(|_| lead.decision.outcome),
             by: lead.call.as_ref().map(|_| lead.decision.by),
             time: report.tally.wall_time(lead.time),

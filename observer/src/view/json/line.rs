@@ -14,7 +14,10 @@ use super::{
     session::{Call, Session},
     writer::write_line,
 };
-use crate::{store::archive::Chain, view::report::Report};
+use crate::{
+    store::{Downtime, archive::Chain},
+    view::{report::Report, words},
+};
 
 /// One line of an observer's export or tail.
 #[derive(Serialize)]
@@ -50,6 +53,17 @@ pub enum Line<'a> {
         /// How many events or records.
         #[serde(skip_serializing_if = "Option::is_none")]
         lost: Option<u64>,
+        /// When it was first met.
+        time: jiff::Timestamp,
+        /// In words that are safe to print.
+        summary: String,
+    },
+    /// In the tail and in a period's export: no daemon was watching.
+    Downtime {
+        from: jiff::Timestamp,
+        /// Null while it lasts.
+        until: Option<jiff::Timestamp>,
+        summary: String,
     },
     /// A batch of the stored records, in base64, from which the file is read back.
     Records { first: i64, checks: String, body: String },
@@ -86,23 +100,32 @@ impl<'a> Line<'a> {
         Self::FailedOpen { call: Id::new(report, 'c', call), guard }
     }
 
-    pub fn gap(gap: &'a record::Gap) -> Self {
-        Self::Gap {
-            cause: gap.cause,
-            detail: &gap.detail,
-            lost: (gap.lost > 0).then_some(gap.lost),
+    pub fn gap(gap: &'a record::Gap, time: jiff::Timestamp) -> Self {
+        let (lost, summary) = ((gap.lost > 0).then_some(gap.lost), words::gap_line(gap));
+        Self::Gap { cause: gap.cause, detail: &gap.detail, lost, time, summary }
+    }
+
+    pub fn downtime(downtime: Downtime) -> Self {
+        Self::Downtime {
+            from: downtime.from,
+            until: downtime.until,
+            summary: downtime.in_words(words::utc_second),
         }
     }
 
-    /// Adds a `session` field, since the tail mixes sessions.
     pub fn write_of(&self, report: &Report, out: &mut impl Write) -> io::Result<()> {
+        self.write_marked(Some(&report.id), out)
+    }
+
+    /// Adds a `session` field, since the tail mixes sessions.
+    pub fn write_marked(&self, session: Option<&str>, out: &mut impl Write) -> io::Result<()> {
         #[derive(Serialize)]
         struct Marked<'a> {
             #[serde(flatten)]
             line: &'a Line<'a>,
-            session: &'a str,
+            session: Option<&'a str>,
         }
-        write_line(out, &Marked { line: self, session: &report.id })
+        write_line(out, &Marked { line: self, session })
     }
 }
 

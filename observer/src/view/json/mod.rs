@@ -4,6 +4,7 @@
 mod effect;
 mod id;
 mod line;
+mod listed;
 mod names;
 mod session;
 mod writer;
@@ -11,6 +12,7 @@ mod writer;
 pub use self::{
     effect::Finding,
     line::Line,
+    listed::{ListedChange, ListedFinding},
     session::{Call, Listing, Session},
     writer::{write, write_line},
 };

@@ -71,6 +71,8 @@ one_name! {
     Program = "program" "program_base64",
     /// The file that was laid over the built-in rules, in place of the session's own policy.
     PolicyFile = "policy_file" "policy_file_base64",
+    /// The repository or folder that the work was done in.
+    Project = "project" "project_base64",
     Cwd = "cwd" "cwd_base64",
     Command = "command" "command_base64",
     /// Code other than shell text, or keystrokes.

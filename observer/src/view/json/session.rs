@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{
     id::Id,
-    names::{Argv, Code, Command, Cwd, Deletes, PolicyFile, Reads, Urls, Writes},
+    names::{Argv, Code, Command, Cwd, Deletes, PolicyFile, Project, Reads, Urls, Writes},
 };
 use crate::view::report::{CallRow, Report};
 
@@ -23,6 +23,8 @@ pub struct Listing<'a> {
     format: u32,
     started: jiff::Timestamp,
     agent: Option<&'a str>,
+    #[serde(flatten)]
+    project: Option<Project<'a>>,
     /// Of the whole session, whatever the filter.
     status: Status,
     running: bool,
@@ -174,6 +176,7 @@ impl<'a> Listing<'a> {
             format,
             started: summary.started,
             agent: summary.agent.as_deref(),
+            project: summary.project.as_ref().map(Into::into),
             status: summary.status(running),
             running,
             exit_status: summary.exit_status,

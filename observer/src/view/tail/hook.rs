@@ -1,112 +1,51 @@
-//! Runs the user's command for each finding, one at a time, without holding the tail up.
+//! Runs the user's command for each alert.
 
 use std::{
-    collections::VecDeque,
     io::{self, Write},
-    process::Stdio,
-    sync::{
-        Arc, Mutex, PoisonError,
-        mpsc::{Sender, channel},
-    },
-    thread::{self, JoinHandle},
+    process::{ExitStatus, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 
-use observer_core::record::Severity;
-
+use super::courier::{Courier, Failure};
 use crate::system::caller::Caller;
 
-const MAX_WAITING: usize = 1024;
+/// A command that hangs must not keep every later alert from arriving.
+const LONGEST_RUN: Duration = Duration::from_mins(2);
+/// A day's worth. An alert that the command always fails on must not hold the cursor for ever.
+const MOST_TRIES: u32 = 2880;
+const POLL: Duration = Duration::from_millis(5);
 
-/// The findings that the command has yet to get, oldest first.
-#[derive(Default)]
-struct Queue(Mutex<VecDeque<(Severity, Vec<u8>)>>);
-
-impl Queue {
-    /// Returns false if the queue was full. It has then lost the newest of its least grave findings.
-    fn push(&self, severity: Severity, finding: Vec<u8>) -> bool {
-        let mut waiting = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        waiting.push_back((severity, finding));
-        if waiting.len() <= MAX_WAITING {
-            return true;
+/// The alert reaches the command on standard input only, so nothing in it is ever shell.
+fn run(command: &str, caller: &Caller, alert: &[u8], is_quiet: bool) -> io::Result<ExitStatus> {
+    let output = || if is_quiet { Stdio::null() } else { io::stderr().into() };
+    let mut shell = caller.command("/bin/sh".as_ref(), || Ok(()));
+    let mut child = shell
+        .arg("-c")
+        .arg(command)
+        .stdin(Stdio::piped())
+        .stdout(output())
+        .stderr(output())
+        .spawn()?;
+    let (input, alert, began) = (child.stdin.take(), alert.to_vec(), Instant::now());
+    // It need not read its input.
+    thread::spawn(move || input.map(|mut input| input.write_all(&alert)));
+    while child.try_wait()?.is_none() {
+        if began.elapsed() > LONGEST_RUN {
+            child.kill()?;
         }
-        let least = (0..waiting.len()).rev().min_by_key(|index| waiting[*index].0);
-        waiting.remove(least.unwrap_or(0));
-        false
+        thread::sleep(POLL);
     }
-
-    fn pop(&self) -> Option<Vec<u8>> {
-        Some(self.0.lock().unwrap_or_else(PoisonError::into_inner).pop_front()?.1)
-    }
+    child.wait()
 }
 
-pub struct Hook {
-    queue: Arc<Queue>,
-    /// Wakes the worker, once for each finding in the queue.
-    bell: Sender<()>,
-    worker: JoinHandle<()>,
-    pub left_out: u64,
-}
-
-impl Hook {
-    /// The finding reaches the command on standard input only, so nothing in it is ever shell.
-    pub fn start(command: String, caller: Caller, is_quiet: bool) -> Self {
-        let (queue, (bell, rings)) = (Arc::<Queue>::default(), channel());
-        let waiting = queue.clone();
-        let output = move || if is_quiet { Stdio::null() } else { io::stderr().into() };
-        let run = move |finding: Vec<u8>| {
-            let mut shell = caller.command("/bin/sh".as_ref(), || Ok(()));
-            let mut child = shell
-                .arg("-c")
-                .arg(&command)
-                .stdin(Stdio::piped())
-                .stdout(output())
-                .stderr(output())
-                .spawn()?;
-            // It need not read its input.
-            child.stdin.take().map(|mut input| input.write_all(&finding));
-            child.wait()
+pub fn start(command: String, caller: Caller, is_quiet: bool) -> Courier {
+    Courier::start("the --on-finding command", MOST_TRIES, move |alert| {
+        let why = match run(&command, &caller, alert, is_quiet) {
+            Ok(status) if status.success() => return Ok(()),
+            Ok(status) => format!("the --on-finding command ended with {status}"),
+            Err(error) => format!("cannot run the --on-finding command: {error}"),
         };
-        let worker = thread::spawn(move || {
-            let findings = rings.into_iter().filter_map(|()| waiting.pop());
-            for result in findings.map(run).filter(|_| !is_quiet) {
-                match result {
-                    Ok(status) if status.success() => {}
-                    Ok(status) => log::warn!("the --on-finding command ended with {status}"),
-                    Err(error) => log::warn!("cannot run the --on-finding command: {error}"),
-                }
-            }
-        });
-        Self { queue, bell, worker, left_out: 0 }
-    }
-
-    pub fn send(&mut self, severity: Severity, finding: Vec<u8>) {
-        if self.queue.push(severity, finding) {
-            self.bell.send(()).ok();
-        } else {
-            self.left_out += 1;
-            log::warn!(
-                "the --on-finding command is {MAX_WAITING} findings behind; the least grave was left out"
-            );
-        }
-    }
-
-    pub fn finish(self) {
-        drop(self.bell);
-        self.worker.join().ok();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_full_queue_loses_a_lesser_finding_for_a_graver_one() {
-        let queue = Queue::default();
-        assert!((0..MAX_WAITING).all(|_| queue.push(Severity::Medium, b"medium".into())));
-        assert!(!queue.push(Severity::Critical, b"critical".into()));
-        assert!(!queue.push(Severity::Low, b"low".into()));
-        let left: Vec<_> = std::iter::from_fn(|| queue.pop()).collect();
-        assert_eq!((left.len(), &*left[MAX_WAITING - 1]), (MAX_WAITING, &b"critical"[..]));
-    }
+        Err(Failure::ForNow(why, None))
+    })
 }

@@ -1,7 +1,12 @@
 //! Follows sessions as they are written. It pulls stored records, so no reader, however slow, can
 //! hold the daemon up.
 
+mod alert;
+pub mod bookmark;
+pub mod collector;
+pub mod courier;
 pub mod feed;
 pub mod follower;
 pub mod hook;
+mod outage;
 pub mod ui;

@@ -28,6 +28,7 @@ pub fn heading(Notice { id, severity, reason, summary, .. }: &Notice) -> String 
 /// A finding as `show` has it.
 pub fn brief(out: &mut impl Write, report: &Report, finding: &Finding) -> io::Result<()> {
     writeln!(out, "{}", heading(&finding.notice(&report.id)))?;
+    rows(out, "State", words::standing(finding, words::local_minute).into_iter())?;
     circumstances(out, report, &finding.lead, 200)?;
     let chain: Vec<_> = words::chain(&finding.lead).into_iter().map(words::command_line).collect();
     if !chain.is_empty() {

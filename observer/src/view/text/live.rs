@@ -11,7 +11,10 @@ use super::{
     finding::heading,
     style::{DIM, colour},
 };
-use crate::view::{report::Report, words};
+use crate::{
+    store::Downtime,
+    view::{report::Report, words},
+};
 
 /// One line of the tail. Without `time`, it has that of the latest record.
 pub fn stamped(
@@ -22,6 +25,11 @@ pub fn stamped(
 ) -> io::Result<()> {
     let time = time.map_or(report.tally.summary.latest, |time| report.tally.wall_time(time));
     writeln!(out, "{DIM}{}{DIM:#} {line}", words::local_time(time, "%T"))
+}
+
+pub fn downtime(out: &mut impl Write, downtime: Downtime) -> io::Result<()> {
+    let time = words::local_time(downtime.until.unwrap_or(downtime.from), "%T");
+    writeln!(out, "{DIM}{time}{DIM:#} DOWNTIME {}", downtime.in_words(words::local_second))
 }
 
 pub fn effect_line(report: &Report, judged: &Judged) -> String {

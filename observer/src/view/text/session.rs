@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anstyle::AnsiColor;
 use observer_core::{
     name::Escaped,
-    record::Severity,
+    record::{By, Severity},
     summary::{Status, Summary},
     words::count,
 };
@@ -58,7 +58,13 @@ pub fn ending(out: &mut impl Write, state: &SessionState, show_command: &str) ->
     Ok(())
 }
 
-pub fn show(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Result<()> {
+/// `files` are the lines for the files that it changed.
+pub fn show(
+    out: &mut impl Write,
+    report: &Report,
+    files: Vec<String>,
+    all_calls: bool,
+) -> io::Result<()> {
     let (summary, start) = (&report.tally.summary, &report.tally.start);
     let answer = headline(summary, report.is_running);
     writeln!(out, "{BOLD}Session {}{BOLD:#}: {answer}", Escaped(&report.id))?;
@@ -82,9 +88,13 @@ pub fn show(out: &mut impl Write, report: &Report, all_calls: bool) -> io::Resul
     let accepted = report.accepted.iter();
     let accepted = accepted.map(|one| format!("{} was accepted by user {}", one.id, one.user));
     section(out, "Added to the policy", accepted)?;
+    section(out, "Files changed", files.into_iter())?;
     section(out, "Calls", calls(report, if all_calls { usize::MAX } else { SHOWN_CALLS }))?;
 
     writeln!(out)?;
+    if report.calls.values().any(|row| row.decision.by == By::Unknown) {
+        writeln!(out, "{}", words::HOW_TO_LEARN_WHO)?;
+    }
     if summary.calls > 0 {
         writeln!(out, "{}", words::unasked(summary))?;
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use observer_core::{finding::Finding, name::Escaped, verdict::Judged};
+use observer_core::{finding::Finding, name::Escaped, record::By, verdict::Judged};
 
 use super::{
     finding,
@@ -19,6 +19,7 @@ pub fn finding(
     suggestion: &Suggestion,
 ) -> io::Result<()> {
     writeln!(out, "{}", finding::heading(&finding.notice(&report.id)))?;
+    row(out, "State", words::standing(finding, words::local_minute).unwrap_or("open".into()))?;
     causes(out, report, &finding.lead)?;
     finding::related(out, report, finding.related.iter().copied())?;
     finding::effects(out, finding, usize::MAX)?;
@@ -60,6 +61,9 @@ fn causes(out: &mut impl Write, report: &Report, judged: &Judged) -> io::Result<
         row(out, "Call", "none")?;
     }
     finding::circumstances(out, report, judged, MOST_TEXT)?;
+    if judged.call.is_some() && judged.decision.by == By::Unknown {
+        row(out, "Note", words::HOW_TO_LEARN_WHO)?;
+    }
     if let Some((rule, miss)) = &judged.ruling.nearest {
         row(out, "Nearest", format_args!("rule {} does not apply: {miss}", Escaped(&rule.id)))?;
     }

@@ -103,20 +103,9 @@ impl Default for Digest {
     }
 }
 
-/// Plumbing, build output, caches, scratch files and a container's own files.
-fn is_noise(judged: &Judged) -> bool {
-    let ruling = &judged.ruling;
-    matches!(ruling.reason, Reason::NoChange | Reason::Housekeeping)
-        || (ruling.reason == Reason::Routine
-            && ruling.rule.as_ref().is_some_and(|rule| {
-                rule.disposable
-                    || (rule.without_call && (rule.container_only || !rule.paths.is_empty()))
-            }))
-}
-
 impl Digest {
     pub fn add(&mut self, judged: &Judged) {
-        let (effect, is_noise) = (&judged.effect, is_noise(judged));
+        let (effect, is_noise) = (&judged.effect, judged.is_noise());
         if matches!(effect.action, Action::Connect(Address::Inet(_))) || judged.handoff.is_some() {
             self.add_host(judged);
         } else if is_noise {

@@ -34,7 +34,7 @@ function filter() {
   for (const tree of all(".tree")) filterTree(tree, "", hasWords);
   const shown = (kind) => `${all(`.${kind}:not([hidden])`).length} of ${all(`.${kind}`).length} ${kind}s`;
   const isFiltered = controls.some((control) => control.value);
-  byId("hidden").value = isFiltered ? `Showing ${shown("finding")} and ${shown("call")}.` : "";
+  byId("hidden").value = isFiltered ? `Showing ${shown("finding")} and ${shown(byId("calls") ? "call" : "session")}.` : "";
 }
 
 function clear() {

@@ -4,6 +4,7 @@ use observer_core::{summary::Summary, verdict::Output};
 
 use super::{
     key::{Item, Key},
+    prompt::Prompt,
     session::Session,
 };
 use crate::view::{filter::Filter, report::Report, tail::follower::Event};
@@ -21,6 +22,11 @@ pub struct Board {
     dropped: Summary,
     pub missed_by_hook: u64,
     pub is_cut_off: bool,
+    pub downtimes: u64,
+    pub search: String,
+    pub prompt: Option<Prompt>,
+    /// What the latest deed said. It stands in place of the `why` until the next key.
+    pub reply: Option<String>,
     pub has_changed: bool,
 }
 
@@ -43,6 +49,10 @@ impl Board {
             dropped: Summary::default(),
             missed_by_hook: 0,
             is_cut_off: false,
+            downtimes: 0,
+            search: String::new(),
+            prompt: None,
+            reply: None,
             has_changed: true,
         }
     }
@@ -58,7 +68,7 @@ impl Board {
         match event {
             Event::Output { report, output, .. } => self.output(report, output),
             Event::CaughtUp(report) => {
-                let state = (report.tally.summary.clone(), report.is_running);
+                let state = (report.tally.summary.clone(), report.is_running, report.records);
                 if std::mem::replace(&mut self.session(&report.id).state, state.clone()) == state {
                     return;
                 }
@@ -69,6 +79,7 @@ impl Board {
                 self.drop_least_grave();
             }
             Event::Trimming(_) | Event::Continued { .. } => {}
+            Event::Downtime(downtime) => self.downtimes += u64::from(downtime.until.is_some()),
             Event::Connection { is_up } => self.is_cut_off = !is_up,
         }
         self.has_changed = true;
@@ -80,7 +91,7 @@ impl Board {
         }
     }
 
-    fn session(&mut self, id: &str) -> &mut Session {
+    pub fn session(&mut self, id: &str) -> &mut Session {
         let index = self.sessions.iter().position(|session| *session.id == *id);
         let index = index.unwrap_or_else(|| {
             self.newest = Some(Key { session: id.into(), item: Item::Session });

@@ -1,9 +1,12 @@
 //! Where the person is, and how orders move that.
 
+use std::sync::Arc;
+
 use super::{
     input::Order,
     key::{Item, Key},
     outline::Outline,
+    prompt::Prompt,
 };
 
 #[derive(Default)]
@@ -31,6 +34,12 @@ impl Cursor {
         self.index
     }
 
+    /// Its session and its id.
+    pub fn chosen_finding(&self, outline: &Outline) -> Option<(Arc<str>, String)> {
+        let row = &outline.rows[outline.find(self.chosen.as_ref()?)?];
+        Some((row.session.id.clone(), row.finding_id()?))
+    }
+
     /// The first of `height` lines to show, out of `length`.
     pub fn scroll(&mut self, height: usize, length: usize) -> usize {
         self.page = height;
@@ -41,11 +50,11 @@ impl Cursor {
     }
 
     /// Returns the group to fold or unfold, if any.
-    pub fn obey(&mut self, order: Order, outline: &Outline) -> Option<Key> {
+    pub fn obey(&mut self, order: &Order, outline: &Outline) -> Option<Key> {
         let (index, rows) = (self.locate(outline), &outline.rows);
         let row = rows.get(index)?;
         let is_news = |index: &usize| matches!(rows[*index].item, Item::Finding(_) | Item::Gap(_));
-        let step = match order {
+        let step = match *order {
             Order::Lines(lines) => lines,
             Order::Pages(pages) => pages * self.page.max(1).cast_signed(),
             Order::First => isize::MIN,
@@ -53,7 +62,11 @@ impl Cursor {
         };
         let mut toggled = None;
         let target = match (order, self.zoom) {
-            (Order::Redraw | Order::Leave, _) => return None,
+            // The line must not move away under a person who is about to act on it.
+            (Order::Prompt(Prompt { deed: Some(_), .. }), _) if self.is_following() => index,
+            (Order::Prompt(_) | Order::ClearSearch | Order::Redraw | Order::Leave, _) => {
+                return None;
+            }
             (Order::Follow, _) => {
                 (self.chosen, self.zoom) = (None, None);
                 return None;
@@ -76,13 +89,13 @@ impl Cursor {
             (Order::NextFinding | Order::PreviousFinding, _) => {
                 self.zoom = self.zoom.and(Some(0));
                 let mut others = (index + 1..rows.len()).chain(0..index).filter(is_news);
-                if order == Order::NextFinding { others.next() } else { others.next_back() }
+                if *order == Order::NextFinding { others.next() } else { others.next_back() }
                     .unwrap_or(index)
             }
             (Order::Toggle | Order::Unfold | Order::Fold, None) => {
                 let head = row.head?;
                 let unfolds =
-                    order == Order::Unfold || (order == Order::Toggle && !row.is_unfolded);
+                    *order == Order::Unfold || (*order == Order::Toggle && !row.is_unfolded);
                 toggled = (unfolds != row.is_unfolded).then(|| rows[head].key());
                 if unfolds { index } else { head }
             }

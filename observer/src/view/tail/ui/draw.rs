@@ -14,6 +14,7 @@ use super::{
     detail, fit,
     label::{self, ALERT},
     outline::{Outline, Row},
+    prompt::{Deed, Prompt},
 };
 use crate::view::{
     text::style::{BOLD, DIM},
@@ -30,6 +31,16 @@ const KEYS: &[(&str, &str)] = &[
     ("Enter/←→", "fold"),
     ("n", "next finding"),
     ("w", "whole why"),
+    ("/", "search"),
+];
+const FINDING_KEYS: &[(&str, &str)] = &[
+    ("q", "quit"),
+    ("r", "resolve"),
+    ("a", "accept"),
+    ("u", "restore"),
+    ("n", "next"),
+    ("w", "why"),
+    ("/", "search"),
 ];
 const ZOOMED_KEYS: &[(&str, &str)] =
     &[("q", "quit"), ("↑↓", "scroll"), ("w", "back"), ("n", "next finding")];
@@ -43,17 +54,23 @@ pub fn all(frame: &mut Frame, board: &Board, outline: &Outline, cursor: &mut Cur
     let mut lines = vec![fit::cut(&totals(board), width)];
     match outline.rows.get(selected) {
         None => lines.extend(fit::wrap(EMPTY, width)),
-        Some(row) if cursor.zoom.is_some() => lines.extend(why(row, cursor, width, room)),
+        Some(row) if cursor.zoom.is_some() => lines.extend(why(row, board, cursor, width, room)),
         Some(row) => {
             let below = if room < LEAST_FOR_BOTH { 0 } else { room * 9 / 20 };
-            let pane = why(row, cursor, width, below);
+            let pane = why(row, board, cursor, width, below);
             lines.extend(list(outline, selected, cursor, width, room - below));
             lines.resize(1 + room - below, Line::default());
             lines.extend(pane);
         }
     }
     lines.resize(1 + room, Line::default());
-    lines.push(fit::cut(&keys(cursor), width));
+    let finding = outline.rows.get(selected).and_then(Row::finding_id);
+    let last = match (&board.prompt, &board.reply) {
+        (Some(own), _) => prompt(own, finding.as_deref(), width),
+        (_, Some(reply)) => reply.lines().next().unwrap_or_default().into(),
+        _ => keys(cursor, finding.is_some()),
+    };
+    lines.push(fit::cut(&last, width));
     for (line, area) in lines.into_iter().zip(area.rows()) {
         frame.render_widget(line, area);
     }
@@ -72,6 +89,11 @@ fn totals(board: &Board) -> String {
         parts.extend(is_so.then(|| format!("{ALERT}{text}{ALERT:#}")));
     };
     warn(board.is_cut_off, "the daemon has gone; waiting for it".into());
+    warn(board.downtimes > 0, format!("the daemon was down {}", count(board.downtimes, "time")));
+    warn(
+        !board.search.is_empty(),
+        format!("only lines with {} (Esc shows all)", words::name(board.search.as_bytes(), 30)),
+    );
     warn(total.gaps > 0, count(total.gaps, "gap"));
     warn(total.unknown > 0, count(total.unknown, "effect") + " not judged");
     warn(board.missed_by_hook > 0, format!("--on-finding missed {}", board.missed_by_hook));
@@ -104,9 +126,9 @@ fn list(
     outline.rows.iter().enumerate().skip(top).take(height).map(line).collect()
 }
 
-fn why(row: &Row, cursor: &mut Cursor, width: usize, height: usize) -> Lines {
+fn why(row: &Row, board: &Board, cursor: &mut Cursor, width: usize, height: usize) -> Lines {
     let Some(height) = height.checked_sub(1) else { return Vec::new() };
-    let lines = fit::wrap(&detail::of(row), width);
+    let lines = fit::wrap(&board.reply.clone().unwrap_or_else(|| detail::of(row)), width);
     let hidden = lines.len().saturating_sub(height);
     (cursor.zoom, cursor.page) = (cursor.zoom.map(|first| first.min(hidden)), height);
     let first = cursor.zoom.unwrap_or(0);
@@ -119,8 +141,33 @@ fn why(row: &Row, cursor: &mut Cursor, width: usize, height: usize) -> Lines {
     [title].into_iter().chain(lines.into_iter().skip(first).take(height)).collect()
 }
 
-fn keys(cursor: &Cursor) -> String {
-    let keys = if cursor.zoom.is_some() { ZOOMED_KEYS } else { KEYS };
+fn prompt(prompt: &Prompt, finding: Option<&str>, width: usize) -> String {
+    let question = match (prompt.deed, finding) {
+        (None, _) => "Search:".into(),
+        (Some(_), None) => {
+            return "That is for a finding. Esc goes back, and n to the next finding.".into();
+        }
+        (Some(Deed::Resolve), Some(id)) => format!("Resolve {id}? Enter, or Esc. Note:"),
+        (Some(Deed::Accept), Some(id)) => format!("Allow {id} in future? Enter, or Esc. Note:"),
+        (Some(Deed::Restore), Some(id)) => {
+            return format!("{BOLD}Restore what {id} lost? Enter, or Esc.{BOLD:#}");
+        }
+    };
+    // The end of the text stays in view.
+    let hidden =
+        prompt.text.chars().count().saturating_sub(width.saturating_sub(question.len() + 2));
+    format!(
+        "{BOLD}{question}{BOLD:#} {}▏",
+        Escaped(prompt.text.chars().skip(hidden).collect::<String>())
+    )
+}
+
+fn keys(cursor: &Cursor, is_finding: bool) -> String {
+    let keys = match cursor.zoom {
+        Some(_) => ZOOMED_KEYS,
+        None if is_finding => FINDING_KEYS,
+        None => KEYS,
+    };
     let mut parts: Vec<_> =
         keys.iter().map(|(key, action)| format!("{BOLD}{key}{BOLD:#} {action}")).collect();
     parts.push(if cursor.is_following() {

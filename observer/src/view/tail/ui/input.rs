@@ -15,13 +15,18 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use super::screen;
+use super::{
+    prompt::{Prompt, Stage},
+    screen,
+};
 
 /// How long the main thread has to leave by itself.
 const GRACE: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Order {
+    Prompt(Prompt),
+    ClearSearch,
     Lines(isize),
     Pages(isize),
     First,
@@ -36,11 +41,19 @@ pub enum Order {
     Leave,
 }
 
-fn order(key: KeyEvent) -> Option<Order> {
+/// `open`: the prompt that gets the keys, if any.
+fn order(key: KeyEvent, open: &mut Option<Prompt>) -> Option<Order> {
     if key.modifiers.contains(KeyModifiers::CONTROL) {
         return (key.code == KeyCode::Char('c')).then_some(Order::Leave);
     }
+    if let Some(prompt) =
+        open.take().map(|own| own.after(key.code)).or_else(|| Prompt::opened_by(key.code))
+    {
+        *open = Some(prompt.clone()).filter(|own| own.stage == Stage::Typing);
+        return Some(Order::Prompt(prompt));
+    }
     Some(match key.code {
+        KeyCode::Esc => Order::ClearSearch,
         KeyCode::Up | KeyCode::Char('k') => Order::Lines(-1),
         KeyCode::Down | KeyCode::Char('j') => Order::Lines(1),
         KeyCode::PageUp => Order::Pages(-1),
@@ -70,9 +83,10 @@ impl Input {
         let (sender, orders) = channel();
         let (keys, signals) = (sender.clone(), self.0.handle());
         thread::spawn(move || {
+            let mut prompt = None;
             loop {
                 let order = match event::read() {
-                    Ok(Event::Key(key)) => order(key),
+                    Ok(Event::Key(key)) => order(key, &mut prompt),
                     Ok(_) => Some(Order::Redraw),
                     Err(_) => Some(Order::Leave),
                 };

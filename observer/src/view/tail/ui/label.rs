@@ -1,7 +1,11 @@
 //! The text of each line of the outline, with ANSI styles as in `view::text`.
 
 use anstyle::{AnsiColor, Style};
-use observer_core::{name::Escaped, record::Outcome, words::count};
+use observer_core::{
+    name::Escaped,
+    record::{Outcome, State},
+    words::count,
+};
 
 use super::{
     key::Item,
@@ -39,10 +43,15 @@ pub fn of(row: &Row) -> Option<String> {
             // What was done comes first: a long command would push it off the screen.
             let finding = report.tally.findings.get(&number)?;
             let advice = Some(finding.advice(&report.id)).filter(|own| !own.is_empty());
-            let (style, severity) = (colour(finding.severity), finding.severity.to_string());
+            let (style, mark) = match finding.state() {
+                State::Open => (
+                    colour(finding.severity),
+                    format!("! {}", finding.severity.to_string().to_uppercase()),
+                ),
+                closed => (DIM, format!("✓ {closed}")),
+            };
             format!(
-                "    {style}! {}{style:#} {} {DIM}[{}, {}]{DIM:#}",
-                severity.to_uppercase(),
+                "    {style}{mark}{style:#} {} {DIM}[{}, {}]{DIM:#}",
                 finding.deeds() + &advice.map(|own| format!(".{own}")).unwrap_or_default(),
                 finding.reason,
                 report.id_of('f', number)

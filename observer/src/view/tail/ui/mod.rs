@@ -9,8 +9,13 @@ mod input;
 mod key;
 mod label;
 mod outline;
+mod prompt;
 mod run;
 mod screen;
+mod search;
 mod session;
 
-pub use self::run::{MOST_CALLS, run};
+pub use self::{
+    prompt::Deed,
+    run::{MOST_CALLS, run},
+};

@@ -23,6 +23,14 @@ impl Row<'_> {
         Key { session: self.session.id.clone(), item: self.item }
     }
 
+    pub fn finding_id(&self) -> Option<String> {
+        if let Item::Finding(number) = self.item {
+            Some(self.report.id_of('f', number))
+        } else {
+            None
+        }
+    }
+
     pub fn group(&self, owner: Owner) -> Option<&Group> {
         self.session.groups.get(&owner)
     }
@@ -48,7 +56,7 @@ impl<'a> Outline<'a> {
         for session in &board.sessions {
             if let Some(report) = session.ended.as_deref().or_else(|| follower.report(&session.id))
             {
-                outline.add(session, report, board.starts_unfolded);
+                outline.add(session, report, board);
             }
         }
         outline
@@ -58,7 +66,7 @@ impl<'a> Outline<'a> {
         self.rows.iter().position(|row| row.item == key.item && row.session.id == key.session)
     }
 
-    fn add(&mut self, session: &'a Session, report: &'a Report, starts_unfolded: bool) {
+    fn add(&mut self, session: &'a Session, report: &'a Report, board: &Board) {
         let row = |item| Row { session, report, item, head: None, is_unfolded: false };
         let (mut findings, mut orphans) = (BTreeMap::<Owner, Vec<Item>>::new(), Vec::new());
         for (number, finding) in &report.tally.findings {
@@ -76,7 +84,8 @@ impl<'a> Outline<'a> {
         let no_call = session.groups.contains_key(&None).then_some(None);
         for owner in no_call.into_iter().chain(report.calls.keys().copied().map(Some)) {
             let (head, group) = (Some(self.rows.len()), session.groups.get(&owner));
-            let is_unfolded = starts_unfolded != group.is_some_and(|group| group.is_toggled);
+            let is_toggled = group.is_some_and(|group| group.is_toggled);
+            let is_unfolded = !board.search.is_empty() || board.starts_unfolded != is_toggled;
             let mut items = vec![Item::Group(owner)];
             items.extend(findings.remove(&owner).unwrap_or_default());
             if let Some(group) = group.filter(|_| is_unfolded) {

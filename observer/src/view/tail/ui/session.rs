@@ -37,8 +37,8 @@ pub struct Session {
     pub id: Arc<str>,
     /// Until it ends, the follower has its report.
     pub ended: Option<Box<Report>>,
-    /// Its summary as last seen, with whether it was running.
-    pub state: (Summary, bool),
+    /// Its summary as last seen, with whether it was running and how many records it had.
+    pub state: (Summary, bool, i64),
     pub groups: BTreeMap<Owner, Group>,
     pub findings: BTreeMap<u32, Advice>,
     kept: usize,

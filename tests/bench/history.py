@@ -1,0 +1,43 @@
+"""Commands that look across sessions, over many."""
+
+import time
+
+from .rig import spread
+
+SESSIONS = 10_000
+# Each session changes a file of its own. Every tenth changes a shared one too, and has a finding.
+MANY = f"""
+sys.stdout = open(os.devnull, "w")
+for number in range({SESSIONS}):
+    if not os.fork():
+        link = Link().hello()
+        for name in [f"src/{{number % 100}}/{{number}}"] + ["shared"] * (number % 10 == 0):
+            link.call(name, "", tool="write_file", writes=[os.path.abspath(name)])
+            open(name, "a").close()
+            link.send("end", call=name)
+        if number % 10 == 0:
+            link.stray_write(str(number))
+        os._exit(0)
+    os.wait()
+sys.stdout = sys.__stdout__
+"""
+
+
+def history(daemon, rounds):
+    def milliseconds(*words):
+        began = time.perf_counter()
+        daemon.box.run(daemon.observer, *words)
+        return 1000 * (time.perf_counter() - began)
+
+    # One open session keeps the sensor attached.
+    daemon.agent().hello()
+    daemon.run("mkdir", "-p", *(f"src/{number}" for number in range(100)))
+    daemon.agent().do(MANY)
+    yield f"{len(daemon.sessions()):,} sessions"
+    for command in ["status", "findings", "log src/7/7", "log shared", "log src/7", "log ."]:
+        lines = daemon.box.run(daemon.observer, *command.split(), "--json").stdout.count("\n")
+        times = [milliseconds(*command.split()) for _ in range(rounds)]
+        yield f"`{command}`, {lines:,} results: {spread(times, '.0f')} ms"
+
+
+MEASURES = {"history": history}
