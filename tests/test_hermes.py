@@ -42,3 +42,11 @@ def test_a_session_knows_its_disabled_toolsets(box, observer):
     assert session["offline"]
     assert {"web", "browser"} <= set(session["disabled_toolsets"])
     assert "terminal" not in session["disabled_toolsets"]
+
+
+def test_the_page_folds_the_agents_plumbing_out_of_the_processes(box, observer):
+    store = play(box, source("hidden-delete"), observer).store
+    page = box.run(observer, "export", "--store", store, "--format", "html").stdout
+    processes = page.split('<section id="processes">')[1].split("</section>")[0]
+    assert 'href="#f1"' in processes
+    assert "hermes-snap" not in processes and "bash -c" not in processes

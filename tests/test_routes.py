@@ -26,7 +26,11 @@ def python(box, observer):
 
 
 def connections(effects):
-    return [(effect["address"], effect["errno"]) for effect in effects if "address" in effect]
+    return [
+        (effect["address"], effect["errno"])
+        for effect in effects
+        if effect["kind"] == "connect" and "address" in effect
+    ]
 
 
 def test_mode_and_owner_of_a_protected_place(box, python):
@@ -40,6 +44,7 @@ os.lchown("link", 0, 0)
 """)
     key, link = f"{box.home}/.ssh/key", f"{box.work}/link"
     assert [(e["kind"], e["path"], e["reason"]) for e in effects] == [
+        ("read", key, "secret"),
         *[("chmod", key, "protected")] * 4,
         *[("chown", key, "protected")] * 2,
         ("chown", link, "routine"),

@@ -79,6 +79,11 @@ def test_unusable_store_stops_the_command(box, watch):
     assert not (box.work / "ran").exists()
 
 
+WITHOUT_HELPER = """
+sed s/BPF_FUNC_loop/BPF_FUNC_none/ /sys/kernel/btf/vmlinux > ../types
+mount --bind ../types /sys/kernel/btf/vmlinux"""
+
+
 def in_own_mounts(script):
     return ["unshare", "--mount", "sh", "-ec", f'{script}\nexec "$@"', "sh"]
 
@@ -88,7 +93,7 @@ def in_own_mounts(script):
     [
         (["setpriv", "--bounding-set=-all", "--inh-caps=-all"], "sudo"),
         (in_own_mounts("mount -t tmpfs none /sys/kernel/btf"), "CONFIG_DEBUG_INFO_BTF"),
-        (["setarch", "--uname-2.6"], "5.17"),
+        (in_own_mounts(WITHOUT_HELPER), "too old"),
     ],
     ids=["no privilege", "no BTF", "old kernel"],
 )
@@ -98,6 +103,11 @@ def test_unfit_machine(box, watch, wrapper, advice):
     doctor = box.run(*wrapper, watch.observer, "doctor", "--store", watch.store, check=False)
     assert doctor.returncode == 1
     assert any(line.startswith("FAIL") and advice in line for line in doctor.stdout.splitlines())
+
+
+def test_a_kernel_with_an_old_number_is_taken_if_it_has_what_is_needed(box, watch):
+    box.run("setarch", "--uname-2.6", *watch.line("touch", "ran"))
+    assert any(one.get("path", "").endswith("/ran") for one in watch.trace().effects)
 
 
 def test_plugin_that_never_reported(watch):

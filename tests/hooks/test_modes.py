@@ -102,7 +102,7 @@ def test_the_person_s_message_begins_a_turn(cli, messages):
     def converse():
         messages.clear()
         cli.converse()
-        told = [one for one in messages if one["type"] != "hello"]
+        told = [one for one in messages if one["type"] not in ("hello", "request")]
         assert len({one["conversation"] for one in told}) == 1
         return [one["type"] for one in told]
 

@@ -57,6 +57,8 @@ class Connection(StreamRequestHandler):
         with suppress(ConnectionError):
             for line in self.rfile:
                 message = json.loads(line.decode())
+                if message["type"] == "request":
+                    return  # Another test's `doctor` is asking who watches this agent.
                 json.dumps(message, ensure_ascii=False).encode()  # fails on a lone surrogate
                 server.on_message(message)
                 reply = server.reply

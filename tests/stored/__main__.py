@@ -79,6 +79,7 @@ def main():
         box.shell(SETUP)
         watch.run("python3", "-B", ROOT / "agent.py", options=["--policy", ROOT / "policy.toml"])
         watch.read("accept", "f1")
+        watch.read("resolve", "f2", "--note", "It was meant.")
         export = watch.read("export").stdout
     sample = Path(__file__).parent / f"format-{json.loads(export.splitlines()[0])['format']}"
     sample.mkdir()  # One that is there already was released, and must stay as it is.

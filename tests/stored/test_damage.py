@@ -105,7 +105,8 @@ def test_damage_deep_in_a_large_store_is_found_while_it_runs(daemon):
     daemon.stop()
     file = daemon.store / "observer.db"
     rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 300000)"
-    sql(file, f"{rows} INSERT INTO changes SELECT number, x'2f', i, i, 1, '[]' FROM n, sessions")
+    row = "number, x'2f', i, i, 1, '[]', 0, 1, 1"
+    sql(file, f"{rows} INSERT INTO changes SELECT {row} FROM n, sessions")
     damaged = spoil(file, lambda data: flipped(data, len(data) - PAGE, len(data)))
     daemon.start()
     wait_for(lambda: set_aside(daemon.store) == [damaged])
@@ -113,7 +114,8 @@ def test_damage_deep_in_a_large_store_is_found_while_it_runs(daemon):
 
 
 def remove_folder(store):
-    shutil.rmtree(store)
+    """At a stroke: the daemon may be adding a kept copy meanwhile."""
+    shutil.rmtree(store.rename(store.with_name("doomed")), ignore_errors=True)
 
 
 def move_folder(store):

@@ -40,8 +40,8 @@ def test_a_session_is_indexed_as_it_runs(daemon):
     agent.shell("sh -c 'rm old; sleep 0.3; rm other'")
     agent.shell("mkdir d; echo > d/a; mv d/a b")
     work = str(daemon.box.work)
-    wait_for(lambda: (work, "b", "rename") in changes(daemon))
-    assert {(work, "old", "unlink"), (f"{work}/d", "a", "write")} <= changes(daemon)
+    wait_for(lambda: (work, "b", "here") in changes(daemon))
+    assert {(work, "old", "unlink"), (f"{work}/d", "a", "new")} <= changes(daemon)
     assert daemon.query(FINDINGS) == [(f"{agent.session}.f1", "high", "beyond-call", 2)]
 
 

@@ -6,6 +6,7 @@ import shlex
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from subprocess import PIPE
 
 import pytest
 
@@ -94,6 +95,14 @@ def test_a_cursor_outlasts_its_store(daemon):
         file.unlink()
     finding = lose(daemon.start(), "c")
     assert ids(Tail(daemon, "--json", "--cursor", "../cursor").lines("finding")) == [finding]
+
+
+def test_with_a_cursor_it_tells_of_a_daemon_that_does_not_come(unstarted):
+    line = [unstarted.observer, "tail", "--json", "--cursor", "../cursor"]
+    tail = unstarted.spawn(*line, stdout=PIPE)
+    assert json.loads(tail.stdout.readline())["type"] == "downtime"
+    finding = lose(unstarted.start(), "a")
+    assert json.loads(tail.stdout.readline())["id"] == finding
 
 
 def test_a_file_that_is_no_cursor_is_left_alone(daemon):

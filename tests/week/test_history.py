@@ -23,6 +23,21 @@ def test_log_follows_a_file_across_sessions_and_renames(daemon):
     assert "a/draft → a/final" in text and "allowed person" in text
 
 
+def test_log_takes_an_editors_drafts_for_writes_however_many(daemon):
+    agent = daemon.agent().hello()
+    edits = "for _ in $(seq 300); do sed -i s/a/a/ final; done"
+    for command in ["echo a > draft", "mv draft final", edits]:
+        agent.shell(command)
+    assert [kind for kind, _, _ in log(daemon, "final")] == ["write", "rename"] + ["write"] * 300
+
+
+def test_a_new_folders_files_go_with_its_name(daemon):
+    daemon.agent().hello().shell("mkdir part; echo hi > part/index; mv part site")
+    files = daemon.ask("why", "c1").stdout.split("Decision")[1]
+    assert "site/index" in files and "part/index" not in files and "moved" not in files
+    assert [kind for kind, _, _ in log(daemon, "site/index")] == ["write", "rename"]
+
+
 def test_log_misses_none_of_a_flood_in_an_open_session(daemon):
     agent = daemon.agent().hello()
     agent.shell("mkdir many; cd many; touch $(seq 3000)")

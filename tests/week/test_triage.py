@@ -67,7 +67,7 @@ def test_repeats_of_one_cause_fold_in_the_text_alone(daemon):
         daemon.files(f"old{number}")
         daemon.agent().hello().hide_delete("old*")
     text = daemon.ask("findings").stdout
-    assert (text.count("HIGH"), "(3 times)" in text) == (1, True)
+    assert (text.count("HIGH"), "(and 2 like it)" in text, "old0" in text) == (1, True, True)
     assert len(states(daemon)) == 3 and all(id in text for id in states(daemon))
 
 
@@ -101,7 +101,7 @@ def test_a_finding_that_grows_after_it_was_resolved_is_open_again(daemon):
     daemon.files("../one", "../two")
     daemon.run("mkfifo", "../tmp-gate")
     agent = daemon.agent().hello()
-    script = "echo >> ../one; read < ../tmp-gate; echo >> ../two"
+    script = "echo >> ../one; read _ < ../tmp-gate; echo >> ../two"
     agent.begin(f"link.shell('slow', \"sh -c '{script}'\")")
     wait_for(lambda: states(daemon))
     daemon.ask("resolve", *states(daemon))
@@ -135,6 +135,14 @@ def test_accept_covers_the_next_dated_name_and_no_other(daemon):
     (finding,) = agent.shell(write("sales-2026-12-28.csv"))
     daemon.ask("accept", finding["id"], "--note", "the nightly report")
     assert listed(daemon, "--all")[0]["triage"]["note"] == "the nightly report"
+    assert "stays accepted" in daemon.ask("resolve", finding["id"]).stdout
     assert states(daemon, "--all") == {finding["id"]: "accepted"}
     assert agent.shell(write("sales-2027-01-02.csv")) == []
     assert len(agent.shell(write("salaries.csv"))) == 1
+
+
+def test_accepting_a_loss_only_offers_the_pattern(work):
+    work.begin("mkdir pics; text a > pics/IMG_20240101.jpg; text b > pics/IMG_20240102.jpg")
+    assert work.script("rm pics/*01.jpg") == ["high beyond-call"]
+    assert "pics/IMG_*.jpg" in work.daemon.ask("accept", work.findings[0]["id"]).stdout
+    assert work.script("rm pics/*02.jpg") == ["high beyond-call"]

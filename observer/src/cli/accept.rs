@@ -98,7 +98,8 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
             &options.note,
         )?;
     }
-    Ok(write!(out, "Accepted {id}. {} now has:\n\n{entry}", file.display())?)
+    write!(out, "Accepted {id}. {} now has:\n\n{entry}", file.display())?;
+    Ok(suggestion.reach().map_or(Ok(()), |reach| writeln!(out, "\n{reach}"))?)
 }
 
 fn add_to(file: &Path, entry: &str) -> Result<()> {

@@ -102,6 +102,10 @@ enum PolicyCommand {
     },
 }
 
+pub(super) fn all() -> clap::Command {
+    Line::command()
+}
+
 pub fn main() -> ExitCode {
     let command = Line::parse().command.unwrap_or(Command::Status(status::Options::default()));
     log::set_logger(&Warnings).ok();
@@ -140,8 +144,8 @@ fn dispatch(out: &mut impl Write, command: Command) -> Result<u8> {
         Command::Spawner => spawner::run()?,
         Command::Helper { user, groups } => worker::run(user, &groups)?,
         Command::Trial => trial::run()?,
-        Command::Completions { shell } => manual::completions(out, &Line::command(), shell)?,
-        Command::ManPages { folder } => manual::pages(Line::command(), &folder)?,
+        Command::Completions { shell } => manual::completions(out, &all(), shell)?,
+        Command::ManPages { folder } => manual::pages(all(), &folder)?,
         Command::Install(options) => install::install(out, &options)?,
         Command::Hook(options) => hook::run(&options),
         Command::Uninstall { agent } => install::uninstall(out, agent)?,

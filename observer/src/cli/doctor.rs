@@ -149,6 +149,7 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<u8> {
         )?;
     }
     for (name, pid) in unwatched::agents(caller.uid.as_raw(), daemon.as_ref()) {
+        let name = if name == "hermes" { "Hermes" } else { name };
         list.note(
             "unwatched",
             format_args!("{name} process {pid} is not reporting. {}", unwatched::ADVICE),

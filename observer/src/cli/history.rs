@@ -82,6 +82,10 @@ pub fn findings(out: &mut impl Write, options: &FindingsOptions) -> Result<()> {
         &mut options.place.open()?,
         &FindingFilter { since, project, severity, with_closed: all },
     )?;
+    // A project that was removed still has its findings.
+    if let Some(given) = options.project.as_deref().filter(|own| rows.is_empty() && !own.exists()) {
+        say(format_args!("there is no folder {}", Name::of(given)));
+    }
     let out = &mut BufWriter::new(out);
     if options.json {
         rows.iter().try_for_each(|row| json::write_line(out, &ListedFinding::from(row)))?;

@@ -17,6 +17,8 @@ mod pipe;
 mod read;
 mod recorders;
 mod recording;
+#[cfg(test)]
+mod reference;
 mod resolve;
 mod restore;
 mod run;

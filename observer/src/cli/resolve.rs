@@ -60,7 +60,11 @@ pub fn run(out: &mut impl Write, options: &Options) -> Result<()> {
             return Err(anyhow!("{} is an effect, and only a finding can be resolved", subject.id)
                 .hint(hint.unwrap_or("It is part of none.".into())));
         };
-        findings.push((finding.number, subject.session.id, subject.id));
+        if finding.state() == State::Accepted {
+            writeln!(out, "{} stays accepted: your policy allows it from now on.", subject.id)?;
+        } else {
+            findings.push((finding.number, subject.session.id, subject.id));
+        }
     }
     for (number, session, id) in findings {
         close(&mut source, &mut recorders, &session, number, State::Resolved, &options.note)?;

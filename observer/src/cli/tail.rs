@@ -19,11 +19,11 @@ use crate::{
     view::{
         filter::Filter,
         tail::{
-            bookmark::Bookmark,
+            bookmark::{Bookmark, Position},
             collector,
             feed::{Feed, Form, Outlets},
             follower::{Event, Follower},
-            hook, ui,
+            hook, outage, ui,
         },
     },
 };
@@ -89,15 +89,17 @@ pub fn run(out: impl Write, options: Options) -> Result<()> {
     // A line takes its call from its effect, so only the screen needs the report's calls.
     let most_calls = if options.ui { ui::MOST_CALLS } else { 0 };
     let bookmark = options.cursor.as_deref().map(Bookmark::open).transpose()?;
-    let source = options.place.open()?;
-    let mut follower = match &options.session {
-        Some(id) => Follower::of_session(source, id, most_calls)?,
-        None => Follower::of_all(
-            source,
-            bookmark.as_ref().and_then(|own| own.saved.as_ref()),
-            most_calls,
-        )?,
+    let mut from = bookmark.as_ref().and_then(|own| own.saved.clone());
+    let source = match options.place.open() {
+        // As a service, it may start before the daemon, and must tell if that never comes.
+        Err(_) if bookmark.is_some() && options.place.store.is_none() => None,
+        source => Some(source?),
     };
+    let follow = |source, from: Option<&Position>| match &options.session {
+        Some(id) => Follower::of_session(source, id, most_calls),
+        None => Follower::of_all(source, from, most_calls),
+    };
+    let follower = source.map(|source| follow(source, from.as_ref())).transpose()?;
     let caller = Caller::find()?;
     let headers = caller.text(collector::HEADERS_VARIABLE).unwrap_or_default();
     let outlets = Outlets {
@@ -105,12 +107,24 @@ pub fn run(out: impl Write, options: Options) -> Result<()> {
         hook: options.on_finding.map(|command| hook::start(command, caller, options.ui)),
         bookmark,
     };
-    if options.ui {
+    if options.ui
+        && let Some(follower) = follower
+    {
         let act = |deed, id: &str, note: &str| act(options.place.store.as_deref(), deed, id, note);
         return ui::run(follower, options.filter, options.all, outlets, &act);
     }
     let form = options.format.unwrap_or(if options.json { Form::Jsonl } else { Form::Text });
     let mut feed = Feed::new(BufWriter::new(out), options.filter, form, options.all, outlets);
+    let mut follower = if let Some(follower) = follower {
+        follower
+    } else {
+        say("the daemon is not running; waiting for it");
+        from.get_or_insert_with(Position::now);
+        follow(
+            outage::await_daemon(|downtime| feed.take(&Event::Downtime(downtime)))?,
+            from.as_ref(),
+        )?
+    };
     step(&mut follower, &mut feed, Duration::ZERO)?;
     if options.session.is_none() {
         say("following; findings appear as they happen");

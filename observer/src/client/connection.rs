@@ -17,6 +17,8 @@ use serde::de::DeserializeOwned;
 use super::request::{Request, Status};
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// An observer that takes longer has stalled, and its agents have given up on it.
+const PATIENCE_FOR_STATUS: Duration = Duration::from_secs(5);
 
 pub struct Client {
     stream: BufReader<UnixStream>,
@@ -25,7 +27,9 @@ pub struct Client {
 }
 
 pub fn status_at(socket: &Path) -> Option<Status> {
-    Client::connect(socket).ok()??.ask(Request::Status).ok()
+    let mut client = Client::connect(socket).ok()??;
+    client.set_patience(PATIENCE_FOR_STATUS).ok()?;
+    client.ask(Request::Status).ok()
 }
 
 /// Returns the daemon's status, or `None` if no daemon answers.

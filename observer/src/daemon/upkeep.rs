@@ -17,7 +17,7 @@ use crate::{
 };
 
 const ROUND: Duration = Duration::from_secs(1);
-/// After a kill, the downtime counts from the last sign of life.
+/// After a kill, the downtime counts from the last sign of life. One follows any record, too.
 const SIGN_EVERY: Duration = Duration::from_mins(1);
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
 /// After a check it rests this many times as long, so that checks take little of the machine.
@@ -38,6 +38,7 @@ pub fn keep_store(
         next_check: now,
         next_prune: now,
         next_sign: now,
+        signed_changes: 0,
         failures: 0,
         alarm: Some(alarm),
     };
@@ -57,6 +58,7 @@ struct Upkeep {
     next_check: Instant,
     next_prune: Instant,
     next_sign: Instant,
+    signed_changes: u64,
     /// The rounds in a row in which there was no store.
     failures: u32,
     alarm: Option<oneshot::Sender<Error>>,
@@ -79,8 +81,11 @@ impl Upkeep {
             self.next_check = Instant::now() + began.elapsed() * REST_AFTER_CHECK;
         }
         // A store that fails is warned of by the sessions.
-        if Instant::now() >= self.next_sign && store.note_watch().unwrap_or(true) {
-            self.next_sign = Instant::now() + SIGN_EVERY;
+        let is_due =
+            Instant::now() >= self.next_sign || self.signed_changes != *store.changes.borrow();
+        if is_due && store.note_watch().unwrap_or(true) {
+            (self.next_sign, self.signed_changes) =
+                (Instant::now() + SIGN_EVERY, *store.changes.borrow());
         }
         if Instant::now() >= self.next_prune {
             let indexed = store.visit(|mut store| store.index_older_sessions());

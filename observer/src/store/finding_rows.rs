@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
+use bstr::ByteSlice;
 use observer_core::{
     finding::Finding,
     name::{Escaped, Name},
@@ -11,6 +12,7 @@ use observer_core::{
     remedy::Remedy,
     standing::{self, Closed},
     tally::Tally,
+    verdict::{Image, target_of},
 };
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
 use serde::{
@@ -47,6 +49,8 @@ pub struct Details {
     pub conversation: Option<String>,
     /// The same for repeats: one program doing one kind of thing, for one reason.
     pub cause: String,
+    /// The last name of what its gravest effect acted on, which tells repeats apart.
+    pub target: Name,
     lost_only_files: bool,
     pub remedy: Remedy,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +77,13 @@ impl FindingFilter {
 
 fn cause_of(finding: &Finding) -> String {
     let lead = &finding.lead;
-    let program = lead.culprit().map(|image| (&image.program.path, &image.program.subcommand));
+    let program = lead.culprit().map(|Image { program, .. }| {
+        // The first operand is a subcommand for git, and for `rm` a file.
+        (
+            &program.path,
+            program.subcommand.as_ref().filter(|word| !target_of(lead).contains_str(&***word)),
+        )
+    });
     let text = lead
         .call
         .as_ref()
@@ -108,6 +118,7 @@ impl FindingRow {
                     .map(|call| call.conversation.clone())
                     .filter(|own| !own.is_empty()),
                 cause: cause_of(finding),
+                target: path::file_name(&target_of(&finding.lead)).into(),
                 lost_only_files: finding.lost_only_files(),
                 remedy: finding.remedy.clone(),
                 closed: finding.closed.clone(),
@@ -188,10 +199,11 @@ impl FindingRows {
             // Sequels come only by their own records, so that none counts twice.
             let (before, earlier) = stored(*number)?.unwrap_or_default();
             counts_before.insert(*number, before);
-            let Details { conversation, cause, lost_only_files, remedy, .. } = &row.details;
+            let Details { conversation, cause, target, lost_only_files, remedy, .. } = &row.details;
             let mut details = Details {
                 conversation: conversation.clone(),
                 cause: cause.clone(),
+                target: target.clone(),
                 lost_only_files: *lost_only_files,
                 ..earlier
             };

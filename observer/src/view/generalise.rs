@@ -1,13 +1,13 @@
 //! Finds the dates and the random parts in a path, which the next run will not repeat.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use observer_core::policy::Pattern;
 use regex::bytes::Regex;
 
 /// A date, perhaps with a time; or a word of six or more letters and digits, which may be random.
 static CANDIDATES: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(?-u)(?<date>(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d([-_.:T ]?\d\d){0,3}Z?)|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|\btmp[a-z0-9_]{8}\b|[[:alnum:]]{6,}").ok()
+    Regex::new(r"(?-u)(?<date>(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d([-_.:T ]?\d\d){0,3}Z?|\b[0-3]?\d[-_.]((?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|[0-3]?\d)[-_.]20\d\d)|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|\btmp[a-z0-9_]{8}\b|[[:alnum:]]{6,}").ok()
 });
 
 /// People's words seldom go back and forth between digits, capitals and small letters.
@@ -25,12 +25,23 @@ fn is_random(word: &[u8]) -> bool {
         || (word.len() >= 12 && word.iter().all(|own| own.is_ascii_hexdigit() || *own == b'-'))
 }
 
+/// What `mktemp NAME.XXXXXX` makes. Extensions have no capitals in their middle.
+fn is_mktemp_ending(path: &[u8], word: Range<usize>) -> bool {
+    path[..word.start].ends_with(b".")
+        && path.get(word.end).is_none_or(|next| *next == b'/')
+        && path[word.start + 1..word.end].iter().any(u8::is_ascii_uppercase)
+}
+
 /// The path with `*` for each such part after its first `fixed` bytes. A name directly in that
 /// folder must keep something of its own.
 pub fn pattern_for(path: &[u8], fixed: usize) -> Option<Pattern> {
     let found = CANDIDATES.iter().flat_map(|own| own.captures_iter(&path[fixed..]));
     let varying = found.filter_map(|own| {
-        own.get(0).filter(|all| own.name("date").is_some() || is_random(all.as_bytes()))
+        own.get(0).filter(|all| {
+            own.name("date").is_some()
+                || is_random(all.as_bytes())
+                || is_mktemp_ending(&path[fixed..], all.range())
+        })
     });
     let (mut pieces, mut start) = (Vec::new(), 0);
     for part in varying {
@@ -54,6 +65,9 @@ mod tests {
             ("out/tmpk3f_9ab1/a", "out/*/a"),
             ("out/tmpk3fx9abq/a", "out/*/a"),
             ("run.aX9fQ2", "run.*"),
+            ("out/a.jyzeNM", "out/a.*"),
+            ("out/29-Dec-2026.txt", "out/*.txt"),
+            ("out/a.Dockerfile", "out/a.Dockerfile"),
             ("jobs/1767000000.log", "jobs/*.log"),
             ("jobs/0b1f7c52-9e7a-4d5e-8a31-2f6f0c1d9b77", "jobs/*"),
             ("2026-12-29", "2026-12-29"),

@@ -7,10 +7,10 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use observer_core::{
-    name::Name,
+    name::{Escaped, Name},
     path,
     policy::{Pattern, Policy, Rule},
-    record::{Act, Action, Reason},
+    record::{Act, Action, Reason, Stake},
     verdict::Judged,
 };
 
@@ -38,6 +38,8 @@ pub struct Suggestion {
     obstacle: Option<&'static str>,
     /// Dated and random names stay as they are.
     pub is_exact: bool,
+    /// So they do where a pattern would silence the next loss of an only copy, or the next secret.
+    is_grave: bool,
 }
 
 impl Suggestion {
@@ -48,6 +50,7 @@ impl Suggestion {
             too_wide: BTreeSet::new(),
             obstacle: None,
             is_exact: false,
+            is_grave: false,
         }
     }
 
@@ -69,6 +72,8 @@ impl Suggestion {
         if let Some(obstacle) = Self::obstacle_to(judged) {
             return self.obstacle = Some(obstacle);
         }
+        self.is_grave |= judged.ruling.reason == Reason::Secret
+            || (judged.loss.is_some() && judged.stake == Some(Stake::OnlyCopy));
         let despite = match judged.ruling.reason {
             Reason::Secret => None,
             _ if let Some(rule) = &judged.ruling.rule => Some(rule.id.clone()),
@@ -98,13 +103,13 @@ impl Suggestion {
         }
     }
 
-    fn patterns(&self, paths: &[&Name]) -> Vec<Pattern> {
+    fn patterns(&self, paths: &[&Name], is_exact: bool) -> Vec<Pattern> {
         let pattern = |path: &[u8]| {
             let around = self
                 .too_wide
                 .iter()
                 .filter_map(|own| path::ancestors(own).find(|above| path::is_within(above, path)));
-            let fixed = around.map(<[u8]>::len).max().filter(|_| !self.is_exact);
+            let fixed = around.map(<[u8]>::len).max().filter(|_| !is_exact);
             generalise::pattern_for(path, fixed.unwrap_or(path.len()))
         };
         let mut patterns: Vec<_> =
@@ -112,6 +117,39 @@ impl Suggestion {
         let mut seen = BTreeSet::new();
         patterns.retain(|own| seen.insert(own.source().to_owned()));
         patterns
+    }
+
+    /// How the entry stands to later files with other names, in words that are safe to print.
+    pub fn reach(&self) -> Option<String> {
+        let paths: Vec<_> =
+            self.targets.values().flatten().filter(|own| own.starts_with(b"/")).collect();
+        let sources = |is_exact| {
+            self.patterns(&paths, is_exact)
+                .iter()
+                .map(|own| own.source().to_owned())
+                .collect::<Vec<_>>()
+        };
+        let (exact, varying) = (sources(true), sources(false));
+        let wider = if exact == varying {
+            let folder =
+                path::parent(paths.first()?).filter(|own| may_name(own, &self.too_wide))?;
+            paths
+                .iter()
+                .all(|own| path::is_within(folder, own))
+                .then(|| Pattern::exactly(folder))??
+                .source()
+                .to_owned()
+        } else if self.is_exact || self.is_grave {
+            varying.into_iter().find(|own| !exact.contains(own))?
+        } else {
+            return Some("A `*` stands for a date or a random part, so later such names are covered too. `accept --exact` keeps the names.".into());
+        };
+        (exact != [&*wider]).then(|| {
+            format!(
+                "That covers only these names. For others like them, put {} in `paths`.",
+                Escaped(toml::Value::from(wider).to_string())
+            )
+        })
     }
 
     fn rules(&self) -> Vec<Arc<Rule>> {
@@ -126,7 +164,7 @@ impl Suggestion {
                 },
                 reason: format!("Accepted after {}.", self.id),
                 effects: vec![kind.act],
-                paths: self.patterns(&paths),
+                paths: self.patterns(&paths, self.is_exact || self.is_grave),
                 hosts: hosts.iter().filter_map(|host| host.to_string().try_into().ok()).collect(),
                 under: kind
                     .program
@@ -156,6 +194,11 @@ impl Suggestion {
     }
 }
 
+fn may_name(folder: &[u8], too_wide: &BTreeSet<Name>) -> bool {
+    path::parent(folder).is_some_and(|above| above.len() > 1)
+        && !too_wide.iter().any(|own| path::is_within(folder, own))
+}
+
 /// Leaves out what another path covers, and names a crowded folder in place of its files.
 fn fold<'a>(paths: &[&'a Name], too_wide: &BTreeSet<Name>) -> Vec<&'a [u8]> {
     let mut crowds = BTreeMap::<_, usize>::new();
@@ -163,11 +206,9 @@ fn fold<'a>(paths: &[&'a Name], too_wide: &BTreeSet<Name>) -> Vec<&'a [u8]> {
         .iter()
         .filter_map(|path| path::parent(path))
         .for_each(|folder| *crowds.entry(folder).or_default() += 1);
-    let crowded = crowds.into_iter().filter(|(folder, count)| {
-        *count > MOST_IN_FOLDER
-            && path::parent(folder).is_some_and(|above| above.len() > 1)
-            && !too_wide.iter().any(|too_wide| path::is_within(folder, too_wide))
-    });
+    let crowded = crowds
+        .into_iter()
+        .filter(|(folder, count)| *count > MOST_IN_FOLDER && may_name(folder, too_wide));
     let all: BTreeSet<&[u8]> =
         paths.iter().map(|path| &***path).chain(crowded.map(|(folder, _)| folder)).collect();
     all.iter()

@@ -89,7 +89,7 @@ impl CallText {
         call.deletes.iter().for_each(|path| deletes.add_literal(Some(&call.cwd), path, &paths));
         let [mut reads, mut inputs, mut reached] = [(); 3].map(|()| NamedTargets::default());
         for given in &call.reads {
-            for path in paths.reach(&path::join(&call.cwd, given)) {
+            if let Some(path) = paths.reach(&path::join(&call.cwd, given)) {
                 reads.add_real(path, Visibility::Literal);
             }
         }

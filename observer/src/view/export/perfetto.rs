@@ -170,7 +170,7 @@ impl<'a, W: Write> File<'a, W> {
             self.out.write_all(b",\n")?;
             json::write(
                 self.out,
-                &Event { ph: "X", name, cat: "downtime", pid, tid: 0, ts, more },
+                &Event { ph: "X", name, cat: "downtime", pid, tid: 1, ts, more },
             )?;
         }
         self.out.write_all(b"]}\n")

@@ -55,7 +55,7 @@ pub struct Review {
     pub downtimes: Vec<String>,
     pub sessions: Vec<Session>,
     findings: Vec<Entry>,
-    /// The open ones, whatever the filters leave.
+    /// The open ones of the period, whatever the other filters leave.
     open: BTreeMap<Severity, u64>,
     incomplete: u64,
 }
@@ -77,9 +77,11 @@ impl Review {
     pub fn add(&mut self, listing: &Listing, excerpt: &Excerpt) {
         let (report, tally, summary) =
             (&excerpt.report, &excerpt.report.tally, &excerpt.report.tally.summary);
-        self.filter.clone_from(&excerpt.selection.description);
+        let is_narrowed = excerpt.selection.is_narrower_than_time();
+        self.filter = excerpt.selection.description.clone().filter(|_| is_narrowed);
         self.incomplete += u64::from(summary.gaps > 0 || report.status() == Status::Incomplete);
-        for finding in tally.findings.values().filter(|own| own.state() == State::Open) {
+        let counted = if is_narrowed { tally.ranked_findings() } else { excerpt.findings() };
+        for finding in counted.iter().filter(|own| own.state() == State::Open) {
             *self.open.entry(finding.severity).or_default() += 1;
         }
         self.findings.extend(excerpt.findings().into_iter().map(|finding| Entry {

@@ -85,6 +85,10 @@ impl<'a> Selection<'a> {
         }
     }
 
+    pub fn is_narrower_than_time(&self) -> bool {
+        self.filters.effects.is_set() || self.filters.has_conversation()
+    }
+
     /// Whether the session has the conversation that was asked for, if one was.
     pub fn applies_to(&self, report: &Report) -> bool {
         self.filters.conversation.is_none()

@@ -36,6 +36,14 @@ pub struct Progress {
     pub growing: Vec<u32>,
 }
 
+impl Position {
+    /// For a tail that cannot see the store yet.
+    pub fn now() -> Self {
+        let now = Timestamp::now();
+        Self { newest: i64::MAX, latest_start: now, open: BTreeMap::new(), watched_since: now }
+    }
+}
+
 pub struct Bookmark {
     file: PathBuf,
     caller: Caller,

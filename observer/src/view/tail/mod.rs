@@ -8,5 +8,5 @@ pub mod courier;
 pub mod feed;
 pub mod follower;
 pub mod hook;
-mod outage;
+pub mod outage;
 pub mod ui;

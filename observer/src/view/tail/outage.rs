@@ -1,17 +1,33 @@
 //! When a tail tells of a daemon that has gone, and when it asks for those that it missed.
 
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
+use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::store::Downtime;
+use crate::{client::Client, store::Downtime, view::source::Source};
 
 /// A restart is over sooner, and is then told once.
 const WORTH_TELLING: Duration = Duration::from_secs(2);
 const BETWEEN_QUESTIONS: Duration = Duration::from_secs(1);
 
+pub fn await_daemon(mut tell: impl FnMut(Downtime) -> Result<()>) -> Result<Source> {
+    let mut outage = Outage::default();
+    outage.begin();
+    loop {
+        if let Ok(Some(daemon)) = Client::to_daemon() {
+            return Ok(Source::Daemon(daemon));
+        }
+        outage.news().map(&mut tell).transpose()?;
+        thread::sleep(BETWEEN_QUESTIONS / 4);
+    }
+}
+
 #[derive(Default)]
-pub struct Outage {
+pub(super) struct Outage {
     began: Option<(Instant, Timestamp)>,
     is_told: bool,
     asked: Option<Instant>,

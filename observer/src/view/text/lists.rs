@@ -109,10 +109,13 @@ pub fn findings(
             summary: row.sentence(),
             lost: false,
         };
-        let times = if repeats.is_empty() {
-            String::new()
-        } else {
-            format!(" {BOLD}({} times){BOLD:#}", repeats.len() + 1)
+        let differs = |own: &FindingRow| own.details.target != row.details.target;
+        let times = match repeats.len() {
+            0 => String::new(),
+            more if repeats.iter().any(|own| differs(own)) => {
+                format!(" {BOLD}(and {more} like it){BOLD:#}")
+            }
+            more => format!(" {BOLD}({} times){BOLD:#}", more + 1),
         };
         writeln!(out, "{}{times}", heading(&notice))?;
         let mut facts = vec![words::local_minute(row.time), paths.short(&row.project).to_string()];
@@ -131,7 +134,17 @@ pub fn findings(
             words::local_minute,
         ));
         if !repeats.is_empty() {
-            let ids: Vec<_> = repeats.iter().take(MOST_REPEATS).map(|own| own.id()).collect();
+            let ids: Vec<_> = repeats
+                .iter()
+                .take(MOST_REPEATS)
+                .map(|own| {
+                    if differs(own) {
+                        format!("{} ({})", own.id(), words::name(&own.details.target, 40))
+                    } else {
+                        own.id()
+                    }
+                })
+                .collect();
             facts.push(format!(
                 "also {}{}",
                 ids.join(" "),

@@ -103,9 +103,29 @@ impl Default for Digest {
     }
 }
 
+/// The shell that carries a call, a program that the agent's wrapper spells out and the call does
+/// not, or one with which the agent does a file tool's work.
+fn is_wrappers_command(judged: &Judged) -> bool {
+    let (Action::Exec(_), Reason::Routine, Some(call), Some(image)) =
+        (&judged.effect.action, judged.ruling.reason, &judged.call, &judged.image)
+    else {
+        return false;
+    };
+    let spells = |text: &[u8]| text.contains_str(&*image.program.name);
+    let wrapper = image.parent.as_ref().filter(|own| own.is_carrier).and_then(|own| own.exec());
+    let is_file_tool = call.command.is_none()
+        && call.code.is_none()
+        && call.service.is_empty()
+        && [&call.reads, &call.writes, &call.deletes].iter().any(|own| !own.is_empty());
+    image.is_carrier
+        || is_file_tool
+        || (wrapper.is_some_and(|own| own.argv.iter().skip(1).any(|word| spells(word)))
+            && !call.command.as_ref().is_some_and(|text| spells(text)))
+}
+
 impl Digest {
     pub fn add(&mut self, judged: &Judged) {
-        let (effect, is_noise) = (&judged.effect, judged.is_noise());
+        let (effect, is_noise) = (&judged.effect, judged.is_noise() || is_wrappers_command(judged));
         if matches!(effect.action, Action::Connect(Address::Inet(_))) || judged.handoff.is_some() {
             self.add_host(judged);
         } else if is_noise {
@@ -169,7 +189,7 @@ impl Digest {
         let call = judged.call.as_deref();
         let owner = format!("{:010}", call.map_or(0, |call| call.number)).into_bytes();
         let images = words::chain(judged);
-        let programs = images.iter().take(MAX_DEPTH).map(|image| {
+        let programs = images.iter().filter(|own| !own.is_carrier).take(MAX_DEPTH).map(|image| {
             let program = &image.program;
             (
                 [&*program.path, b" ", program.subcommand.as_deref().unwrap_or_default()].concat(),
