@@ -1,14 +1,16 @@
 """Commands that look across sessions, over many."""
 
+import sqlite3
 import time
+from contextlib import closing
 
 from .rig import spread
 
-SESSIONS = 10_000
+REAL, SESSIONS = 200, 10_000
 # Each session changes a file of its own. Every tenth changes a shared one too, and has a finding.
 MANY = f"""
 sys.stdout = open(os.devnull, "w")
-for number in range({SESSIONS}):
+for number in range({REAL}):
     if not os.fork():
         link = Link().hello()
         for name in [f"src/{{number % 100}}/{{number}}"] + ["shared"] * (number % 10 == 0):
@@ -23,6 +25,22 @@ sys.stdout = sys.__stdout__
 """
 
 
+def multiply(store):
+    """Recording so many would take seven minutes, so most are copies of the real ones' rows."""
+    keys = {"sessions": "number", "indexed_sessions": "session", "batches": "session"}
+    keys |= dict.fromkeys(["findings", "changes", "calls"], "session")
+    with closing(sqlite3.connect(store / "observer.db")) as database, database:
+        (span,) = database.execute("SELECT max(number) - min(number) + 1 FROM sessions").fetchone()
+        for table, key in keys.items():
+            database.execute(f"CREATE TEMP TABLE copy AS SELECT * FROM {table}")
+            for number in range(1, SESSIONS // REAL):
+                database.execute(f"UPDATE copy SET {key} = {key} + {span}")
+                if table == "sessions":
+                    database.execute(f"UPDATE copy SET id = substr(id, 1, 6) || {number}")
+                database.execute(f"INSERT INTO {table} SELECT * FROM copy")
+            database.execute("DROP TABLE copy")
+
+
 def history(daemon, rounds):
     def milliseconds(*words):
         began = time.perf_counter()
@@ -30,9 +48,13 @@ def history(daemon, rounds):
         return 1000 * (time.perf_counter() - began)
 
     # One open session keeps the sensor attached.
-    daemon.agent().hello()
+    idle = daemon.agent().hello()
     daemon.run("mkdir", "-p", *(f"src/{number}" for number in range(100)))
     daemon.agent().do(MANY)
+    daemon.finish(idle)
+    daemon.stop()
+    multiply(daemon.store)
+    daemon.start()
     yield f"{len(daemon.sessions()):,} sessions"
     for command in ["status", "findings", "log src/7/7", "log shared", "log src/7", "log ."]:
         lines = daemon.box.run(daemon.observer, *command.split(), "--json").stdout.count("\n")

@@ -1,10 +1,12 @@
 """A daemon of its own for each measure, and the arithmetic that they share."""
 
+import ctypes
 import math
 import re
 import statistics
+import subprocess
+import time
 from contextlib import contextmanager
-from pathlib import Path
 
 from harness.daemon import scratch_daemon
 from harness.installed import OBSERVER
@@ -65,5 +67,10 @@ def confidence(values, form):
 
 
 def cpu_seconds(pid):
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    """Of a process and its descendants. Threads that have ended count too."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        return 0
+    found = subprocess.run(["pgrep", "--parent", str(pid)], capture_output=True, check=False)
+    children = map(int, found.stdout.split())
+    return time.clock_gettime(clock.value) + sum(map(cpu_seconds, children))

@@ -10,6 +10,33 @@ const LENGTH: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Clue(u64);
 
+/// Some clues in a few bits. It may seem to have more than it was given, and never fewer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ClueSet(u128);
+
+impl ClueSet {
+    pub const ALL: Self = Self(u128::MAX);
+
+    pub fn add(&mut self, clue: Clue) {
+        // The top seven bits of a multiplicative hash.
+        self.0 |= 1 << (clue.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57);
+    }
+
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+impl FromIterator<Clue> for ClueSet {
+    fn from_iter<T: IntoIterator<Item = Clue>>(clues: T) -> Self {
+        let mut set = Self::default();
+        for clue in clues {
+            set.add(clue);
+        }
+        set
+    }
+}
+
 impl Clue {
     fn of(bytes: &[u8], is_extension: bool) -> Self {
         Self(

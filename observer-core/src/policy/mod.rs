@@ -16,7 +16,7 @@ mod tables;
 pub use self::{
     arguments::Arguments,
     changes::Change,
-    clue::Clue,
+    clue::{Clue, ClueSet},
     host::Host,
     landmark::{Landmark, Spelling},
     load::PolicyFile,

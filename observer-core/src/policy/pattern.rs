@@ -6,7 +6,7 @@ use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    clue::Clue,
+    clue::{Clue, ClueSet},
     landmark::{self, Spelling, WILDCARDS},
     program::matches_name,
 };
@@ -34,6 +34,8 @@ pub struct Pattern {
     stem: String,
     rest: Vec<Glob>,
     glob_clues: Option<Vec<Clue>>,
+    /// Every path that it matches has one of these, wherever its anchor is.
+    pub any_of: ClueSet,
     matcher: OnceLock<GlobSet>,
 }
 
@@ -165,10 +167,9 @@ impl Pattern {
 
     /// A test by clues, which is far cheaper than the glob and rules out most paths.
     fn may_match(&self, rest: &[u8]) -> bool {
-        let mut has_clue = self.glob_clues.is_none();
-        Clue::each_in(rest, |clue| {
-            has_clue |= self.glob_clues.as_ref().is_some_and(|clues| clues.contains(&clue))
-        });
+        let Some(clues) = &self.glob_clues else { return true };
+        let mut has_clue = false;
+        Clue::each_in(rest, |clue| has_clue |= clues.contains(&clue));
         has_clue
     }
 
@@ -224,11 +225,16 @@ impl TryFrom<String> for Pattern {
             parts.split_at(parts.iter().take_while(|part| !part.contains(WILDCARDS)).count());
         let (stem, rest) = (stem.join("/"), rest.join("/"));
         let glob_clues = Clue::of_glob(&rest);
+        let last_name = path::components(stem.as_bytes()).next_back().map(Clue::of_name);
+        let any_of = glob_clues
+            .clone()
+            .or(last_name.map(|own| vec![own]))
+            .map_or(ClueSet::ALL, ClueSet::from_iter);
         let globs = if rest.is_empty() { vec![] } else { vec![format!("{rest}/**"), rest] };
         let build = |glob: &String| GlobBuilder::new(glob).literal_separator(true).build();
         let rest = globs.iter().map(build).collect::<Result<_, _>>();
         let rest = rest.map_err(|error| format!("the path `{source}` has {}", error.kind()))?;
-        Ok(Self { source, anchor, stem, rest, glob_clues, matcher: OnceLock::new() })
+        Ok(Self { source, anchor, stem, rest, glob_clues, any_of, matcher: OnceLock::new() })
     }
 }
 

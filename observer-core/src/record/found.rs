@@ -25,6 +25,12 @@ pub enum Found {
         count: u64,
         verdict: Box<StoredVerdict>,
     },
+    /// The effects from number `first` on each have the verdict of a recent `verdicts` record: 0 for
+    /// the latest, 1 for the one before, up to 7.
+    Again {
+        first: u64,
+        verdicts: Vec<u8>,
+    },
     Image(Box<StoredImage>),
     /// No later verdict refers to an image from before this record.
     ForgetImages,
@@ -46,8 +52,14 @@ pub enum Found {
 }
 
 impl Found {
+    /// How far back `Again` may refer.
+    pub const RECENT: usize = 8;
+
     pub fn is_bulk(&self) -> bool {
-        matches!(self, Self::Verdicts { .. } | Self::Image(_) | Self::ForgetImages)
+        matches!(
+            self,
+            Self::Verdicts { .. } | Self::Again { .. } | Self::Image(_) | Self::ForgetImages
+        )
     }
 }
 

@@ -1,6 +1,10 @@
 //! Reads a stored session back as what the judge said then.
 
-use std::{collections::BTreeMap, mem, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+    sync::Arc,
+};
 
 use hashbrown::HashMap;
 
@@ -34,6 +38,8 @@ pub struct Decoder {
     unreadable: HashMap<CallNumber, Unreadable>,
     modes: HashMap<String, Mode>,
     images: Images,
+    /// The verdicts that were read last, the latest first.
+    recent: VecDeque<Arc<StoredVerdict>>,
     call_of_process: HashMap<u32, CallNumber>,
     effect_count: u64,
     /// The effects whose verdicts are still to come.
@@ -134,15 +140,21 @@ impl Decoder {
             Found::Verdicts { first, count, verdict } => {
                 let numbers = *first..first.saturating_add(*count);
                 let effects: Vec<_> = self.waiting.extract_if(numbers, |_, _| true).collect();
-                let mut outputs = Vec::with_capacity(effects.len());
-                for (number, (time, effect)) in effects {
-                    if let Some(call) = verdict.call.filter(|_| !verdict.by_agent) {
-                        self.call_of_process.insert(effect.actor.pid, call);
-                    }
-                    let judged = self.judged(number, time, effect, verdict, &self.images);
-                    outputs.push(Output::Effect(Box::new(judged)));
-                }
-                return outputs;
+                let verdict = Arc::new((**verdict).clone());
+                self.recent.truncate(Found::RECENT - 1);
+                self.recent.push_front(verdict.clone());
+                return effects
+                    .into_iter()
+                    .map(|(number, own)| self.output(number, own, &verdict))
+                    .collect();
+            }
+            Found::Again { first, verdicts } => {
+                let output = |(number, place): (u64, &u8)| {
+                    let verdict = self.recent.get(usize::from(*place))?.clone();
+                    let effect = self.waiting.remove(&number)?;
+                    Some(self.output(number, effect, &verdict))
+                };
+                return (*first..=u64::MAX).zip(verdicts).filter_map(output).collect();
             }
             Found::Image(stored) => {
                 let image = self.image(stored, &self.images);
@@ -158,6 +170,18 @@ impl Decoder {
             Found::Gap(gap) => return vec![Output::Gap(gap.clone())],
         }
         Vec::new()
+    }
+
+    fn output(
+        &mut self,
+        number: u64,
+        (time, effect): (Time, Arc<Effect>),
+        verdict: &StoredVerdict,
+    ) -> Output {
+        if let Some(call) = verdict.call.filter(|_| !verdict.by_agent) {
+            self.call_of_process.insert(effect.actor.pid, call);
+        }
+        Output::Effect(Box::new(self.judged(number, time, effect, verdict, &self.images)))
     }
 
     fn image(&self, stored: &StoredImage, known: &Images) -> Option<(u64, Arc<Image>)> {

@@ -1,6 +1,6 @@
-//! Writes verdicts and findings down, briefly: most effects share the verdict of the one before.
+//! Writes verdicts and findings down, briefly: most effects share the verdict of a recent one.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use hashbrown::HashSet;
 
@@ -18,6 +18,10 @@ const MAX_IMAGES: usize = 4096;
 pub struct Encoder {
     /// The verdict of the latest effects, with the first one's number and how many they are.
     run: Option<(u64, u64, StoredVerdict)>,
+    /// Or else the first one's number, and each one's place in `recent`.
+    again: Option<(u64, Vec<u8>)>,
+    /// The verdicts that were written last, the latest first.
+    recent: VecDeque<StoredVerdict>,
     /// The images that were written since the last `ForgetImages`.
     images: HashSet<u64>,
 }
@@ -78,10 +82,24 @@ impl Encoder {
             *count += 1;
             return;
         }
+        if self.run.is_some() {
+            self.flush(write);
+        }
+        if let Some((place, _)) = (0..).zip(&self.recent).find(|(_, own)| **own == verdict) {
+            if self
+                .again
+                .as_ref()
+                .is_some_and(|(first, places)| first + places.len() as u64 != judged.number)
+            {
+                self.flush(write);
+            }
+            return self.again.get_or_insert((judged.number, Vec::new())).1.push(place);
+        }
         self.flush(write);
         // An encoder that takes over a session numbers its images in its own way.
         if judged.image.is_some() && !(1..MAX_IMAGES).contains(&self.images.len()) {
             self.images.clear();
+            self.recent.clear();
             write(Found::ForgetImages);
         }
         let chain = judged.image.iter().flat_map(|image| image.chain());
@@ -99,8 +117,18 @@ impl Encoder {
 
     pub fn flush(&mut self, write: &mut impl FnMut(Found)) {
         if let Some((first, count, verdict)) = self.run.take() {
+            self.recent.truncate(Found::RECENT - 1);
+            self.recent.push_front(verdict.clone());
             write(Found::Verdicts { first, count, verdict: Box::new(verdict) });
         }
+        if let Some((first, verdicts)) = self.again.take() {
+            write(Found::Again { first, verdicts });
+        }
+    }
+
+    /// What is written after this can be read without the verdicts before it.
+    pub fn begin_afresh(&mut self) {
+        self.recent.clear();
     }
 
     pub fn finding(finding: &Finding, raised_by: RaisedBy) -> Found {

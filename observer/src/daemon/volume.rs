@@ -376,6 +376,8 @@ impl Volume {
         self.unsaved.advance(&sealed);
         (self.index, self.stored_findings) = (IndexRows::default(), findings);
         self.calls.clear();
+        // If the store is lost, the unsaved records must stand on their own.
+        self.encoder.begin_afresh();
         Ok(saved)
     }
 }

@@ -8,7 +8,7 @@ use hashbrown::{HashMap, HashSet};
 use crate::{
     name::Name,
     path,
-    policy::{Clue, Policy, Rule, Scope, is_listed},
+    policy::{Clue, ClueSet, Policy, Rule, Scope, is_listed},
     record::{Act, Agent},
 };
 
@@ -37,8 +37,8 @@ pub struct Index {
     /// The protected places, and the folders above them. `None` if some depend on the process.
     guarded: Option<HashSet<Name>>,
     pub has_relays: bool,
-    /// The shortlist of the latest act and folder. The next effect is likely in that folder too.
-    recent: RefCell<Option<(Act, Name, Shortlist)>>,
+    /// By act: the shortlist of the latest folder. The next effect is likely in that folder too.
+    recent: [RefCell<Option<(Name, (Shortlist, ClueSet))>>; Act::ALL.len()],
 }
 
 impl Index {
@@ -68,7 +68,7 @@ impl Index {
             about: Default::default(),
             clueless: Default::default(),
             by_clue: HashMap::new(),
-            recent: RefCell::default(),
+            recent: Default::default(),
             has_relays: policy.relay.iter().any(|rule| is_for_agent(&rule)),
             guarded: places().all(|pattern| !pattern.moves()).then(|| {
                 stems.iter().flat_map(|stem| path::ancestors(stem)).map(Name::from).collect()
@@ -95,17 +95,19 @@ impl Index {
         &self.about[act as usize]
     }
 
-    /// The rules that could be about `name`, or about one of its other paths.
-    pub fn shortlist(&self, act: Act, name: &[u8], aliases: &[Name]) -> Shortlist {
+    /// The rules that could be about `name` or one of its other paths, and the clues in those paths.
+    pub fn shortlist(&self, act: Act, name: &[u8], aliases: &[Name]) -> (Shortlist, ClueSet) {
         let (folder, rest) = name.split_at(path::parent(name).map_or(0, <[u8]>::len));
-        let mut recent = self.recent.borrow_mut();
-        recent.take_if(|(own_act, own_folder, _)| (*own_act, &**own_folder) != (act, folder));
-        let (.., of_folder) = recent.get_or_insert_with(|| {
-            let mut found = self.clueless[act as usize].clone();
+        let mut recent = self.recent[act as usize].borrow_mut();
+        recent.take_if(|(own, _)| **own != *folder);
+        let (_, (rules, clues)) = recent.get_or_insert_with(|| {
+            // Even the root meets a pattern that needs no clue.
+            let mut found =
+                (self.clueless[act as usize].clone(), ClueSet::from_iter([Clue::of_name(b"")]));
             self.add_by_clues(act, folder, &mut found);
-            (act, folder.into(), found)
+            (folder.into(), found)
         });
-        let mut found = Shortlist::from_slice(of_folder);
+        let mut found = (Shortlist::from_slice(rules), *clues);
         self.add_by_clues(act, rest, &mut found);
         for alias in aliases {
             self.add_by_clues(act, alias, &mut found);
@@ -113,8 +115,9 @@ impl Index {
         found
     }
 
-    fn add_by_clues(&self, act: Act, path: &[u8], found: &mut Shortlist) {
+    fn add_by_clues(&self, act: Act, path: &[u8], (found, clues): &mut (Shortlist, ClueSet)) {
         Clue::each_in(path, |clue| {
+            clues.add(clue);
             for position in self.by_clue.get(&(act, clue)).into_iter().flatten() {
                 if let Err(at) = found.binary_search(position) {
                     found.insert(at, *position);

@@ -206,7 +206,8 @@ fn is_target_of(case: &Case, rule: &Rule, target: &Target) -> bool {
     }
     let scope = scope(case, target);
     let matches = |patterns: &[Pattern]| {
-        target.names().any(|name| patterns.iter().any(|pattern| pattern.matches(name, &scope)))
+        let mut possible = patterns.iter().filter(|own| own.any_of.meets(target.clues));
+        possible.any(|pattern| target.names().any(|name| pattern.matches(name, &scope)))
     };
     let has_pid = || {
         case.first_name()

@@ -6,6 +6,7 @@ use super::index::{Index, Shortlist};
 use crate::{
     judge::{memory::Age, text::address_target},
     name::Name,
+    policy::ClueSet,
     record::{Act, CallNumber, File},
 };
 
@@ -19,6 +20,8 @@ pub struct Target {
     pub aliases: Vec<Name>,
     /// The rules that could be about the target.
     pub shortlist: Shortlist,
+    /// Those of its paths.
+    pub clues: ClueSet,
     pub address: Option<SocketAddr>,
     pub age: Age,
     /// The ages of the folders above, by their lengths. They are noted only if a rule may ask.
@@ -49,10 +52,12 @@ impl Target {
         let aliases = outer.into_iter().flat_map(|outer| index.agent.aliases_of(outer));
         let aliases: Vec<_> =
             aliases.chain(in_container.and_then(|file| file.host.clone())).collect();
+        let (shortlist, clues) = index.shortlist(act, name, &aliases);
         Self {
             act,
             name: name.clone(),
-            shortlist: index.shortlist(act, name, &aliases),
+            shortlist,
+            clues,
             aliases,
             address: None,
             age,
@@ -71,6 +76,7 @@ impl Target {
             act,
             name: address_target(address),
             shortlist: index.all_about(act).clone(),
+            clues: ClueSet::ALL,
             aliases: Vec::new(),
             address: Some(address),
             age: Age::Older,

@@ -19,9 +19,8 @@ const BETWEEN_SAVES: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
-    /// A session is new if its number is higher, or if it started later: a new store counts from 1.
+    /// A session is new if its number is higher. Numbers follow the clock, so they rise across stores too.
     pub newest: i64,
-    pub latest_start: Timestamp,
     /// The sessions that have not ended, by their ids.
     pub open: BTreeMap<String, Progress>,
     /// A downtime is new if it ended after this.
@@ -40,7 +39,7 @@ impl Position {
     /// For a tail that cannot see the store yet.
     pub fn now() -> Self {
         let now = Timestamp::now();
-        Self { newest: i64::MAX, latest_start: now, open: BTreeMap::new(), watched_since: now }
+        Self { newest: now.as_millisecond(), open: BTreeMap::new(), watched_since: now }
     }
 }
 

@@ -99,10 +99,7 @@ impl Follower {
             None => session.is_running.then_some(session.records),
             Some(from) => match from.open.get(&session.id) {
                 Some(open) => Some(if open.number == session.number { open.records } else { 0 }),
-                None => (session.number > from.newest
-                    || session.summary.started > from.latest_start
-                    || session.is_running)
-                    .then_some(0),
+                None => (session.number > from.newest || session.is_running).then_some(0),
             },
         };
         let followed = sessions.iter().filter_map(|own| {
@@ -110,7 +107,7 @@ impl Follower {
         });
         let seen = Position {
             newest: sessions.last().map_or(0, |own| own.number),
-            latest_start: sessions.iter().map(|own| own.summary.started).max().unwrap_or_default(),
+
             open: BTreeMap::new(),
             watched_since,
         };
@@ -221,7 +218,7 @@ impl Follower {
         self.end_lost_sessions(&sessions, visit)?;
         for session in sessions {
             self.seen.newest = self.seen.newest.max(session.number);
-            self.seen.latest_start = self.seen.latest_start.max(session.summary.started);
+
             if (self.followed.contains_key(&session.number) || self.admit(&session, visit)?)
                 && let Err(error) = self.read_session(&session, visit)
             {
