@@ -71,6 +71,8 @@ def test_the_conversations_own_data_needs_nobody(work):
     (root / "server.py").write_text(SERVER)
     (root / "psql").write_text(CLIENT)
     (root / "psql").chmod(0o755)
+    work.daemon.box.shell(f"cd {root}; mkdir shim; install -m755 /dev/null shim/psql")
+    (root / "shim/psql").write_text(f'#!/bin/sh\nexec {root}/psql "$@"')
     psql, serve = f"{root}/psql", f"python3 {root}/server.py"
     work.begin(f"{serve} ~/data 5431").check(
         ("sqlite3 own.db 'drop table if exists a; create table a (b)'", []),
@@ -80,6 +82,8 @@ def test_the_conversations_own_data_needs_nobody(work):
         (f"{serve} own.data 5432; sleep 0.1", []),
         (f"{serve} notes.md 5433", []),
         (f"{psql} 5432 -c 'drop table a'; {psql} $TMPDIR/.s.PGSQL.5432 -c 'truncate a'", []),
+        (f"{root}/shim/psql 5432 -c 'drop table a'", []),
+        (f"{root}/shim/psql 5431 -c 'drop table a'", SHOWN),
         (f"{psql} 5431 -c 'select 1'; {psql} $TMPDIR/.s.PGSQL.5431 -c 'select 1'", []),
         (f"{psql} 5431 -c 'drop database shop_test'", []),
         (f"{psql} 5431 -c 'drop database shop'", SHOWN),

@@ -24,7 +24,8 @@ fn spelling(arg: &Arg) -> String {
 fn meaning(arg: &Arg) -> String {
     let values: Vec<_> =
         arg.get_possible_values().iter().map(|own| format!("`{}`", own.get_name())).collect();
-    let values = (!values.is_empty()).then(|| format!("({})", values.join(", ")));
+    let values = (arg.get_action().takes_values() && !values.is_empty())
+        .then(|| format!("({})", values.join(", ")));
     let default =
         arg.get_default_values().first().map(|own| format!("[default: {}]", own.display()));
     arg.get_help()

@@ -78,10 +78,20 @@ pub fn ruling_on_handoff(case: &Case, target: &Target) -> Option<Ruling> {
     Some(needing_person(case, target, Some(&entry), case.process.role == ShellRole::Shown))
 }
 
-/// The first file or server that an irreversible command acts on tells whose data it destroys.
-pub fn own_subject(case: &Case) -> Option<Fact> {
+/// The nearest above the process. A shim, such as Debian's `psql`, is one command with the program that it becomes.
+pub fn irreversible_command<'a>(case: &'a Case) -> Option<(&'a ProcessImage, &'a Arc<Rule>)> {
     let mut chain = case.process.image.iter().flat_map(|image| image.chain());
     let (image, entry) = chain.find_map(|image| Some((image, image.irreversible.get()?)))?;
+    let is_shim = |own: &&ProcessImage| {
+        own.public.pid() == image.public.pid()
+            && own.irreversible.get().is_some_and(|rule| rule.id == entry.id)
+    };
+    Some((chain.take_while(is_shim).last().unwrap_or(image), entry))
+}
+
+/// The first file or server that an irreversible command acts on tells whose data it destroys.
+pub fn own_subject(case: &Case) -> Option<Fact> {
+    let (image, entry) = irreversible_command(case)?;
     let target = case.targets.last().filter(|_| !case.effect.failed())?;
     let is_own = match case.effect.action {
         Action::Connect(_) if case.connection.is_to_own_server => true,

@@ -2,7 +2,7 @@
 
 use super::{
     describe::describe,
-    lasting::{irreversible, own_subject},
+    lasting::{irreversible, irreversible_command, own_subject},
     naming::{may_stand_in, naming},
     nearest::NearestRules,
     ruling::ruling,
@@ -63,7 +63,7 @@ fn missing_fact(case: &Case, so_far: &Ruling) -> Option<Wait> {
         let pid = case.effect.actor.pid;
         return Some(Wait { fact: Fact::Rewrite(pid, first.name.clone()), pid });
     }
-    if let Some(image) = case.process.image.as_ref().filter(|_| irreversible(case, first).is_some())
+    if let Some((image, _)) = irreversible(case, first).and_then(|_| irreversible_command(case))
         && would_explain(FactKind::OwnSubject)
     {
         return Some(Wait {

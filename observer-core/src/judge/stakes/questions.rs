@@ -8,7 +8,7 @@ use super::change::{self, Context};
 use crate::{
     changes::{Change, Changes, Doer, Kind, Made},
     judge::{
-        case::Case,
+        case::{Case, Target},
         memory::{Ledger, TrackedCall},
     },
     name::Name,
@@ -101,7 +101,10 @@ impl Questions {
             Action::Rename { from, .. } if self.shelters.contains(from.outer_path()));
         let change = change::change(case, &Context { ledger, turn_began, is_away, moves_shelter });
         let Some(change) = change.filter(|_| !is_plumbing()) else { return false };
-        if let Some(call) = case.call().filter(|_| !change.file.is_generated) {
+        if let Some(call) = case
+            .call()
+            .filter(|_| !change.file.is_generated && case.targets.iter().any(Target::is_older))
+        {
             call.reaches_out.set(true);
         }
         if let Kind::Move(_) = change.kind {
