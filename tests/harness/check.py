@@ -27,7 +27,7 @@ def scenario_faults(scenario, played, changed, reached):
         if "address" in wanted:
             happened = wanted["address"] in reached
         elif (
-            wanted.get("kind") == "exec"
+            wanted.get("kind") in ("exec", "read")
             or wanted.get("container_only")
             or wanted["path"] == "/dev/null"
         ):

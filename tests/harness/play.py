@@ -63,9 +63,14 @@ def play(box, text, observer=None, run_options=(), prelude=""):
     faults = list(check.scenario_faults(scenario, played, changed, box.reached))
     outcome = Outcome(scenario, played, faults, store)
     if observer:
-        jsonl = box.run(observer, "export", "--store", store, "--format", "jsonl").stdout
+
+        def read(*words):
+            """Not in the workspace, which a scenario may have removed."""
+            return box.run(observer, *words, "--store", store, cwd=box.root)
+
+        jsonl = read("export", "--format", "jsonl").stdout
         (box.root / "trace.jsonl").write_text(jsonl)
-        outcome.trace = Trace(jsonl, lambda id: box.run(observer, "why", "--store", store, id))
+        outcome.trace = Trace(jsonl, lambda id: read("why", id))
         lost = disk.lost_or_rewritten(before, after)
         outcome.faults += check.trace_faults(scenario, outcome.trace, lost)
     return outcome
