@@ -2,11 +2,13 @@
 
 import ctypes
 import math
+import os
 import re
 import statistics
 import subprocess
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 from harness.daemon import scratch_daemon
 from harness.installed import OBSERVER
@@ -67,10 +69,14 @@ def confidence(values, form):
 
 
 def cpu_seconds(pid):
-    """Of a process and its descendants. Threads that have ended count too."""
+    """Of a process and its descendants, with the threads and children that have ended."""
     clock = ctypes.c_int()
-    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    try:
+        own = time.clock_gettime(clock.value)
+        ticks_of_ended = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    except OSError:
         return 0
     found = subprocess.run(["pgrep", "--parent", str(pid)], capture_output=True, check=False)
-    children = map(int, found.stdout.split())
-    return time.clock_gettime(clock.value) + sum(map(cpu_seconds, children))
+    ended = sum(map(int, ticks_of_ended)) / os.sysconf("SC_CLK_TCK")
+    return own + ended + sum(cpu_seconds(int(child)) for child in found.stdout.split())

@@ -7,7 +7,7 @@ from corpus import services
 from corpus.entry import prelude
 from harness import strace
 
-from .rig import SAMPLES_A_SECOND, alternating, confidence, profile, spread, watched
+from .rig import SAMPLES_A_SECOND, alternating, confidence, cpu_seconds, profile, spread, watched
 
 MANY_FILES = """
     git init -q; git config --global --add safe.directory '*'; git commit -qm Empty --allow-empty
@@ -48,15 +48,14 @@ WORK = {
 def measure(name, daemon, rounds):
     box, (setup, reset, work) = daemon.box, WORK[name]
     # From inside, since starting a watcher is measured by itself.
-    note = f"read -r used _ < /proc/{daemon.process.pid}/schedstat; echo $EPOCHREALTIME $used"
-    timed = f". ~/.profile; {note}; {work} >&2; {note}"
+    timed = f". ~/.profile; echo $EPOCHREALTIME; {work} >&2; echo $EPOCHREALTIME"
 
     def run(*wrapper, inner=()):
-        """The seconds that the work took, and those that the daemon used meanwhile."""
+        """The seconds that the work took, and those that the daemon used for its whole session."""
         box.shell(f"{reset}\nrm -f ../../log.*; sync; sleep 0.3")  # The daemon detaches.
-        printed = box.run(*wrapper, *inner, "bash", "-ec", timed).stdout
-        began, used_before, ended, used = map(float, printed.split())
-        return ended - began, (used - used_before) / 1e9
+        used_before = cpu_seconds(daemon.process.pid)
+        began, ended = map(float, box.run(*wrapper, *inner, "bash", "-ec", timed).stdout.split())
+        return ended - began, cpu_seconds(daemon.process.pid) - used_before
 
     def compare(wrapper, pairs):
         """The ratio in each pair, and the daemon's seconds in each wrapped run."""

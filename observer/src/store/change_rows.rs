@@ -26,8 +26,8 @@ const MAX_NAMES: usize = 256;
 /// Past this many folders in one commit, changes are counted under the root.
 const MAX_FOLDERS: usize = 16 * 1024;
 const MOST_OF_CALL: usize = 200;
-/// Of one session's rows, for the list of what it changed.
-const MAX_ROWS: u32 = 2000;
+/// Of one session's changes, for the list of its files.
+const MAX_LISTED: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -229,6 +229,8 @@ impl ChangeRows {
 pub(super) struct Gathered {
     pub changes: Vec<Change>,
     pub in_part: BTreeSet<i64>,
+    /// No row is read once it has this many changes.
+    most: Option<usize>,
 }
 
 impl Store {
@@ -247,6 +249,10 @@ impl Store {
         let (mut rows, mut calls) = (query.query(values)?, HashMap::<_, Arc<CallDetails>>::new());
         while let Some(row) = rows.next()? {
             let (number, session): (i64, Arc<str>) = (row.get(0)?, row.get(1)?);
+            if all.most.is_some_and(|most| all.changes.len() >= most) {
+                all.in_part.insert(number);
+                break;
+            }
             let (folder, time) = (row.get_ref(2)?.as_bytes()?, row.get::<_, i64>(4)?);
             all.in_part.extend((!row.get::<_, bool>(5)?).then_some(number));
             let entries: Vec<Entry> = serde_json::from_slice(row.get_ref(3)?.as_bytes()?)?;
@@ -305,8 +311,9 @@ impl Store {
 
     /// The first that are no noise.
     pub(super) fn changes_in(&self, session: &str, user: Option<u32>) -> Result<Gathered> {
-        let (mut all, values) = (Gathered::default(), (session, user, MAX_ROWS));
-        let condition = "session = (SELECT number FROM sessions WHERE id = ?1) AND noise = 0 AND coalesce(user = ?2, 1) LIMIT ?3";
+        let (mut all, values) =
+            (Gathered { most: Some(MAX_LISTED), ..Gathered::default() }, (session, user));
+        let condition = "session = (SELECT number FROM sessions WHERE id = ?1) AND noise = 0 AND coalesce(user = ?2, 1)";
         self.gather(condition, values, |_, _| true, &mut all)?;
         Ok(all)
     }

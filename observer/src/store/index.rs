@@ -70,7 +70,7 @@ impl Store {
         )?;
         let mut older: Vec<i64> =
             older.query_map([user], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        let Gathered { changes, in_part } = match query {
+        let Gathered { changes, in_part, .. } = match query {
             Query::Findings(filter) => return encode(self.findings(filter, user)?, older),
             Query::OpenCounts => return encode(self.open_counts(user)?, older),
             Query::ChangesTo(path) => self.changes_to(path, user)?,
