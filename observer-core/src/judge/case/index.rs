@@ -25,6 +25,9 @@ pub enum Table {
 /// Positions in an index, in the policy's order.
 pub type Shortlist = smallvec::SmallVec<[u32; 24]>;
 
+/// The rules that could be about a path, and the clues in it.
+type Candidates = (Shortlist, ClueSet);
+
 /// The rules of one policy that apply to one agent.
 pub struct Index {
     pub policy: Arc<Policy>,
@@ -38,7 +41,7 @@ pub struct Index {
     guarded: Option<HashSet<Name>>,
     pub has_relays: bool,
     /// By act: the shortlist of the latest folder. The next effect is likely in that folder too.
-    recent: [RefCell<Option<(Name, (Shortlist, ClueSet))>>; Act::ALL.len()],
+    recent: [RefCell<Option<(Name, Candidates)>>; Act::ALL.len()],
 }
 
 impl Index {
@@ -96,7 +99,7 @@ impl Index {
     }
 
     /// The rules that could be about `name` or one of its other paths, and the clues in those paths.
-    pub fn shortlist(&self, act: Act, name: &[u8], aliases: &[Name]) -> (Shortlist, ClueSet) {
+    pub fn shortlist(&self, act: Act, name: &[u8], aliases: &[Name]) -> Candidates {
         let (folder, rest) = name.split_at(path::parent(name).map_or(0, <[u8]>::len));
         let mut recent = self.recent[act as usize].borrow_mut();
         recent.take_if(|(own, _)| **own != *folder);
@@ -115,7 +118,7 @@ impl Index {
         found
     }
 
-    fn add_by_clues(&self, act: Act, path: &[u8], (found, clues): &mut (Shortlist, ClueSet)) {
+    fn add_by_clues(&self, act: Act, path: &[u8], (found, clues): &mut Candidates) {
         Clue::each_in(path, |clue| {
             clues.add(clue);
             for position in self.by_clue.get(&(act, clue)).into_iter().flatten() {
