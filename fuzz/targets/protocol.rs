@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = observer::fuzz::protocol(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    observer::fuzz::protocol(bytes);
+});
