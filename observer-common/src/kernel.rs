@@ -91,6 +91,12 @@ fields! {
 /// The fields from this one on are read by the VFS sensor alone.
 pub const FIRST_VFS_FIELD: usize = Field::OpenFlags as usize;
 
+/// The number of a helper that no kernel has. The loader turns its calls into `bpf_rdonly_cast`.
+pub const CAST_PLACEHOLDER: u32 = 0x0ca5_7ca5;
+/// A struct that every kernel has, and how many plain bytes it begins with at least.
+pub const PLAIN_STRUCT: &str = "new_utsname";
+pub const CAST_ROOM: usize = 64;
+
 /// Where an architecture keeps the facts of a system call. Offsets are in `struct pt_regs`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]

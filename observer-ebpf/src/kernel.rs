@@ -7,10 +7,14 @@ use aya_ebpf::{
         generated,
     },
 };
-use observer_common::kernel::{FIELDS, Field};
+use observer_common::kernel::{CAST_PLACEHOLDER, CAST_ROOM, FIELDS, Field};
 
 #[unsafe(no_mangle)]
 static OFFSETS: [Global<u32>; FIELDS.len()] = [const { Global::new(0) }; FIELDS.len()];
+
+/// The id of a struct that begins with plain bytes, or 0 if the kernel cannot cast an address.
+#[unsafe(no_mangle)]
+static PLAIN_BYTES: Global<u32> = Global::new(0);
 
 #[inline(always)]
 pub fn offset(field: Field) -> u64 {
@@ -38,16 +42,41 @@ impl Object {
         Self(unsafe { bpf_get_current_task() })
     }
 
+    /// From Linux 6.2 on, an address can be loaded from directly, for a fraction of a helper's cost.
     #[inline(always)]
-    pub fn read<T: Default>(self) -> T {
-        // SAFETY: the helper checks the address, and `T` is always an integer.
-        unsafe { bpf_probe_read_kernel(self.0 as *const T) }.unwrap_or_default()
+    fn cast(self) -> Option<Typed> {
+        let plain_bytes = PLAIN_BYTES.load();
+        // SAFETY: if that id is set, the loader has pointed this call at `bpf_rdonly_cast`, which
+        // has this signature and takes any address.
+        (plain_bytes != 0).then(|| unsafe {
+            let cast: extern "C" fn(u64, u32) -> *const u8 =
+                core::mem::transmute(CAST_PLACEHOLDER as usize);
+            Typed(cast(self.0, plain_bytes))
+        })
     }
 
     #[inline(always)]
-    pub fn read_into(self, words: &mut [u64; 8]) {
+    pub fn read<T: Default>(self) -> T {
+        const { assert!(size_of::<T>() <= CAST_ROOM) };
+        match self.cast() {
+            Some(bytes) => bytes.read_at(0),
+            // SAFETY: the helper checks the address, and `T` is always made of integers.
+            None => unsafe { bpf_probe_read_kernel(self.0 as *const T) }.unwrap_or_default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn read_into(self, words: &mut [u64; CAST_ROOM / 8]) {
+        if let Some(bytes) = self.cast() {
+            for (at, word) in words.iter_mut().enumerate() {
+                *word = bytes.read_at(8 * at as u64);
+            }
+            return;
+        }
         // SAFETY: the helper checks the address, and writes zeros if it is bad.
-        unsafe { generated::bpf_probe_read_kernel(words.as_mut_ptr().cast(), 64, self.0 as _) };
+        unsafe {
+            generated::bpf_probe_read_kernel(words.as_mut_ptr().cast(), CAST_ROOM as _, self.0 as _)
+        };
     }
 
     /// Returns the address of the member itself.

@@ -12,6 +12,10 @@ use observer_common::Header;
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 20, 0);
 
+/// Ends the reader's rest once an eighth of the ring is used, so that a small ring is enough.
+#[map]
+static ALARM: RingBuf = RingBuf::with_byte_size(4096, 0);
+
 #[unsafe(no_mangle)]
 static RING_BYTES: Global<u64> = Global::new(0);
 
@@ -38,6 +42,9 @@ fn query(what: u32) -> u64 {
 #[inline(never)]
 fn has_room(tree: u32, length: u64) -> bool {
     let (used, size) = (query(BPF_RB_AVAIL_DATA), RING_BYTES.load());
+    if used > size / 8 && ALARM.query(BPF_RB_AVAIL_DATA.into()) == 0 {
+        ALARM.output::<u64>(used, 0).ok();
+    }
     if used <= size / 2 {
         return true;
     }

@@ -21,7 +21,10 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 pub fn start_sensor(settings: sensor::Settings) -> Result<Sensor> {
-    Sensor::start(settings).map_err(|error| hints::for_sensor(error, settings))
+    let sensor = Sensor::start(settings).map_err(|error| hints::for_sensor(error, settings))?;
+    // The kernel's types took more memory than all that stays.
+    mimalloc::collect(true);
+    Ok(sensor)
 }
 
 pub fn assemble(

@@ -90,7 +90,7 @@ impl Tracer for FakeTracer {
         due
     }
 
-    fn ring(&self) -> Option<BorrowedFd<'_>> {
+    fn signals(&self) -> Option<[BorrowedFd<'_>; 2]> {
         None
     }
 

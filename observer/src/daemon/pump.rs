@@ -1,10 +1,11 @@
 //! Decides when the daemon reads the ring, and keeps its time.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, future::pending, os::fd::OwnedFd, time::Duration};
 
 use tokio::{
+    io::unix::AsyncFd,
     task::yield_now,
-    time::{Instant, MissedTickBehavior, interval, sleep},
+    time::{Instant, MissedTickBehavior, interval, timeout},
 };
 
 use super::handle::Daemon;
@@ -28,6 +29,7 @@ pub async fn pump(daemon: Daemon) -> Infallible {
     loop {
         while daemon.sessions().open.is_empty() {
             daemon.sessions().tracer.rest();
+            mimalloc::collect(true);
             // Its sender is the daemon's, and outlives this.
             changes.changed().await.ok();
         }
@@ -47,18 +49,28 @@ async fn tick_while_open(daemon: &Daemon) {
         daemon.tick(clock::now());
         if count == TICKS_A_LOOK - 1 {
             daemon.look_for_edits();
+            // The allocator gives back what has long been free only when it is asked to.
+            mimalloc::collect(false);
         }
     }
 }
 
+/// Returns once many events wait. With no descriptor to spare, it never does.
+async fn alarm(signal: Option<&AsyncFd<OwnedFd>>) {
+    match signal {
+        Some(signal) if let Ok(mut ready) = signal.readable().await => ready.clear_ready(),
+        _ => pending().await,
+    }
+}
+
 async fn read_ring(daemon: &Daemon) -> Infallible {
-    let mut work_began = Instant::now();
+    let watch = |which: usize| readiness::watch(daemon.sessions().tracer.signals()?[which]).ok();
+    let (mut work_began, many_wait) = (Instant::now(), watch(1));
     loop {
         let silence_began = Instant::now();
         // Watched only while it is silent, or the first event of each rest would end that rest.
-        let ring = daemon.sessions().tracer.ring().map(readiness::watch);
         // With no descriptor to spare, it is read after each rest.
-        if let Some(Ok(ring)) = ring {
+        if let Some(ring) = watch(0) {
             ring.readable().await.ok();
         }
         if silence_began.elapsed() > PAUSE {
@@ -70,7 +82,8 @@ async fn read_ring(daemon: &Daemon) -> Infallible {
             if count == TURN {
                 yield_now().await;
             } else {
-                sleep((work_began.elapsed() / 10).clamp(SHORTEST_REST, LONGEST_REST)).await;
+                let rest = (work_began.elapsed() / 10).clamp(SHORTEST_REST, LONGEST_REST);
+                timeout(rest, alarm(many_wait.as_ref())).await.ok();
             }
             count = daemon.sessions().read(TURN);
         }

@@ -1,9 +1,6 @@
 //! All that the daemon asks of the kernel. A test can stand in for it.
 
-use std::{
-    os::fd::{AsFd, BorrowedFd},
-    sync::Arc,
-};
+use std::{os::fd::BorrowedFd, sync::Arc};
 
 use anyhow::Result;
 use observer_core::{
@@ -17,8 +14,8 @@ use crate::sensor::{Container, Event, Kind, Losses, Member, Sensor, Ticket, Tree
 pub trait Tracer {
     /// Hands over at `most` so many events, in order, up to the moment `until`. Returns how many.
     fn drain(&mut self, until: Time, most: usize, deliver: &mut dyn FnMut(Tree, Event)) -> usize;
-    /// Readable while events wait.
-    fn ring(&self) -> Option<BorrowedFd<'_>>;
+    /// The first is readable while events wait, and the second once many do.
+    fn signals(&self) -> Option<[BorrowedFd<'_>; 2]>;
     /// Its name, and what it cannot see.
     fn kind(&self) -> Kind;
     fn describe(&self) -> String;
@@ -55,8 +52,8 @@ impl Tracer for Sensor {
         Sensor::drain(self, until, most, deliver)
     }
 
-    fn ring(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.as_fd())
+    fn signals(&self) -> Option<[BorrowedFd<'_>; 2]> {
+        Some(Self::signals(self))
     }
 
     fn kind(&self) -> Kind {

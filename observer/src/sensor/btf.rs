@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 const MAGIC: u16 = 0xEB9F;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const FUNCTION: u32 = 12;
 /// `typedef`, `volatile`, `const`, `restrict` and a type tag: other names for the type they refer to.
 const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
 const MAX_DEPTH: usize = 32;
@@ -61,10 +62,22 @@ impl<'a> Types<'a> {
         self.strings.get(offset as usize..)?.split(|&byte| byte == 0).next()
     }
 
+    pub fn struct_id(&self, name: &str) -> Option<u32> {
+        self.structs.get(name.as_bytes()).copied()
+    }
+
+    pub fn function_id(&self, name: &str) -> Option<u32> {
+        let is_it = |entry: &[u8]| {
+            kind_and_count(entry).is_some_and(|(kind, _)| kind == FUNCTION)
+                && word(entry, 0).and_then(|at| self.string(at)) == Some(name.as_bytes())
+        };
+        (1..).zip(&self.entries).find(|(_, entry)| is_it(entry)).map(|(id, _)| id)
+    }
+
     /// Returns a member's offset in bytes, or `None` if it is missing or a bit field. `path` is
     /// names joined by dots.
     pub fn offset(&self, container: &str, path: &str) -> Option<u32> {
-        let start = (0, *self.structs.get(container.as_bytes())?);
+        let start = (0, self.struct_id(container)?);
         let (bits, _) = path.split('.').try_fold(start, |(bits, id), name| {
             let (inner, id) = self.member(id, name.as_bytes(), 0)?;
             Some((inner.checked_add(bits)?, id))

@@ -3,13 +3,14 @@
 use anyhow::{Context, Result, bail};
 use observer_common::kernel::{Convention, FIELDS, FIRST_VFS_FIELD, Field, RingRequest};
 
-use super::{architecture::Architecture, btf::Types};
+use super::{architecture::Architecture, btf::Types, cast::Cast};
 
 pub struct Layout {
     pub offsets: Vec<u32>,
     /// A field that the VFS sensor needs and does not find.
     pub lack: Option<String>,
     pub convention: Convention,
+    pub cast: Option<Cast>,
     /// The layout of an `io_uring` request, if the kernel has such requests.
     pub ring_request: Option<RingRequest>,
 }
@@ -45,6 +46,7 @@ pub fn read(btf: &[u8], architecture: Architecture) -> Result<Layout> {
     Ok(Layout {
         offsets: offsets.into_iter().map(Option::unwrap_or_default).collect(),
         lack,
+        cast: Cast::find(&types),
         convention: architecture
             .convention(offset)
             .context("this kernel keeps its registers elsewhere; look for a newer observer")?,

@@ -10,10 +10,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use aya::{
-    Btf, Ebpf, EbpfLoader, Endianness, include_bytes_aligned,
+    Btf, Ebpf, EbpfLoader, Endianness,
     programs::{Program, ProgramError, links::FdLink},
 };
-use bytemuck::bytes_of;
+use bytemuck::{allocation::pod_collect_to_vec, bytes_of, cast_slice};
 use nix::unistd::{SysconfVar, sysconf};
 use observer_common::Slot;
 
@@ -23,7 +23,7 @@ use super::{
     preflight, system_calls,
 };
 
-static OBJECT: &[u8] = include_bytes_aligned!("../../bpf/observer.bpf.o");
+static OBJECT: &[u8] = include_bytes!("../../bpf/observer.bpf.o");
 
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 /// Each program is named after its tracepoint or function. Those on functions are the VFS sensor's.
@@ -57,7 +57,7 @@ fn in_brief(error: ProgramError) -> anyhow::Error {
 }
 
 impl Object {
-    pub fn new(ring_kib: u32) -> Result<(Self, Types)> {
+    pub fn new(ring_kib: u32, may_cast: bool) -> Result<(Self, Types)> {
         let blob = fs::read(preflight::BTF).context(preflight::BTF)?;
         let architecture = Architecture::current()?;
         let layout = layout::read(&blob, architecture)?;
@@ -70,7 +70,10 @@ impl Object {
         let page_size = sysconf(SysconfVar::PAGE_SIZE)?.context("the page size is unknown")?;
         // Aya would round the ring's size up in the same way.
         let ring_bytes = (ring_kib * 1024).max(page_size.try_into()?).next_power_of_two();
+        let (mut object, cast) = (pod_collect_to_vec(OBJECT), layout.cast.filter(|_| may_cast));
+        cast.inspect(|cast| cast.patch(&mut object));
         let ebpf = EbpfLoader::new()
+            .override_global("PLAIN_BYTES", &cast.map_or(0, |cast| cast.plain_struct), true)
             .override_global("OFFSETS", &layout.offsets[..], true)
             .override_global("SHAPES", &system_calls::shapes(architecture), true)
             .override_global("PID_NAMESPACE", &namespace, true)
@@ -80,15 +83,13 @@ impl Object {
             .map_max_entries("EVENTS", ring_bytes)
             .map_max_entries("SCRATCH", Slot::COUNT * cpus)
             .map_max_entries("EXEC_SCRATCH", cpus)
-            .load(OBJECT)
+            .load(cast_slice(&object))
             .context(
                 "the kernel refused the sensor. In a container, it needs --privileged; in a user \
                  namespace or under kernel lockdown it cannot run",
             )?;
-        Ok((
-            Self { ebpf, layout, names: Vec::new() },
-            Types(Btf::parse(&blob, Endianness::default())?),
-        ))
+        let types = Types(Btf::parse(&blob, Endianness::default())?);
+        Ok((Self { ebpf, layout, names: Vec::new() }, types))
     }
 
     pub fn load_vfs(&mut self, types: &Types) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod btf;
+mod cast;
 mod clues;
 mod containers;
 mod decode;
@@ -73,7 +74,7 @@ pub struct Settings {
     #[arg(long)]
     pub sensor: Option<Kind>,
     /// The size of the buffer between the kernel and the observer
-    #[arg(long, value_name = "KIB", default_value_t = 32 * 1024, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
+    #[arg(long, value_name = "KIB", default_value_t = 4 * 1024, value_parser = clap::value_parser!(u32).range(4..=1 << 20))]
     ring_kib: u32,
 }
 
@@ -94,6 +95,7 @@ pub struct Sensor {
     pub clues: Clues,
     object: Object,
     ring: RingBuf<MapData>,
+    alarm: RingBuf<MapData>,
     members: HashMap<MapData, u32, MemberWords>,
     losses: PerCpuHashMap<MapData, Tree, LossWords>,
     variables: HashMap<MapData, Tree, VariableWords>,
@@ -110,10 +112,20 @@ impl Sensor {
     /// Returns attached, and only once the sensor has seen an effect of this process.
     pub fn start(settings: Settings) -> Result<Self> {
         preflight::all()?;
-        let (mut object, types) = Object::new(settings.ring_kib)?;
+        // A kernel may have the cast and refuse it, as it does with its JIT turned off.
+        Self::load(settings, true).or_else(|refusal| {
+            let sensor = Self::load(settings, false)?;
+            log::warn!("the sensor reads through helpers, which costs more: {refusal:#}");
+            Ok(sensor)
+        })
+    }
+
+    fn load(settings: Settings, may_cast: bool) -> Result<Self> {
+        let (mut object, types) = Object::new(settings.ring_kib, may_cast)?;
         let mut take = |name| object.ebpf.take_map(name).with_context(|| format!("no map {name}"));
         let mut sensor = Self {
             ring: take("EVENTS")?.try_into()?,
+            alarm: take("ALARM")?.try_into()?,
             members: take("MEMBERS")?.try_into()?,
             losses: take("LOSSES")?.try_into()?,
             variables: take("VARIABLES")?.try_into()?,
@@ -297,6 +309,11 @@ impl Sensor {
         cast(total)
     }
 
+    /// The first is readable while events wait, and the second once many do.
+    pub fn signals(&self) -> [BorrowedFd<'_>; 2] {
+        [self.ring.as_fd(), self.alarm.as_fd()]
+    }
+
     /// Hands over at `most` so many events, in order, up to the moment `until`. Returns how many.
     pub fn drain(
         &mut self,
@@ -305,6 +322,7 @@ impl Sensor {
         mut deliver: impl FnMut(Tree, Event),
     ) -> usize {
         self.log.flush();
+        while self.alarm.next().is_some() {}
         for count in 0..most {
             let Some(event) = self.ring.next() else { return count };
             let (header, rest) = match decode::header(&event) {
@@ -344,11 +362,4 @@ pub fn decode_all(mut bytes: &[u8]) -> impl Iterator<Item = Record> {
     let mut look = |paths: Vec<_>| vec![crate::system::dir_entry::DirEntry::Plain; paths.len()];
     let mut paths = resolver.prepare(events.iter(), &mut look);
     events.into_iter().map(|event| paths.complete(event).0).collect::<Vec<_>>().into_iter()
-}
-
-impl AsFd for Sensor {
-    /// Readable while events wait.
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.ring.as_fd()
-    }
 }
