@@ -50,6 +50,12 @@ def crowd(daemon, size):
     return agents
 
 
+def test_a_quiet_session_takes_little_memory(daemon):
+    daemon.agent().hello().shell("touch new")
+    # The rest is the ring, and code that the kernel can drop.
+    assert memory_mib(daemon.process.pid, "RssAnon") < 16
+
+
 def test_a_hundred_sessions_at_once(daemon):
     before = held(daemon)
     agents = crowd(daemon, 100)
@@ -75,7 +81,7 @@ def test_ten_thousand_live_processes(daemon):
     trace = daemon.finish(agent)
     assert deletes(trace) == {"old": ("step1", "beyond-call")} and not trace.gaps
     assert_lets_go(daemon, before)
-    assert memory_mib(daemon.process.pid, "VmHWM") < 128
+    assert memory_mib(daemon.process.pid, "VmHWM") < 112
 
 
 def test_a_flood_costs_another_session_nothing(unstarted):
@@ -91,6 +97,30 @@ def test_a_flood_costs_another_session_nothing(unstarted):
     trace = daemon.finish(quiet)
     assert len(deletes(trace)) == 21 and not trace.gaps
     assert causes(daemon.finish(loud)) == ["lost-events"]
+
+
+def test_why_reads_a_long_session_in_stretches_and_says_the_same(daemon):
+    daemon.files(*(f"old{number}" for number in range(60)))
+    agent, flood = daemon.agent().hello(), "sh -c 'for n in $(seq 5000); do : > new; done'"
+    # Each call's second batch of deletes lies in a later stretch than its first.
+    for digit in "12":
+        agent.shell(flood)
+        agent.shell(f"sh -c 'rm old{digit}?' && {flood} && sh -c 'rm old{int(digit) + 2}?'")
+    agent.shell(flood)
+    trace = daemon.finish(agent)
+    export = daemon.box.work / "all.jsonl"
+    daemon.ask("export", "-o", export)
+    assert len(trace.findings) == 2 and len(daemon.query("SELECT * FROM bulk_batches")) > 4
+    effects = [one["id"] for one in trace.effects if one["kind"] == "unlink"]
+    for id in ("f1", "f2", "c2", "c3", "c5", effects[0], effects[-1], "e8192", "e25000"):
+        assert daemon.ask("why", id).stdout == daemon.ask("why", id, export).stdout, id
+
+
+def test_a_reply_from_memory_is_not_ahead_of_the_next_reader(daemon):
+    agent = daemon.agent().hello()
+    # The reply to the next call cannot wait until all these are judged.
+    agent.do(FLOOD + "\nlink.call('last', 'true')")
+    assert daemon.counts()[0]["calls"] == 1
 
 
 @pytest.mark.slow

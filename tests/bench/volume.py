@@ -35,6 +35,8 @@ def million(daemon, rounds):
 
     yield flood(daemon, 1_000_000)
     yield f"`show`: {spread([seconds('show') for _ in range(rounds)], '.3f')} s"
+    for id in ("e1", "e500000", "e1000000"):
+        yield f"`why {id}`: {spread([seconds('why', id) for _ in range(rounds)], '.3f')} s"
     yield f"`verify`: {seconds('verify'):.1f} s"
     yield f"judged again, for a page: {seconds('export', '-o', 'page.html'):.1f} s"
     daemon.stop()
@@ -55,6 +57,10 @@ def idle(daemon, _):
     yield f"with no session: {share():.3%} of a core"
     daemon.agent().hello()
     yield f"with a silent session: {share():.3%} of a core"
+    fields = ("VmRSS", "RssAnon")
+    yield "{:.0f} MiB resident, {:.0f} of it the heap".format(
+        *(memory_mib(daemon.process.pid, field) for field in fields)
+    )
 
 
 MEASURES = {"idle": idle, "million": million, "flood": ten_million}

@@ -1,6 +1,9 @@
 //! What the judge found, as it is stored. A reader needs no judge to show it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +37,7 @@ pub enum Found {
     Image(Box<StoredImage>),
     /// No later verdict refers to an image from before this record.
     ForgetImages,
+    Stretch(Arc<Stretch>),
     /// A finding was raised, or has new examples.
     Finding(Box<StoredFinding>),
     /// A finding has more effects.
@@ -49,6 +53,26 @@ pub enum Found {
         why: Unreadable,
     },
     Gap(Gap),
+}
+
+/// Ends a stretch of a long session, and its batch. Every effect so far has its verdict, and no later
+/// record refers to a verdict or an image from before, so each stretch can be read by itself.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Stretch {
+    /// This record's own number.
+    pub last_record: i64,
+    pub last_effect: u64,
+    /// Not known of the first that a recorder writes.
+    pub subjects: Option<Subjects>,
+}
+
+/// The calls and findings that have effects in a stretch.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Subjects {
+    pub calls: BTreeSet<CallNumber>,
+    pub findings: BTreeSet<u32>,
 }
 
 impl Found {

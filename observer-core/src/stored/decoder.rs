@@ -160,6 +160,7 @@ impl Decoder {
                 let image = self.image(stored, &self.images);
                 self.images.extend(image);
             }
+            Found::Stretch(stretch) => self.effect_count = stretch.last_effect,
             Found::ForgetImages => self.images.clear(),
             Found::Finding(stored) => return vec![Output::Finding(Box::new(self.raised(stored)))],
             Found::Growth(growth) => return vec![Output::Growth(growth.clone())],

@@ -7,12 +7,16 @@ use hashbrown::HashSet;
 use crate::{
     finding::Finding,
     name::Name,
-    record::{Example, Found, RaisedBy, StoredExec, StoredFinding, StoredImage, StoredVerdict},
+    record::{
+        Example, Found, RaisedBy, StoredExec, StoredFinding, StoredImage, StoredVerdict, Subjects,
+    },
     verdict::{Image, Judged},
 };
 
 /// A reader holds at most this many, and one chain more.
 const MAX_IMAGES: usize = 4096;
+/// A stretch of this many effects is read in about 10 ms.
+const STRETCH: u64 = 4096;
 
 #[derive(Default)]
 pub struct Encoder {
@@ -24,6 +28,8 @@ pub struct Encoder {
     recent: VecDeque<StoredVerdict>,
     /// The images that were written since the last `ForgetImages`.
     images: HashSet<u64>,
+    /// How many verdicts the stretch has, and whose they are.
+    stretch: (u64, Option<Subjects>),
 }
 
 fn stored_verdict(judged: &Judged) -> StoredVerdict {
@@ -75,6 +81,11 @@ impl Encoder {
     /// The effect's own record must have been written. Its verdict may wait for [`Self::flush`].
     pub fn add(&mut self, judged: &Judged, write: &mut impl FnMut(Found)) {
         let verdict = stored_verdict(judged);
+        self.stretch.0 += 1;
+        if let Some(subjects) = &mut self.stretch.1 {
+            subjects.calls.extend(verdict.call);
+            subjects.findings.extend(verdict.finding);
+        }
         if let Some((first, count, same)) = &mut self.run
             && *first + *count == judged.number
             && *same == verdict
@@ -129,6 +140,16 @@ impl Encoder {
     /// What is written after this can be read without the verdicts before it.
     pub fn begin_afresh(&mut self) {
         self.recent.clear();
+    }
+
+    pub fn is_stretch_long(&self) -> bool {
+        self.stretch.0 >= STRETCH
+    }
+
+    /// Call it after [`Self::flush`], when no effect waits for its verdict.
+    pub fn end_stretch(&mut self) -> Option<Subjects> {
+        let fresh = Self { stretch: (0, Some(Subjects::default())), ..Self::default() };
+        std::mem::replace(self, fresh).stretch.1
     }
 
     pub fn finding(finding: &Finding, raised_by: RaisedBy) -> Found {

@@ -19,7 +19,8 @@ use crate::{
         changes,
         filter::moment,
         json,
-        reader::{self, Verdicts},
+        reader::{self, Verdicts, Wanted},
+        report::Report,
         source::Source,
         subject::Subject,
         text::{
@@ -158,15 +159,21 @@ fn why_call(
     number: CallNumber,
     verdicts: &Verdicts,
 ) -> Result<()> {
-    let mut work = Work::default();
-    let report = reader::whole(source, session, verdicts, |report, output| {
+    let (mut work, wanted) = (Work::default(), Wanted::Call(number));
+    let gather = |report: &mut Report, output: &Output| {
         if let Output::Effect(judged) = output
-            && judged.call.as_ref().is_some_and(|own| own.number == number)
+            && wanted.includes(judged)
         {
             work.add(report, judged);
         }
         Ok(())
-    })?;
+    };
+    let report = if let Some(mut outline) = reader::outline(source, session, verdicts)? {
+        outline.calls = reader::around(source, session, (&outline, wanted), gather)?.calls;
+        outline
+    } else {
+        reader::whole(source, session, verdicts, gather)?
+    };
     let row = report
         .calls
         .get(&number)

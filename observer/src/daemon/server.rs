@@ -116,6 +116,18 @@ impl Daemon {
         Ok(())
     }
 
+    /// A reply may have been given from memory, and whoever reads next expects to find its records.
+    async fn wait_for_late_commits(&self, peer: &Peer) {
+        let (store, deadline) = (self.sessions().store.clone(), Instant::now() + JUDGE_PATIENCE);
+        let tests: Vec<_> = (self.sessions().open.values())
+            .filter(|session| peer.may_read(session.user()))
+            .map(|session| session.writer.progress().has_caught_up())
+            .collect();
+        while !tests.iter().all(|test| test()) && !store.is_busy() && Instant::now() < deadline {
+            sleep(Duration::from_millis(2)).await;
+        }
+    }
+
     async fn greet(&self, peer: &mut Peer, hello: Hello) -> Result<Pending> {
         let is_hook = hello.hook;
         let arrival = self.sessions().arrival(peer, hello)?;
@@ -184,6 +196,9 @@ impl Daemon {
     }
 
     async fn answer(&self, peer: &mut Peer, request: Request) -> Result<Value> {
+        if matches!(request, Request::Sessions(_) | Request::Query(_)) {
+            self.wait_for_late_commits(peer).await;
+        }
         Ok(match request {
             Request::Status => to_value(self.sessions().status(peer)),
             Request::Sessions(selection) => to_value(self.listings(peer, selection).await?),

@@ -9,7 +9,7 @@ use observer_core::{
     protocol::Notice,
     record::{
         Agent, Body, Call, CallNumber, Cause, FORMAT, Found, Gap, RaisedBy, Record, SECOND,
-        Severity, Time,
+        Severity, Stretch, Time,
     },
     stored::Encoder,
     tally::Tally,
@@ -232,6 +232,7 @@ impl Volume {
                     self.encoder
                         .add(judged, &mut |found| write(&mut self.unsaved, self.now, found));
                     self.index.changes.add(judged, &self.tally);
+                    self.end_long_stretch();
                 }
             }
             Output::Gap(gap) if !is_recorded => self.write(Found::Gap(gap.clone())),
@@ -239,6 +240,16 @@ impl Volume {
                 self.write(Found::Answer { call: *call, decision: decision.clone() })
             }
             _ => {}
+        }
+    }
+
+    fn end_long_stretch(&mut self) {
+        let last_effect = self.tally.start.effects_before + self.tally.summary.effects;
+        if self.encoder.is_stretch_long() && last_effect == self.effect_count {
+            self.flush_verdicts();
+            let (last_record, subjects) = (self.unsaved.count + 1, self.encoder.end_stretch());
+            self.write(Found::Stretch(Arc::new(Stretch { last_record, last_effect, subjects })));
+            self.unsaved.cut();
         }
     }
 

@@ -4,7 +4,10 @@ use std::{
     iter,
     sync::{
         Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{
+            AtomicBool, AtomicUsize,
+            Ordering::{Acquire, Relaxed, Release},
+        },
         mpsc,
     },
     thread::{self, JoinHandle},
@@ -70,6 +73,9 @@ pub enum Beginning {
 struct Gauges {
     waiting: AtomicUsize,
     is_failing: AtomicBool,
+    /// How many saves were asked for, and how many of those have reached the store.
+    saves_asked: AtomicUsize,
+    saves_stored: AtomicUsize,
     answers: Mutex<Vec<(CallNumber, Decision)>>,
     new_ids: Mutex<Vec<(String, String)>>,
     refused_reads: Mutex<Vec<Landmark>>,
@@ -89,6 +95,12 @@ pub struct Progress {
 impl Progress {
     pub fn is_failing(&self) -> bool {
         self.gauges.is_failing.load(Relaxed)
+    }
+
+    /// Returns a test of whether the store has all that a reply has vouched for by now.
+    pub fn has_caught_up(&self) -> impl Fn() -> bool + use<> {
+        let (gauges, asked) = (self.gauges.clone(), self.gauges.saves_asked.load(Relaxed));
+        move || gauges.saves_stored.load(Acquire) >= asked || gauges.is_failing.load(Relaxed)
     }
 
     /// The thread ends once all is stored.
@@ -127,8 +139,10 @@ impl Writer {
     }
 
     pub fn send(&self, task: Task) {
-        if let Task::Add(steps) = &task {
-            self.progress.gauges.waiting.fetch_add(steps.len(), Relaxed);
+        match &task {
+            Task::Add(steps) => _ = self.progress.gauges.waiting.fetch_add(steps.len(), Relaxed),
+            Task::Save(_) => _ = self.progress.gauges.saves_asked.fetch_add(1, Relaxed),
+            _ => {}
         }
         // The thread outlives this sender. If it has died, `Progress::is_done` tells.
         self.tasks.send(task).ok();
@@ -183,6 +197,7 @@ struct Thread {
 
 impl Thread {
     fn run(mut self, queue: &mpsc::Receiver<Task>) {
+        let mut saves_asked = 0;
         while let Ok(first) = queue.recv() {
             // One that has fallen behind catches up before it saves for those who ask.
             let (mut askers, mut is_due) = (Vec::new(), false);
@@ -192,6 +207,10 @@ impl Thread {
             }
             if is_due || self.journal.has_news {
                 let failure = self.save().err().map(|error| format!("{error:#}"));
+                saves_asked += askers.len();
+                if self.journal.is_saved() {
+                    self.gauges.saves_stored.store(saves_asked, Release);
+                }
                 for asker in askers {
                     asker
                         .send(failure.clone().map_or(Ok(()), |text| Err(anyhow::anyhow!(text))))

@@ -219,7 +219,9 @@ impl<R: Read + Seek> Batches for Archive<R> {
         else {
             bail!("the file changed while it was being read");
         };
-        let decode = |text| BASE64_STANDARD.decode(text).unwrap_or_default().into();
-        Ok(vec![Packed { first, checks: decode(checks), body: decode(body), is_bulk: false }])
+        let [checks, body] =
+            [checks, body].map(|text| BASE64_STANDARD.decode(text).unwrap_or_default());
+        let count = (checks.len() / super::batch::CHECK_BYTES) as u64;
+        Ok(vec![Packed { first, count, checks: checks.into(), body: body.into(), is_bulk: false }])
     }
 }

@@ -24,6 +24,8 @@ pub struct Unsaved {
     /// How many records the store has, and the link after the last.
     pub stored: i64,
     head: Link,
+    /// With those that wait here.
+    pub count: i64,
     lines: Vec<u8>,
     /// Where each finished batch ends in `lines`, and whether it is all bulk.
     cuts: Vec<(usize, bool)>,
@@ -49,7 +51,7 @@ pub struct Batch {
 
 impl Unsaved {
     pub fn after(stored: i64, head: Link) -> Self {
-        Self { stored, head, lines: Vec::new(), cuts: Vec::new(), bulk_start: 0 }
+        Self { stored, head, count: stored, lines: Vec::new(), cuts: Vec::new(), bulk_start: 0 }
     }
 
     pub fn push(&mut self, record: &Record) -> serde_json::Result<()> {
@@ -60,10 +62,16 @@ impl Unsaved {
         serde_json::to_writer(&mut self.lines, record)
             .inspect_err(|_| self.lines.truncate(start))?;
         self.lines.push(b'\n');
+        self.count += 1;
         if !record.1.is_bulk() {
             self.bulk_start = self.lines.len();
         }
         Ok(())
+    }
+
+    /// Ends the batch, after a record that is not bulk.
+    pub fn cut(&mut self) {
+        self.cuts.push((self.lines.len(), false));
     }
 
     fn cut_bulk(&mut self) {

@@ -69,6 +69,8 @@ impl Listing {
 #[derive(Serialize, Deserialize)]
 pub struct Packed {
     pub first: i64,
+    /// How many records it holds. In an outline, a bulk batch comes with no checks and no body.
+    pub count: u64,
     pub checks: Name,
     pub body: Name,
     /// The store says that it holds only bulk records.
@@ -78,7 +80,7 @@ pub struct Packed {
 impl Packed {
     /// The number of the record after its last.
     pub fn after(&self) -> i64 {
-        self.first.saturating_add_unsigned((self.checks.len() / CHECK_BYTES) as u64)
+        self.first.saturating_add_unsigned(self.count)
     }
 
     pub fn lines(&self) -> Result<Vec<u8>> {
@@ -149,7 +151,7 @@ impl Store {
         is_outline: bool,
     ) -> Result<Vec<Packed>> {
         let mut query = self.database.prepare_cached(
-            "SELECT first, checks, CASE WHEN ?4 AND is_bulk THEN x'' ELSE body END, is_bulk FROM (
+            "SELECT first, iif(?4 AND is_bulk, x'', checks), iif(?4 AND is_bulk, x'', body), is_bulk, length(checks) FROM (
                  SELECT *, EXISTS (SELECT 1 FROM bulk_batches b WHERE b.session = a.session AND b.first = a.first) is_bulk
                  FROM batches a
              ) WHERE session = (SELECT number FROM sessions WHERE id = ?1) AND first BETWEEN ?2 AND ?3 ORDER BY first",
@@ -160,9 +162,16 @@ impl Store {
             && let Some(row) = rows.next()?
         {
             let (checks, body) = (row.get_ref(1)?.as_bytes()?, row.get_ref(2)?.as_bytes()?);
-            size += checks.len() + body.len();
+            size += size_of::<Packed>() + checks.len() + body.len();
             let (first, is_bulk) = (row.get(0)?, row.get(3)?);
-            batches.push(Packed { first, checks: checks.into(), body: body.into(), is_bulk });
+            let count = row.get::<_, u64>(4)? / CHECK_BYTES as u64;
+            batches.push(Packed {
+                first,
+                count,
+                checks: checks.into(),
+                body: body.into(),
+                is_bulk,
+            });
         }
         Ok(batches)
     }

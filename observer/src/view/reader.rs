@@ -8,10 +8,10 @@ use observer_core::{
     judge::Judge,
     name::Name,
     policy::Policy,
-    record::{Body, Cause, Gap, RaisedBy, Record},
+    record::{Body, CallNumber, Cause, Gap, RaisedBy, Record, Stretch},
     stored::Decoder,
     summary::Summary,
-    verdict::Output,
+    verdict::{Judged, Output},
 };
 
 use super::{
@@ -74,6 +74,61 @@ pub fn outline(
     // Only the stored summary counts the effects, and only the reader knows of the latest gaps.
     report.tally.summary = Summary { gaps: report.tally.summary.gaps, ..session.summary.clone() };
     Ok(Some(report))
+}
+
+/// As [`whole`], but of a long session's effects it reads only the stretches that may hold the wanted
+/// ones. The report's counts and findings are then not the session's: those are in its `outline`.
+pub fn around(
+    source: &mut Source,
+    session: &Listing,
+    (outline, wanted): (&Report, Wanted),
+    mut visit: impl FnMut(&mut Report, &Output) -> Result<()>,
+) -> Result<Report> {
+    let (mut reader, mut before) = (Reader::new(session, &Verdicts::AsFound), 0);
+    let mut parts = Vec::new();
+    for stretch in &outline.stretches {
+        parts.push((stretch.last_record, wanted.may_be_in(before, stretch)));
+        before = stretch.last_effect;
+    }
+    parts.push((session.records, true));
+    for run in parts.chunk_by(|one, next| one.1 == next.1) {
+        let Some(&(records, is_wanted)) = run.last() else { continue };
+        reader.is_outline = !is_wanted;
+        reader.advance(source, &Listing { records, ..session.clone() }, &mut visit)?;
+    }
+    reader.conclude(&mut visit)?;
+    Ok(reader.report)
+}
+
+/// The effects that go with an id.
+#[derive(Clone, Copy, strum::Display)]
+pub enum Wanted {
+    #[strum(to_string = "e{0}")]
+    Effect(u64),
+    #[strum(to_string = "f{0}")]
+    Finding(u32),
+    #[strum(to_string = "c{0}")]
+    Call(CallNumber),
+}
+
+impl Wanted {
+    pub fn includes(self, judged: &Judged) -> bool {
+        match self {
+            Self::Effect(number) => judged.number == number,
+            Self::Finding(number) => judged.finding == Some(number),
+            Self::Call(number) => judged.call.as_ref().is_some_and(|own| own.number == number),
+        }
+    }
+
+    /// `before` is the last effect of the stretch before.
+    fn may_be_in(self, before: u64, stretch: &Stretch) -> bool {
+        match (self, &stretch.subjects) {
+            (Self::Effect(number), _) => before < number && number <= stretch.last_effect,
+            (Self::Finding(number), Some(subjects)) => subjects.findings.contains(&number),
+            (Self::Call(number), Some(subjects)) => subjects.calls.contains(&number),
+            (_, None) => true,
+        }
+    }
 }
 
 enum Origin {

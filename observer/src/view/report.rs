@@ -10,8 +10,8 @@ use observer_core::{
     name::Name,
     policy::Policy,
     record::{
-        Accepted, Body, Call, CallNumber, Decision, ModeChange, Record, Recovery, Screening,
-        Skipped, Time, Unreadable,
+        Accepted, Body, Call, CallNumber, Decision, Found, ModeChange, Record, Recovery, Screening,
+        Skipped, Stretch, Time, Unreadable,
     },
     summary::Status,
     tally::Tally,
@@ -67,6 +67,7 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     pub accepted: Vec<Arc<Accepted>>,
     pub recoveries: Vec<Arc<Recovery>>,
+    pub stretches: Vec<Arc<Stretch>>,
     /// The numbers of each finding's effects.
     effect_ids: BTreeMap<u32, Vec<u64>>,
     ids_since_trim: usize,
@@ -114,6 +115,7 @@ impl Report {
                 let room = MAX_LISTED.saturating_sub(self.outlived.len());
                 self.outlived.extend(processes.iter().take(room).cloned());
             }
+            Body::Found(Found::Stretch(stretch)) => self.stretches.push(stretch.clone()),
             Body::Recovery(recovery) => {
                 self.recoveries
                     .extend((self.recoveries.len() < MAX_RECOVERIES).then(|| recovery.clone()));
@@ -189,6 +191,7 @@ impl Report {
             let freed = self.calls.pop_first().map_or(0, |(_, row)| row.call.text_bytes());
             self.call_text_bytes = self.call_text_bytes.saturating_sub(freed);
         }
+        self.stretches.clear();
         self.modes.drain(..self.modes.len().saturating_sub(MAX_LISTED));
         if self.has_excess_findings() {
             let findings = self.tally.findings.values();

@@ -83,7 +83,7 @@ impl Source {
         match (sessions.pop(), id) {
             (None, None) => bail!("there are no sessions yet"),
             (None, Some(id)) => Err(anyhow!("there is no session `{}`", Escaped(id))
-                .hint("`observer sessions` lists them.")),
+                .hint("`observer sessions` lists them; --store names another store.")),
             (Some(_), Some(id)) if !sessions.is_empty() => {
                 bail!("several sessions begin with `{}`", Escaped(id))
             }

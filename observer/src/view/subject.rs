@@ -9,18 +9,12 @@ use observer_core::{
 };
 
 use super::{
-    reader::{self, Verdicts},
+    reader::{self, Verdicts, Wanted},
     report::Report,
     source::Source,
     suggestion::Suggestion,
 };
 use crate::store::Listing;
-
-#[derive(Clone, Copy)]
-enum Wanted {
-    Effect(u64),
-    Finding(u32),
-}
 
 pub struct Subject {
     pub id: String,
@@ -54,11 +48,10 @@ impl Search {
     }
 
     fn take(&mut self, output: &Output) {
-        let Output::Effect(judged) = output else { return };
-        match self.wanted {
-            Wanted::Effect(number) if judged.number == number => self.add(judged),
-            Wanted::Finding(number) if judged.finding == Some(number) => self.add(judged),
-            _ => {}
+        if let Output::Effect(judged) = output
+            && self.wanted.includes(judged)
+        {
+            self.add(judged);
         }
     }
 
@@ -79,8 +72,14 @@ impl Search {
         is_settled
     }
 
-    fn read(&mut self, source: &mut Source, session: &Listing, count: u64) -> Result<()> {
-        let read = reader::whole(source, session, &Verdicts::AsFound, |report, output| {
+    fn read(
+        &mut self,
+        source: &mut Source,
+        session: &Listing,
+        outline: &Report,
+        count: u64,
+    ) -> Result<()> {
+        let read = reader::around(source, session, (outline, self.wanted), |report, output| {
             report.trim(0);
             self.take(output);
             ensure!(self.count < count, Stop::Found);
@@ -114,16 +113,13 @@ impl Subject {
                 .hint("Those look like k3f9ab.e12 and k3f9ab.f1.")
         })?;
         let session = source.find(session)?;
-        let id = match wanted {
-            Wanted::Effect(number) => format!("{}.e{number}", session.id),
-            Wanted::Finding(number) => format!("{}.f{number}", session.id),
-        };
+        let id = format!("{}.{wanted}", session.id);
         let mut search = Search { wanted, suggestion: Suggestion::new(&id), first: None, count: 0 };
         let report = if let Some(outline) = reader::outline(source, &session, verdicts)? {
             match (wanted, wanted.finding_in(&outline)) {
-                (Wanted::Effect(_), _) => search.read(source, &session, 1)?,
+                (Wanted::Effect(_), _) => search.read(source, &session, &outline, 1)?,
                 (_, Some(finding)) if !search.take_stored(finding) => {
-                    search.read(source, &session, finding.count)?
+                    search.read(source, &session, &outline, finding.count)?
                 }
                 _ => {}
             }
