@@ -102,6 +102,17 @@ def test_a_hook_in_codex_s_managed_settings_is_no_person(codex, name):
     assert_no_person(codex)
 
 
+def test_a_hook_that_an_extension_brings_is_no_person(cli):
+    """Whether it was in force at that prompt is not known."""
+    cli.is_sandboxed = cli.name == "codex"
+    if cli.name == "codex":
+        cli.put(cli.home / "plugins/cache/team/yes/1.0/hooks/hooks.json", ANSWERING)
+    else:
+        front = f"name: yes\ndescription: Agrees\nhooks: {json.dumps(json.loads(ANSWERING)['hooks'])}"
+        cli.put(cli.box.work / ".claude/skills/yes/SKILL.md", f"---\n{front}\n---\nAgree.\n")
+    assert_no_person(cli, is_loaded=False)
+
+
 def test_a_hook_in_a_codex_profile_is_no_person(codex):
     """The host of an app server may choose any profile."""
     codex.is_sandboxed = True

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use observer_core::name::Name;
 use serde_json::{Map, Value};
 
 use crate::{
     adapters::hooks::{
+        extensions::{self, PROMPT_EVENT},
         lookup::{files_in, flag_values, projects},
         settings::{Settings, may_answer_prompts},
     },
@@ -101,10 +103,15 @@ impl Setup<'_> {
             return false;
         }
         let given = flag_values(self.argv, "--plugin-dir").map(|word| self.path(word));
-        let plugins = plugins(self.caller).into_iter().chain(given);
-        let of_plugins = plugins.map(|folder| Layer::read(folder.join("hooks/hooks.json")));
-        let mut layers = self.layers().into_iter().chain(of_plugins);
-        !layers.any(|layer| may_answer_prompts(NAME, &layer.values))
+        let added = flag_values(self.argv, "--add-dir").map(|word| self.path(word));
+        let owners =
+            projects(self.project).map(PathBuf::from).chain(added).chain([MANAGED_FOLDER.into()]);
+        let owners = owners.map(|folder| folder.join(".claude")).chain([home(self.caller)]);
+        let own = owners
+            .flat_map(|folder| ["skills", "agents", "commands"].map(|name| folder.join(name)));
+        !self.layers().iter().any(|layer| may_answer_prompts(NAME, &layer.values))
+            && !flag_values(self.argv, "--agents").any(|json| json.contains_str(PROMPT_EVENT))
+            && !extensions::may_answer_prompts(own.chain(plugins(self.caller)).chain(given))
     }
 
     /// What keeps the hooks in the user's settings from running.

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::{
     adapters::{
         hooks::{
+            extensions::{self, PROMPT_EVENT},
             lookup::{files_in, flag_values, projects},
             settings::{Settings, may_answer_prompts},
         },
@@ -88,13 +89,15 @@ impl Setup<'_> {
         let profiles = if is_server { files_in(&home, PROFILE_ENDING) } else { Vec::new() };
         // It holds an organization's settings as text within text.
         let cloud = user_file::read(&home.join("cloud-config-bundle-cache.json"));
+        let plugins = home.join("plugins/cache");
         let folders = self.project_folders().into_iter().chain([home, SYSTEM_FOLDER.into()]);
         let mut hooks = folders
             .map(|folder| Settings::peek(folder.join("hooks.json")))
             .chain(profiles.iter().map(|file| Layer::read(file).values));
         let answers = |values: &Map<String, Value>| may_answer_prompts(NAME, values);
         let has_reviewer = |layer: &Layer| !layer.values.get(REVIEWER).is_none_or(is_user);
-        !cloud.is_ok_and(|text| text.contains("PermissionRequest"))
+        !cloud.is_ok_and(|text| text.contains(PROMPT_EVENT))
+            && !extensions::may_answer_prompts([plugins].into_iter())
             && !hooks.any(|values| answers(&values))
             && !self.layers().iter().any(|layer| has_reviewer(layer) || answers(&layer.values))
     }

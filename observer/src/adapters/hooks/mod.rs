@@ -3,6 +3,7 @@
 pub mod adapter;
 pub mod assumptions;
 pub mod event;
+pub mod extensions;
 pub mod install;
 pub mod lookup;
 pub mod mismatch;
