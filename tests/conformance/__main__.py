@@ -39,7 +39,8 @@ def report(machine, series, sensors, outputs, crash):
 
 def main():
     parser = argparse.ArgumentParser(prog="conformance", description=__doc__)
-    parser.add_argument("--kernel", action="append", choices=kernels.SERIES, help="default: all")
+    series = (*kernels.SERIES, kernels.NEWEST)
+    parser.add_argument("--kernel", action="append", choices=series, help="default: 6.1 and 6.12")
     parser.add_argument("--sensor", action="append", choices=SENSORS, help="default: both")
     parser.add_argument("--arch", choices=MACHINES, default="amd64")
     options = parser.parse_args()

@@ -22,11 +22,11 @@ def check(output, sensor, guest=None):
     missing = [f"no result: {sections.get('daemon', output).strip()}"]
     faults = dict.fromkeys(cases(guest), missing)
     for name, text in ran.items():
-        faults[name] = list(_faults(name, text, sensor, f"{top}/{name}/ws"))
+        faults[name] = list(_faults(name, text, sensor, f"{top}/{name}/ws", guest is not None))
     return faults
 
 
-def _faults(name, text, sensor, workspace):
+def _faults(name, text, sensor, workspace, is_guest):
     if not text or not all(line.startswith("{") for line in text.splitlines()):
         yield "\n".join(line for line in text.splitlines() if line[:1] != "{") or "no export"
         return
@@ -37,7 +37,9 @@ def _faults(name, text, sensor, workspace):
         yield f"the case, sensor and exit status are {ran}"
     release = tuple(map(int, re.findall(r"\d+", session["kernel"])[:2]))
     wanted, gaps = expected(name, sensor, release)
-    if {gap["cause"] for gap in trace.gaps} != gaps:
+    # Emulated programs run long enough for a preemptible kernel to interrupt them and skip others.
+    excused = {"skipped-events"} if is_guest and release >= (7, 0) else set()
+    if {gap["cause"] for gap in trace.gaps} - excused != gaps:
         yield f"gaps: {trace.gaps}, not {gaps or 'none'}"
     effects = in_order(trace)[1:]
     if len(effects) != len(wanted):

@@ -7,7 +7,7 @@ from . import __doc__ as purpose
 from . import machine
 
 parser = argparse.ArgumentParser(prog="python -m guest", description=purpose)
-parser.add_argument("--kernel", choices=("6.1", "6.12"), default="6.12")
+parser.add_argument("--kernel", choices=("6.1", "6.12", "newest"), default="6.12")
 parser.add_argument("--docker", action="store_true", help="start a Docker engine in the guest")
 # Not tried first by itself: inside a virtual machine, KVM can open and then never boot.
 parser.add_argument("--kvm", action="store_true", help="use KVM instead of emulating")

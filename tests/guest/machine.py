@@ -15,7 +15,7 @@ from . import FOLDER, image, packages
 QEMU = "qemu-system-x86_64 -cpu max -m 4096 -nodefaults -nic none -display none -no-reboot"
 # Mitigations only slow an emulated processor down.
 KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic mitigations=off"
-PASSED_ON = ("PATH", "HOME", "LANG", "CI", "PYTHONPATH")
+PASSED_ON = ("PATH", "HOME", "LANG", "CI", "PYTHONPATH", "RELEASED_PACKAGE")
 GUEST_FAILED = 125
 
 

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from conformance import kernels
 from harness.installed import CACHE
 
 MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
@@ -16,27 +17,22 @@ ENGINE = ("docker.io", "containerd", "runc", "tini", "libdevmapper1.02.1", "libs
 def kernel(series):
     """A folder with `vmlinuz` and `modules/`, whose names sort in the order of loading."""
     # The generic flavour, since the cloud one has no 9p.
-    pattern = rf"^linux-image-{re.escape(series)}\.[0-9]+[-+][a-z0-9]+-amd64-unsigned$"
-    found = subprocess.check_output(["apt-cache", "search", "--names-only", pattern], text=True)
-    names = [line.split()[0] for line in found.splitlines()]
-    if not names:
-        raise SystemExit(f"apt knows no {series} kernel: try `apt-get update` on Debian 12")
-    package = max(names, key=lambda name: list(map(int, re.findall(r"\d+", name))))
-    return _cached(package, [package], _keep_kernel)
+    package, download = kernels.find(series, "amd64", "amd64")
+    return _cached(package, download, _keep_kernel)
 
 
 def engine():
     """A folder to lay over the root, with Docker in its `usr/`."""
-    return _cached("docker", ENGINE, _keep_programs)
+    return _cached("docker", ["apt-get", "download", "-qq", *ENGINE], _keep_programs)
 
 
-def _cached(name, packages, keep):
+def _cached(name, download, keep):
     folder = CACHE / "guest" / name
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             files, kept = Path(scratch, "files"), Path(scratch, "kept")
-            subprocess.run(["apt-get", "download", "-qq", *packages], cwd=scratch, check=True)
+            subprocess.run(download, cwd=scratch, check=True)
             for archive in Path(scratch).glob("*.deb"):
                 subprocess.run(["dpkg-deb", "-x", archive, files], check=True)
             kept.mkdir()
@@ -47,7 +43,7 @@ def _cached(name, packages, keep):
 
 
 def _keep_kernel(files, kept):
-    (image,) = files.glob("boot/vmlinuz-*")
+    image = next(files.rglob("vmlinuz*"))
     image.rename(kept / "vmlinuz")
     paths = {path.name.split(".")[0]: path for path in files.rglob("*.ko*")}
     ordered = {}
