@@ -26,6 +26,10 @@ static void open_to_read(void) {
     if (close(open("a/b/plain.txt", O_RDONLY)) < 0) err(1, "open");
 }
 
+static void make_and_remove(void) {
+    if (close(open("a/b/new.txt", O_WRONLY | O_CREAT, 0600)) || unlink("a/b/new.txt")) err(1, "new");
+}
+
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -33,9 +37,10 @@ static double now(void) {
 }
 
 int main(int count, char **words) {
-    if (count != 3) errx(2, "usage: repeat exec|getppid|read|write N");
+    if (count != 3) errx(2, "usage: repeat churn|exec|getppid|read|write N");
     void (*act)(void) = !strcmp(words[1], "exec")    ? run_true
                         : !strcmp(words[1], "write") ? write_byte
+                        : !strcmp(words[1], "churn") ? make_and_remove
                         : !strcmp(words[1], "read")  ? open_to_read
                                                      : ask_parent;
     null = open("/dev/null", O_WRONLY);

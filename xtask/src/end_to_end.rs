@@ -3,9 +3,11 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 
 use anyhow::Result;
 
+use crate::architecture::Architecture;
 use crate::process::{Run, cargo, command, env_as_root};
 use crate::toolchain::Toolchain;
 use crate::{apt, places, python};
@@ -53,18 +55,21 @@ const ARM64_PROGRAMS: &[(&str, &str)] = &[
 const ARM64_COMPILER: &str = "aarch64-linux-gnu-gcc";
 const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
 
-/// By Debian's names.
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Guest {
-    Amd64,
-    Arm64,
-}
-
+/// On a build that is not optimised, which takes a fraction of the time and is quick enough here.
 pub fn demo() -> Result<()> {
     apt::provide(SANDBOX_PROGRAMS)?;
-    let hermes = python::hermes()?;
-    build_observer()?;
-    python_as_root(&hermes)?.args(["-m", "demo"]).run()
+    eprintln!(
+        "\nBuilding the observer, and meanwhile installing Hermes into {}.\n",
+        places::cache()?.display()
+    );
+    let installing = thread::spawn(python::hermes);
+    let built = cargo().args(["build", "--profile=quick", "--package=observer"]).run();
+    if !installing.is_finished() {
+        eprintln!("\nWaiting for Hermes's packages.");
+    }
+    let hermes = installing.join().expect("it does not panic")?;
+    built?;
+    python_as_root(&hermes, &places::target().join("quick/observer"))?.args(["-m", "demo"]).run()
 }
 
 /// What `tests` and `vm` need besides the binary.
@@ -83,25 +88,25 @@ pub fn provide() -> Result<()> {
 pub fn tests(marked: &str) -> Result<()> {
     build_observer()?;
     // More workers than cores, since Hermes spends much of a scenario waiting.
-    python_as_root(&python::tools()?)?
+    python_as_root(&python::tools()?, &observer())?
         .args(["-m", "pytest", "-n4", "--dist=worksteal", "-p", "no:cacheprovider", "-m", marked])
         .run()
 }
 
 /// As the user: only the guests need root.
-pub fn vm(guest: Guest, kernel: Option<&str>) -> Result<()> {
-    let (name, programs) = match guest {
-        Guest::Amd64 => ("amd64", AMD64_PROGRAMS),
-        Guest::Arm64 => ("arm64", ARM64_PROGRAMS),
+pub fn vm(guest: Architecture, kernel: Option<&str>) -> Result<()> {
+    let programs = match guest {
+        Architecture::Amd64 => AMD64_PROGRAMS,
+        Architecture::Arm64 => ARM64_PROGRAMS,
     };
     apt::provide(&[VM_PROGRAMS, programs].concat())?;
     let binary = match guest {
         _ if env::var_os("OBSERVER_BIN").is_some() => observer(),
-        Guest::Amd64 => build_observer().map(|()| observer())?,
-        Guest::Arm64 => build_for_arm64()?,
+        Architecture::Amd64 => build_observer().map(|()| observer())?,
+        Architecture::Arm64 => build_for_arm64()?,
     };
     command("python3")
-        .args(["-B", "-m", "conformance", "--arch", name])
+        .args(["-B", "-m", "conformance", "--arch", guest.name()])
         .args(kernel.map(|series| format!("--kernel={series}")))
         .env("OBSERVER_BIN", binary)
         .env("OBSERVER_CACHE", places::cache()?)
@@ -113,14 +118,23 @@ pub fn bench(arguments: &[String]) -> Result<()> {
     apt::provide(&[("perf", "linux-perf")])?;
     provide_corpus()?;
     build_observer()?;
-    python_as_root(&python::tools()?)?.args(["-m", "bench"]).args(arguments).run()
+    python_as_root(&python::tools()?, &observer())?.args(["-m", "bench"]).args(arguments).run()
+}
+
+pub fn instructions(arguments: &[String]) -> Result<()> {
+    apt::provide(&[VM_PROGRAMS, AMD64_PROGRAMS].concat())?;
+    build_observer()?;
+    python_as_root(&python::tools()?, &observer())?
+        .args(["-m", "bench.instructions"])
+        .args(arguments)
+        .run()
 }
 
 pub fn workdays(arguments: &[String]) -> Result<()> {
     if env::var_os("OBSERVER_BIN").is_none() {
         build_observer()?;
     }
-    python_as_root(&python::tools()?)?.args(["-m", "workdays"]).args(arguments).run()
+    python_as_root(&python::tools()?, &observer())?.args(["-m", "workdays"]).args(arguments).run()
 }
 
 /// Returns the folder of Hermes's Python.
@@ -142,7 +156,7 @@ pub fn accuracy(dry: bool, keep: bool, names: &[String]) -> Result<()> {
     if !dry {
         build_observer()?;
     }
-    python_as_root(&hermes)?
+    python_as_root(&hermes, &observer())?
         .args(["-m", "corpus"])
         .args(dry.then_some("--dry"))
         .args(keep.then_some("--keep"))
@@ -177,10 +191,10 @@ fn observer() -> PathBuf {
 }
 
 /// `-B` keeps root from leaving files in the checkout.
-fn python_as_root(bin: &Path) -> Result<Command> {
+fn python_as_root(bin: &Path, observer: &Path) -> Result<Command> {
     let mut python = env_as_root();
     python
-        .arg(format!("OBSERVER_BIN={}", observer().display()))
+        .arg(format!("OBSERVER_BIN={}", observer.display()))
         .arg(format!("OBSERVER_CACHE={}", places::cache()?.display()))
         .args(env::var("CI").map(|value| format!("CI={value}")))
         .arg("PYTHONPATH=tests")

@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's chores. Each installs what it needs.
 
 mod apt;
+mod architecture;
 mod dist;
 mod end_to_end;
 mod fuzz;
@@ -18,7 +19,7 @@ use std::thread;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::end_to_end::Guest;
+use crate::architecture::Architecture;
 use crate::process::{Run, cargo};
 
 #[derive(Parser)]
@@ -30,9 +31,12 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Build a static binary and a Debian package in target/dist
+    /// Build static binaries and Debian packages in target/dist
     Dist {
-        /// Package this x86-64 binary in place of a fresh static build
+        /// Only for this architecture [default: both]
+        #[arg(long, value_enum, conflicts_with = "binary")]
+        arch: Option<Architecture>,
+        /// Package this binary, which must run here, in place of a fresh static build
         #[arg(long, value_name = "FILE")]
         binary: Option<PathBuf>,
     },
@@ -40,22 +44,28 @@ enum Task {
     Lint,
     /// Run the lints, the tests and `vm`
     Test {
-        /// Then `accuracy`, and the tests that are marked slow: about an hour in all
+        /// Then the newest kernel, `accuracy`, and the tests that are marked slow: about an hour in all
         #[arg(long)]
         all: bool,
     },
     /// Run the conformance suite on Debian's kernels in QEMU, with both sensors
     Vm {
-        /// Only this series: 6.1 or 6.12
+        /// Only this series: 6.1, 6.12 or newest [default: the first two]
         #[arg(long)]
         kernel: Option<String>,
         /// The guest's architecture. `test` leaves arm64 out
-        #[arg(long, value_enum, default_value_t = Guest::Amd64)]
-        arch: Guest,
+        #[arg(long, value_enum, default_value_t = Architecture::Amd64)]
+        arch: Architecture,
     },
     /// Measure what the observer costs, beside untraced work and strace
     #[command(disable_help_flag = true)]
     Bench {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Count both sensors' instructions in QEMU
+    #[command(disable_help_flag = true)]
+    Instructions {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
@@ -97,11 +107,14 @@ fn main() -> ExitCode {
 fn perform(task: &Task) -> Result<()> {
     match task {
         Task::Object { check } => object::run(*check),
-        Task::Dist { binary } => dist::run(binary.as_deref()),
+        Task::Dist { arch, binary } => {
+            dist::run(&arch.map_or(Architecture::ALL.into(), |own| vec![own]), binary.as_deref())
+        }
         Task::Lint => lint::run(),
         Task::Test { all } => test(*all),
         Task::Vm { kernel, arch } => end_to_end::vm(*arch, kernel.as_deref()),
         Task::Bench { arguments } => end_to_end::bench(arguments),
+        Task::Instructions { arguments } => end_to_end::instructions(arguments),
         Task::Workdays { arguments } => end_to_end::workdays(arguments),
         Task::Fuzz { seconds, targets } => fuzz::run(*seconds, targets),
         Task::Demo => end_to_end::demo(),
@@ -116,10 +129,11 @@ fn test(all: bool) -> Result<()> {
     let checked = lint::run().and_then(|()| unit_tests());
     installing.join().expect("it does not panic").and(checked)?;
     end_to_end::tests("not slow")?;
-    end_to_end::vm(Guest::Amd64, None)?;
+    end_to_end::vm(Architecture::Amd64, None)?;
     if all {
+        end_to_end::vm(Architecture::Amd64, Some("newest"))?;
         end_to_end::accuracy(false, false, &[])?;
-        dist::run(None)?;
+        dist::run(&[Architecture::NATIVE], None)?;
         end_to_end::tests("slow")?;
     }
     Ok(())
