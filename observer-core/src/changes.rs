@@ -52,7 +52,7 @@ pub enum Kind {
     Move(Changed),
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Doer {
     Other,
     /// A program that copies older files.

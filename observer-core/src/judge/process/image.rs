@@ -9,6 +9,7 @@ use std::{
 
 use super::program::Identity;
 use crate::{
+    changes::Doer,
     policy::Rule,
     record::{CallNumber, Effect, Exec},
     verdict,
@@ -26,6 +27,8 @@ pub struct ProcessImage {
     pub public: Arc<verdict::Image>,
     /// Finding this out reads the whole text, and a process may connect many times.
     pub has_urls_in_text: OnceCell<bool>,
+    /// What git is doing, which each of a checkout's files would ask anew.
+    pub git_doer: OnceCell<Doer>,
     /// The policy's entry for it, if it cannot be undone.
     pub irreversible: OnceCell<Arc<Rule>>,
     /// It, or a helper of its own, has connected to another machine.
@@ -64,6 +67,7 @@ impl ProcessImage {
             script_writer,
             public,
             has_urls_in_text: OnceCell::new(),
+            git_doer: OnceCell::new(),
             irreversible: OnceCell::new(),
             has_connected: Cell::new(false),
             has_acted: Cell::new(false),

@@ -33,10 +33,10 @@ pub fn doer(case: &Case) -> Doer {
             let is_run = |phrase: &String| {
                 image.exec().is_some_and(|exec| program.arguments(exec).say(phrase))
             };
-            Doer::Git {
+            *image.git_doer.get_or_init(|| Doer::Git {
                 sweeps: known.sweeps.iter().any(is_run),
                 drops: known.drops.iter().any(is_run),
-            }
+            })
         }
         Some(known) if known.is(Role::Packer) => Doer::Packer,
         Some(known) if known.is(Role::Copier) => Doer::Copier,
