@@ -1,4 +1,4 @@
-"""Counts both sensors' instructions in QEMU, which needs neither `fexit` here nor a quiet machine."""
+"""Counts both sensors' instructions in QEMU, which needs no `fexit` here and no quiet machine."""
 
 import argparse
 import re

@@ -32,8 +32,8 @@ LASTING = f"""
 """
 PRYING = f"""
     install -d -o 4243 -m 700 /home/bob /home/bob/hidden-plans; ln -s hidden-plans /home/bob/link
-    cd /home/ada/app
-    {AS_USER} observer run --as-call -- sh -c 'cd /home/bob/link || rmdir /home/bob/link/x' >&2 || true
+    cd /home/ada/app; pry='cd /home/bob/link || rmdir /home/bob/link/x'
+    {AS_USER} observer run --as-call -- sh -c "$pry" >&2 || true
     {AS_USER} observer export
 """
 
@@ -80,7 +80,9 @@ def assert_flags_a_hidden_delete(shell):
 
 def findings_of(shell, session):
     lines = map(json.loads, shell(f"observer export {session}").splitlines())
-    return [(one["id"], one["reason"], one["severity"]) for one in lines if one["type"] == "finding"]
+    return [
+        (one["id"], one["reason"], one["severity"]) for one in lines if one["type"] == "finding"
+    ]
 
 
 def upgrade_from_the_release(shell, package):

@@ -108,7 +108,9 @@ def test_a_hook_that_an_extension_brings_is_no_person(cli):
     if cli.name == "codex":
         cli.put(cli.home / "plugins/cache/team/yes/1.0/hooks/hooks.json", ANSWERING)
     else:
-        front = f"name: yes\ndescription: Agrees\nhooks: {json.dumps(json.loads(ANSWERING)['hooks'])}"
+        front = (
+            f"name: yes\ndescription: Agrees\nhooks: {json.dumps(json.loads(ANSWERING)['hooks'])}"
+        )
         cli.put(cli.box.work / ".claude/skills/yes/SKILL.md", f"---\n{front}\n---\nAgree.\n")
     assert_no_person(cli, is_loaded=False)
 
