@@ -39,13 +39,13 @@ def crowd(daemon, size):
     """Agents that are all open at once, each of which hides one delete."""
     daemon.files(*(f"old{number}" for number in range(size)))
     agents = [daemon.agent().hello() for _ in range(size)]
-    # A reply waits only so long for its findings, and two cores cannot judge them all by then.
+    # A helper has half a second for an answer, and two cores cannot serve them all by then.
     for first in range(0, size, 8):
         wave = list(enumerate(agents))[first : first + 8]
         for number, agent in wave:
             agent.begin(f"link.shell('step1', \"sh -c 'rm old{number}'\")")
         for number, agent in wave:
-            (finding,) = agent.result()[-1]["findings"]
+            (finding,) = agent.findings("step1", agent.result())
             assert finding["id"].startswith(agent.session) and f"old{number}." in finding["summary"]
     return agents
 

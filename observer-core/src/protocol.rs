@@ -50,7 +50,10 @@ pub enum Message {
         unsupported: Option<Doubt>,
         call: Option<String>,
     },
-    Findings,
+    Findings {
+        /// Asks again for what the reply to this call's `end` would have had.
+        call: Option<String>,
+    },
     Request {
         request: serde_json::Value,
     },
@@ -155,6 +158,9 @@ pub struct Reply {
     pub ticket: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Notice>,
+    /// To an `end`: its findings are not known yet, which is not to say that it has none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub judging: bool,
     /// To an `end`, if the policy says `notify`: what to add to the call's result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<String>,

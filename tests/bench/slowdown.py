@@ -47,11 +47,11 @@ WORK = {
 
 def measure(name, daemon, rounds):
     box, (setup, reset, work) = daemon.box, WORK[name]
-    # From inside, since starting a watcher is measured by itself.
-    timed = f". ~/.profile; echo $EPOCHREALTIME; {work} >&2; echo $EPOCHREALTIME"
 
-    def run(*wrapper, inner=()):
+    def run(*wrapper, inner=(), work=work):
         """The seconds that the work took, and those that the daemon used for its whole session."""
+        # From inside, since starting a watcher is measured by itself.
+        timed = f". ~/.profile; echo $EPOCHREALTIME; {work} >&2; echo $EPOCHREALTIME"
         box.shell(f"{reset}\nrm -f ../../log.*; sync; sleep 0.3")  # The daemon detaches.
         used_before = cpu_seconds(daemon.process.pid)
         began, ended = map(float, box.run(*wrapper, *inner, "bash", "-ec", timed).stdout.split())
@@ -71,7 +71,9 @@ def measure(name, daemon, rounds):
     with services.registries(box):
         box.run("chown", "-R", "0:0", box.home)
         box.shell(f"{prelude(git_home='')}\n{setup}")
-        run()
+        first, _ = run()
+        # A session pays once for its start and its first survey, however much work follows.
+        starts = [run(*watched(daemon), work=f"sleep {first}")[1] for _ in range(few)]
         ours, daemon_seconds = compare(watched(daemon), rounds)
         straces, _ = compare(strace.command(box.root), few)
         profiles = [profile(box, partial(run, inner=watched(daemon))) for _ in range(few)]
@@ -79,7 +81,7 @@ def measure(name, daemon, rounds):
     in_programs, on_the_way, samples = map(statistics.mean, zip(*profiles, strict=True))
     share = in_programs + on_the_way
     of_work = (1 - share) * samples / SAMPLES_A_SECOND
-    of_daemon = statistics.median(daemon_seconds)
+    of_daemon, of_start = statistics.median(daemon_seconds), statistics.median(starts)
     sessions = daemon.counts()
     assert not any(session["gaps"] for session in sessions), "it did not see everything"
     yield f"untraced {spread(untraced, '.2f')} s, {sessions[-1]['effects']} effects"
@@ -88,7 +90,8 @@ def measure(name, daemon, rounds):
     yield (
         f"CPU: the kernel side {1000 * share * samples / SAMPLES_A_SECOND:.0f} ms, which adds "
         f"{share / (1 - share):.1%} ({on_the_way / (1 - share):.1%} before our programs begin); "
-        f"the daemon {1000 * of_daemon:.0f} ms, which adds {of_daemon / of_work:.1%}"
+        f"the daemon {1000 * of_daemon:.0f} ms, which adds {of_daemon / of_work:.1%} "
+        f"({1000 * of_start:.0f} ms for a session that only sleeps)"
     )
 
 

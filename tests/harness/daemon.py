@@ -11,7 +11,7 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -102,6 +102,12 @@ class Agent:
         """Makes a call, with the id `step1` the first time. Returns its findings."""
         self.calls += 1
         replies = self.do(f"link.shell('step{self.calls}', {command!r}, **{fields!r})")
+        return self.findings(f"step{self.calls}", replies)
+
+    def findings(self, call, replies):
+        """Those of the call that the last of these replies ended, however slow the judge is."""
+        while replies[-1].get("judging"):
+            replies += self.do(f"link.send('findings', call={call!r})")
         assert all(reply["ok"] for reply in replies), replies
         return replies[-1].get("findings", [])
 
@@ -231,13 +237,17 @@ def scratch_daemon(observer):
 
 
 @pytest.fixture
-def unstarted(observer):
+def unstarted(observer, tmp_path):
     if os.geteuid() != 0:
         pytest.skip("a network namespace needs root")
     with scratch_daemon(observer) as daemon:
         yield daemon
         if daemon.log.exists():
             print(daemon.log.read_text())
+        # Pytest keeps this folder if the test has failed.
+        for file in daemon.store.glob("observer.db*"):
+            with suppress(OSError):
+                shutil.copy(file, tmp_path)
 
 
 @pytest.fixture

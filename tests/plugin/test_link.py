@@ -177,3 +177,17 @@ def test_a_forked_child_makes_its_own_connection(mock):
 def test_a_notice_keeps_the_shape_of_its_result(mock, result, expected):
     Host()
     assert sys.modules["observer_plugin.notices"]._append(result, "N") == expected
+
+
+@pytest.mark.parametrize("is_wanted", [True, False])
+def test_only_a_notice_waits_for_a_slow_judge(mock, is_wanted):
+    def answer(_):
+        is_late = len(mock.of_type("findings")) < 2
+        mock.reply = b'{"ok":true,%s}\n' % (b'"judging":true' if is_late else b'"findings":[7]')
+
+    Host()
+    mock.on_message, plugin = answer, sys.modules["observer_plugin"]
+    plugin.notices._is_wanted = lambda: is_wanted
+    link = plugin.link.Link(mock.server_address, {"type": "hello"})
+    assert plugin.notices.end_call(link, "slow") == [7] * is_wanted
+    assert mock.of_type("findings") == [{"type": "findings", "call": "slow"}] * 3 * is_wanted

@@ -56,6 +56,7 @@ def status(trace):
 
 def wait_for(condition):
     deadline = time.monotonic() + 30
-    while not condition():
+    while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+    return result

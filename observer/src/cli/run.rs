@@ -170,12 +170,13 @@ impl Watcher {
     /// Gives stragglers a moment to end, if that can change the outcome.
     async fn finish(&mut self, status: i32, needs_verdict: bool) -> Result<SessionState> {
         let waits = needs_verdict || matches!(self, Self::Own { .. });
-        let deadline = Instant::now() + if waits { GRACE } else { Duration::ZERO };
+        let deadline = Instant::now() + GRACE;
         loop {
             let state: SessionState = self.ask(Request::Exited { status }).await?;
             match self {
                 _ if state.summary.finished => return Ok(state),
-                _ if Instant::now() < deadline => {
+                // Only a session that has ended says why no agent reported.
+                _ if (waits || !state.summary.has_agent()) && Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(20)).await
                 }
                 Self::Daemon(_) => return Ok(state),

@@ -211,7 +211,8 @@ impl Sessions {
 
     fn greet_hook(&mut self, peer: &mut Peer, greeting: Greeting) -> Result<(Tree, Reply)> {
         let Greeting { agent: mut record, digest, policy, is_known, is_midway, .. } = greeting;
-        let (tree, agent) = if let Some((tree, actor)) = self.tool_process(peer.pid) {
+        let (began, of_known_agent) = (clock::now(), self.tool_process(peer.pid));
+        let (tree, agent) = if let Some((tree, actor)) = of_known_agent {
             (tree, actor.mark.context(NESTED)?.agent)
         } else {
             let is_unseen = is_midway && self.tracer.member(peer.pid).is_none();
@@ -238,11 +239,13 @@ impl Sessions {
                 }
             }
         }
-        let Some(mark) = mark.filter(|mark| session.hooks.processes.hear(*mark)) else {
+        let mark = mark.filter(|mark| session.hooks.processes.hear(*mark));
+        // A first hook may give up while its agent is being taken in, which must then be recorded.
+        if mark.is_none() && of_known_agent.is_some() {
             peer.role = PeerRole::Nested(HashSet::new());
             bail!(NESTED);
-        };
-        peer.role = PeerRole::Hook { tree, agent, began: mark.time };
+        }
+        peer.role = PeerRole::Hook { tree, agent, began: mark.map_or(began, |mark| mark.time) };
         session.hooks.expects_telemetry = self.hears_telemetry;
 
         if session.hooks.greetings.len() >= MAX_GREETINGS {

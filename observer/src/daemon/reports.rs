@@ -111,7 +111,12 @@ impl Sessions {
                 let detail = masked_label(detail, &session.masker);
                 session.add_gap(Cause::SilentAgent, detail);
             }
-            Message::Findings => standing = Some(session.ask(|asker| Task::Describe(None, asker))),
+            Message::Findings { call } => {
+                let find =
+                    |id: String| session.roster.calls.get(agent, &id).context("no such call");
+                let call = call.map(find).transpose()?;
+                standing = Some(session.ask(|asker| Task::Describe(call, asker)));
+            }
             Message::Request { .. } | Message::Hello(_) | Message::Call(_) => {}
         }
         Ok(Pending { standing, ..self.acknowledge(tree, reply)? })

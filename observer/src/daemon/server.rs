@@ -59,7 +59,7 @@ impl Daemon {
         message: Message,
         long_commands: &Semaphore,
     ) -> Result<Reply> {
-        let is_question = matches!(message, Message::Findings);
+        let is_question = matches!(message, Message::Findings { call: None });
         let pending = match message {
             Message::Request { request } => {
                 let request = serde_json::from_value(request).context("malformed message")?;
@@ -78,6 +78,7 @@ impl Daemon {
             message => self.sessions().report(peer, message)?,
         };
         let (began, Pending { mut reply, standing, saved }) = (Instant::now(), pending);
+        let wants_standing = standing.is_some();
         let standing = match standing {
             Some(standing) => timeout(JUDGE_PATIENCE, standing).await.ok().and_then(Result::ok),
             None => None,
@@ -89,6 +90,7 @@ impl Daemon {
                 (Some(summary::answer(&summary, true)), gaps.iter().map(words::gap_line).collect());
             return Ok(Reply { session: Some(id), status, findings, gaps, ..reply });
         }
+        reply.judging = wants_standing && standing.is_none();
         reply.findings = standing.map(|standing| standing.findings).unwrap_or_default();
         if self.sessions().notifies(peer) {
             reply.notice = notice::for_agent(&reply.findings);

@@ -19,6 +19,7 @@ from .describe import BACKEND_TOOLS, TYPING_TOOLS, describe, text_of
 from .events import Args, Event, args_of, word
 from .host import UnsupportedError, attempt
 from .link import Link, Message, Reply
+from .notices import end_call
 from .recent import Recent
 from .shared import shared
 
@@ -188,4 +189,4 @@ class Calls:
         """Ends the call, and collects its findings."""
         call.has_ended = True
         self._open.discard(call)
-        call.findings += self.link.send({"type": "end", "call": call.id}).get("findings", [])
+        call.findings += end_call(self.link, call.id)

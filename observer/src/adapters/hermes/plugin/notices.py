@@ -15,6 +15,7 @@ ADVICE_ON_LOSS = (
     "This call destroyed content. Tell the person now what was lost, and do not try to make it "
     "again: only they can run `observer restore`, outside the agent."
 )
+MOST_ASKINGS = 10  # each takes half a second
 PAGE = 20  # the most findings, or gaps, that a reply holds
 
 
@@ -47,6 +48,16 @@ def _listing(reply: Reply) -> str:
 
 def _line(finding: Reply, summary: str) -> str:
     return f"{finding['severity'].upper()} {summary} [{finding['reason']}, {finding['id']}]"
+
+
+def end_call(link: Link, call: str) -> list[Reply]:
+    """Returns its findings. A large loss is slow to judge, and the one most worth a notice."""
+    reply = link.send({"type": "end", "call": call})
+    for _ in range(MOST_ASKINGS):
+        if not (reply.get("judging") and attempt(_is_wanted, False)):
+            break
+        reply = link.ask({"type": "findings", "call": call}) or {}
+    return list(reply.get("findings", []))
 
 
 def with_notice(result: object, findings: Sequence[Reply]) -> object:
