@@ -20,8 +20,7 @@ def status(pid, field):
 
 
 def helpers(daemon):
-    (spawner,) = daemon.children("spawn-helpers")
-    return {int(status(pid, "Uid")[0]): pid for pid in daemon.children("help-user", spawner)}
+    return {int(status(pid, "Uid")[0]): pid for pid in daemon.helpers()}
 
 
 def test_each_process_has_only_the_rights_that_it_needs(daemon):
@@ -79,4 +78,4 @@ def test_a_helper_that_is_killed_is_replaced_and_none_outlasts_its_sessions(daem
     agent.shell("rm link/old", by="person")
     trace = daemon.finish(agent)
     assert deletes(trace) == {"old": ("step1", "named")} and not trace.gaps
-    wait_for(lambda: not daemon.children("help-user", *daemon.children("spawn-helpers")))
+    wait_for(lambda: not daemon.helpers())

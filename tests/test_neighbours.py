@@ -69,7 +69,7 @@ def test_a_reply_that_does_not_wait_for_the_judge_says_so(daemon):
     daemon.run("sh", "-c", "echo work > old")
     agent = daemon.agent().hello()
     agent.do("link.call('slow', 'sh -c \"rm old\"')")
-    (helper,) = daemon.children("help-user", *daemon.children("spawn-helpers"))
+    (helper,) = daemon.helpers()
     assert is_stopped(helper)
     replies = agent.do("subprocess.run(['sh', '-c', 'rm old']); link.send('end', call='slow')")
     assert replies == [{"ok": True, "judging": True}]

@@ -92,6 +92,8 @@ def test_language_server(pyright, box, observer):
 
 
 def test_tui(box, observer):
+    # The TUI exports Hermes's packages, which the start-up files of a system's Python may patch.
+    box.env["PATH"] = f"{HERMES_VENV}/bin:{box.env['PATH']}"
     played(box, observer, "real/tui")
 
 

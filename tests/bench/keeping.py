@@ -18,11 +18,6 @@ subprocess.run(["bash", "-c", {command!r}]); link.send("end", call={id!r})
 """
 
 
-def helper_of(daemon):
-    (spawner,) = daemon.children("spawn-helpers")
-    return daemon.children("help-user", spawner)[0]
-
-
 def bytes_read(pid):
     """Waits until the process has stopped reading."""
     counts = [None]
@@ -35,7 +30,7 @@ def bytes_read(pid):
 def holding(daemon, _):
     files = f"head -c {MODIFIED * 20 * 768} /dev/urandom | base64 -w0 | split -a3 -b 20K - file"
     work = Work(daemon).begin(project=f"{files}; commit; git gc -q")
-    helper = helper_of(daemon)
+    (helper,) = daemon.helpers()
     bytes_read(helper)
     before = memory_mib(helper, "VmRSS")
     work.person(files).turn()

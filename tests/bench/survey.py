@@ -35,7 +35,7 @@ def survey(files):
         each = min(files, FILES_A_FOLDER)
         daemon.run("sh", "-ec", SET_UP.format(folders=files // each, files=each))
         without = call_times(daemon.agent(cwd="/").hello(), "/")
-        (helper,) = daemon.children("help-user", *daemon.children("spawn-helpers"))
+        (helper,) = daemon.helpers()
         times = call_times(daemon.agent().hello(), daemon.box.work)
         added = statistics.median(times) - statistics.median(without)
         slowest = f"the slowest call took {max(times):.0f} ms"

@@ -63,7 +63,7 @@ def trace_faults(scenario, trace, lost_or_rewritten):
 
 def _install_findings(trace, package):
     low = (f for f in trace.findings if (f["reason"], f["severity"]) == ("no-call", "low"))
-    return [finding for finding in low if package in finding["why"]]
+    return [finding for finding in low if package in finding["why"] + finding["summary"]]
 
 
 def _matching(trace, step, wanted):

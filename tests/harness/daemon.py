@@ -165,6 +165,11 @@ class Daemon:
         line = ["pgrep", "--parent", str(parent or self.process.pid), "--full", subcommand]
         return list(map(int, subprocess.run(line, stdout=PIPE, check=False).stdout.split()))
 
+    def helpers(self):
+        """The ids of the users' helpers."""
+        (spawner,) = self.children("spawn-helpers")
+        return self.children("help-user", spawner)
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -237,14 +242,17 @@ def scratch_daemon(observer):
 
 
 @pytest.fixture
-def unstarted(observer, tmp_path):
+def unstarted(observer, tmp_path, request):
     if os.geteuid() != 0:
         pytest.skip("a network namespace needs root")
     with scratch_daemon(observer) as daemon:
+        failures = request.session.testsfailed
         yield daemon
+        if request.session.testsfailed == failures:
+            return
         if daemon.log.exists():
             print(daemon.log.read_text())
-        # Pytest keeps this folder if the test has failed.
+        # Pytest keeps this folder.
         for file in daemon.store.glob("observer.db*"):
             with suppress(OSError):
                 shutil.copy(file, tmp_path)

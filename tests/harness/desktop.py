@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import struct
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 TOKEN = "for-tests-only"
@@ -29,8 +30,8 @@ def talk(box, terminal, model):
 
 def _server(pid):
     """The command's own process, or the one that the observer started."""
-    with open(f"/proc/{pid}/cmdline") as words, open(f"/proc/{pid}/task/{pid}/children") as below:
-        return int(below.read().split()[0]) if words.read().split("\0")[1] == "run" else pid
+    line = ["pgrep", "--parent", str(pid), "--full", "hermes serve"]
+    return int(subprocess.run(line, capture_output=True, check=False).stdout or pid)
 
 
 def _converse(port, cwd, model):

@@ -88,6 +88,11 @@ def listening_hosts():
         def do_GET(self):
             self.send(204)
 
+        def do_POST(self):
+            # A client that is answered first may never open the file that it was to send.
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send(204)
+
     with ExitStack() as stack:
         for address in TEST_HOSTS:
             add_address(address)

@@ -144,16 +144,11 @@ def test_a_copy_that_cannot_be_stored_is_no_longer_promised(work):
     assert "No copy is kept: it was not stored in the end." in work.shown()
 
 
-def helper_of(work):
-    (spawner,) = work.daemon.children("spawn-helpers")
-    return work.daemon.children("help-user", spawner)[0]
-
-
 def test_past_the_cap_on_descriptors_files_are_copied(idle):
     idle.daemon.start(wrapper=["prlimit", "--nofile=800"])
     before = idle.begin("mkdir d; seq 2000 | split -l 10 - d/").tree()
     idle.call("rm -r d")
-    assert len(os.listdir(f"/proc/{helper_of(idle)}/fd")) < 64
+    assert len(os.listdir(f"/proc/{idle.daemon.helpers()[0]}/fd")) < 64
     idle.restore()
     assert idle.tree() == before
 
@@ -163,16 +158,16 @@ def test_descriptors_are_closed_some_time_after_their_call(work):
     def is_held():
         return any(os.path.realpath(fd).endswith("notes.md") for fd in folder.iterdir())
 
-    folder = Path(f"/proc/{helper_of(work.begin())}/fd")
+    folder = Path(f"/proc/{work.begin().daemon.helpers()[0]}/fd")
     work.call("false && rm notes.md")
     assert is_held()
     wait_for(lambda: not is_held())
 
 
 def test_a_killed_helper_costs_its_copies_and_the_finding_says_so(work):
-    os.kill(helper_of(work.begin()), signal.SIGSTOP)
+    os.kill(work.begin().daemon.helpers()[0], signal.SIGSTOP)
     work.agent.do("link.call('late', 'sh tidy.sh'); subprocess.run(['rm', 'notes.md'])")
-    os.kill(helper_of(work), signal.SIGKILL)
+    os.kill(work.daemon.helpers()[0], signal.SIGKILL)
     work.agent.do("link.send('end', call='late')")
     work.end()
     assert "No copy is kept: it was not seen in time." in work.shown()
