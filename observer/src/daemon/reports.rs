@@ -53,11 +53,12 @@ impl Sessions {
             Message::Decision { call, decision } => {
                 let call = session.roster.calls.get(agent, &call).context("no such call")?;
                 let decision = tidied(&decision, &session.masker);
-                // An agent need not wait for a hook, and tells of a refusal only afterwards.
-                if let PeerRole::Hook { began, .. } = peer.role {
-                    session.backdate(call, decision, began);
-                } else {
-                    session.add_now(Body::Decision { call, decision });
+                match peer.role {
+                    PeerRole::Hook { began, .. }
+                        if session.hooks.calls.was_refused_since(call, began) => {}
+                    // An agent need not wait for a hook, and tells of a refusal only afterwards.
+                    PeerRole::Hook { began, .. } => session.backdate(call, decision, began),
+                    _ => session.add_now(Body::Decision { call, decision }),
                 }
             }
             Message::Thread { call, thread } => {

@@ -250,7 +250,7 @@ impl Session {
 
     /// A decision that was made at `made`, and is told only now.
     pub fn backdate(&mut self, call: CallNumber, decision: Decision, made: Time) {
-        self.hooks.calls.decide(call, &decision);
+        self.hooks.calls.decide(call, &decision, clock::now());
         self.add_earlier(Some(call), Body::Decision { call, decision }, made);
     }
 
@@ -303,7 +303,7 @@ impl Session {
     /// Settles the hooked calls that the judge has seen run.
     pub fn hear_answers(&mut self) {
         for (call, decision) in self.writer.take_answers() {
-            self.hooks.calls.decide(call, &decision);
+            self.hooks.calls.decide(call, &decision, clock::now());
         }
     }
 

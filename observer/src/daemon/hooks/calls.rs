@@ -25,6 +25,8 @@ pub struct HookedCall {
     announced: Time,
     pub ended: Option<Time>,
     pub was_prompted: bool,
+    /// When its refusal was heard of.
+    refused: Option<Time>,
     /// A model may turn out to have allowed it.
     pub is_provisional: bool,
     is_settled: bool,
@@ -57,6 +59,7 @@ impl Calls {
             announced: time,
             ended: None,
             was_prompted: false,
+            refused: None,
             is_provisional: call.decision.provisional,
             is_settled,
         };
@@ -71,8 +74,14 @@ impl Calls {
         self.change(number, |call| call.told.memo = memo);
     }
 
-    pub fn decide(&mut self, number: CallNumber, decision: &Decision) {
+    /// Hooks run side by side, so one that began before a refusal was heard of may not know of it.
+    pub fn was_refused_since(&self, number: CallNumber, began: Time) -> bool {
+        self.get(number).is_some_and(|call| call.refused.is_some_and(|heard| heard >= began))
+    }
+
+    pub fn decide(&mut self, number: CallNumber, decision: &Decision, heard: Time) {
         self.change(number, |call| {
+            call.refused = (decision.outcome == Outcome::Refused).then_some(heard);
             call.is_settled = is_final(decision);
             call.is_provisional &= decision.provisional;
             call.was_prompted |= decision.outcome == Outcome::Pending;

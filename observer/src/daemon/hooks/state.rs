@@ -34,7 +34,7 @@ impl Hooks {
             Body::Call(call) if self.processes.has_agent(call.agent) => {
                 self.calls.add(call, record.0)
             }
-            Body::Decision { call, decision } => self.calls.decide(*call, decision),
+            Body::Decision { call, decision } => self.calls.decide(*call, decision, record.0),
             Body::End { call, ran } => self.calls.end(*call, *ran, record.0),
             _ => return self.processes.note(record, policy),
         }
