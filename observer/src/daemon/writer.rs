@@ -130,6 +130,8 @@ impl Writer {
                 }
             };
             Thread { journal, key_file, store, inbox, gauges: own }.run(&queue);
+            // No other thread can give back what the session's judge had.
+            mimalloc::collect(true);
         };
         let thread = thread::Builder::new().name("session".into()).spawn(run);
         Ok(Self {
