@@ -56,6 +56,7 @@ def test_a_quiet_session_takes_little_memory(daemon):
     assert memory_mib(daemon.process.pid, "RssAnon") < 16
 
 
+@pytest.mark.alone
 def test_a_hundred_sessions_at_once(daemon):
     before = held(daemon)
     agents = crowd(daemon, 100)
@@ -67,6 +68,7 @@ def test_a_hundred_sessions_at_once(daemon):
     assert {(one["unexplained"], one["gaps"]) for one in daemon.counts()} == {(1, 0)}
 
 
+@pytest.mark.alone
 def test_ten_thousand_live_processes(daemon):
     before = held(daemon)
     daemon.files("old")

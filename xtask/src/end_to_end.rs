@@ -85,11 +85,11 @@ pub fn provide() -> Result<()> {
     provide_from_npm("trace-model-8.0.0", &["--ignore-scripts", "@tracerbench/trace-model@8.0.0"])
 }
 
-pub fn tests(marked: &str) -> Result<()> {
+pub fn tests(marked: &str, workers: u8) -> Result<()> {
     build_observer()?;
-    // More workers than cores, since Hermes spends much of a scenario waiting.
     python_as_root(&python::tools()?, &observer())?
-        .args(["-m", "pytest", "-n4", "--dist=worksteal", "-p", "no:cacheprovider", "-m", marked])
+        .args(["-m", "pytest", "--dist=worksteal", "-p", "no:cacheprovider", "-m", marked])
+        .arg(format!("-n{workers}"))
         .run()
 }
 

@@ -22,6 +22,9 @@ use clap::Parser;
 use crate::architecture::Architecture;
 use crate::process::{Run, cargo};
 
+/// More than the cores of a small machine, since Hermes spends much of a scenario waiting.
+const WORKERS: u8 = 3;
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
@@ -128,13 +131,14 @@ fn test(all: bool) -> Result<()> {
     let installing = thread::spawn(end_to_end::provide);
     let checked = lint::run().and_then(|()| unit_tests());
     installing.join().expect("it does not panic").and(checked)?;
-    end_to_end::tests("not slow")?;
+    end_to_end::tests("not slow and not alone", WORKERS)?;
+    end_to_end::tests("alone", 1)?;
     end_to_end::vm(Architecture::Amd64, None)?;
     if all {
         end_to_end::vm(Architecture::Amd64, Some("newest"))?;
         end_to_end::accuracy(false, false, &[])?;
         dist::run(&[Architecture::NATIVE], None)?;
-        end_to_end::tests("slow")?;
+        end_to_end::tests("slow", WORKERS)?;
     }
     Ok(())
 }

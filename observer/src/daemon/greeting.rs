@@ -227,7 +227,7 @@ impl Sessions {
         let session = self.open.get_mut(&tree).context("its session has ended")?;
         if !session.roster.agents.contains_key(&agent) {
             // The hooks that began before the agent was known.
-            for child in Entry::all().into_iter().filter(|entry| entry.parent == agent) {
+            for child in process::children(agent) {
                 if let Some(mark) = self.tracer.actor(child.pid).and_then(|(_, actor)| actor.mark)
                     && is_hook(
                         &session.policy.rules,

@@ -99,7 +99,10 @@ impl Daemon {
     /// Call it before anyone can report, so that no tool of an old session can pass for a new agent.
     pub fn resume_sessions(&self) -> Result<()> {
         let store = self.sessions().store.clone();
-        store.visit(|store| self.sessions().resume_all(&store))
+        store.visit(|store| self.sessions().resume_all(&store))?;
+        // The first reader must hear of the downtime. If this fails, the upkeep tries again.
+        store.note_watch().ok();
+        Ok(())
     }
 
     /// Call it before any session is taken up. It first tells of the time since the last daemon.

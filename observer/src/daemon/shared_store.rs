@@ -32,6 +32,8 @@ const BACK_OFF: Time = SECOND / 10;
 const GLANCE: Duration = Duration::from_millis(10);
 /// Lets an `rm -r` or a pair of `mv`s end before the store is made again.
 const SETTLING: Duration = Duration::from_millis(10);
+/// For the upkeep to let go of a store that is being closed.
+const LAST_VISIT: Duration = Duration::from_millis(500);
 const NO_STORE: &str = "the store is not open";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -384,6 +386,11 @@ impl SharedStore {
             Ok(())
         });
         lock(&self.place).is_closed = true;
+        // Only the last connection to close folds the log into the database.
+        let deadline = Instant::now() + LAST_VISIT;
+        while self.visits.try_write().is_err() && Instant::now() < deadline {
+            thread::sleep(PAUSE);
+        }
         *lock(&self.store) = None;
         closed.map(drop)
     }

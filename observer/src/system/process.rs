@@ -1,13 +1,13 @@
 //! What `/proc` says about processes.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeSet,
     net::SocketAddr,
     os::{
         fd::AsRawFd,
         unix::{fs::MetadataExt, net::UnixDatagram},
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use observer_core::{
@@ -16,6 +16,8 @@ use observer_core::{
 };
 use procfs::process::{Process, Stat, StatFlags};
 use serde::{Deserialize, Serialize};
+
+const MAX_LISTINGS: usize = 8;
 
 /// The process that records a session, told apart from any that has its id later or after a reboot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -146,17 +148,37 @@ impl Entry {
     }
 }
 
+/// As the kernel lists them for each thread. `None` if it was built without those lists.
+fn listed_children(pid: u32) -> Option<BTreeSet<u32>> {
+    Path::new("/proc/thread-self/children").exists().then(|| {
+        let threads = open(pid).and_then(|own| own.tasks().ok()).into_iter().flatten().flatten();
+        threads.filter_map(|thread| thread.children().ok()).flatten().collect()
+    })
+}
+
+/// The cost does not grow with the machine's other processes, unless these keep changing.
+pub fn children(pid: u32) -> Vec<Entry> {
+    let mut earlier = listed_children(pid);
+    for _ in 0..MAX_LISTINGS {
+        // A list skips a child if another exits while it is read, so two must agree.
+        match listed_children(pid) {
+            Some(list) if earlier.as_ref() == Some(&list) => {
+                return list.into_iter().filter_map(Entry::of).collect();
+            }
+            list => earlier = list,
+        }
+    }
+    Entry::all().into_iter().filter(|entry| entry.parent == pid).collect()
+}
+
 /// Lists the descendants of `roots`, each after its parent.
 pub fn descendants(roots: &[u32]) -> Vec<Entry> {
-    let mut children = HashMap::<_, Vec<_>>::new();
-    for entry in Entry::all() {
-        children.entry(entry.parent).or_default().push(entry);
-    }
-    let (mut found, mut parents) = (Vec::new(), roots.to_vec());
+    let (mut found, mut parents, mut seen) = (Vec::new(), roots.to_vec(), BTreeSet::new());
     while let Some(parent) = parents.pop() {
-        for child in children.remove(&parent).unwrap_or_default() {
-            parents.push(child.pid);
-            found.push(child);
+        if seen.insert(parent) {
+            let children = children(parent);
+            parents.extend(children.iter().map(|child| child.pid));
+            found.extend(children);
         }
     }
     found
@@ -184,5 +206,28 @@ impl RecorderId {
 
     pub fn is_alive(&self) -> bool {
         self.is_of_this_boot() && Entry::of(self.pid).is_some_and(|entry| entry.start == self.start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader},
+        process::{Command, Stdio},
+    };
+
+    use super::*;
+
+    #[test]
+    fn descendants_come_after_their_parents_whichever_thread_forked() {
+        let script = "exec 3<&0; cat <&3 & echo $!; wait";
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let (mut shell, mut line) = (command.spawn().unwrap(), String::new());
+        BufReader::new(shell.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let ours = [shell.id(), line.trim().parse().unwrap()];
+        let found = descendants(&[std::process::id()]).into_iter().map(|entry| entry.pid);
+        assert_eq!(found.filter(|pid| ours.contains(pid)).collect::<Vec<_>>(), ours);
+        shell.wait().unwrap();
     }
 }
