@@ -52,6 +52,15 @@ def test_a_locked_database_stops_no_reply_and_loses_no_record(daemon):
     assert [one["id"] for one in trace.findings] == [finding["id"]] and not trace.gaps
 
 
+def test_a_reply_is_from_memory_only_once_it_has_waited_for_its_commit(daemon):
+    agent = daemon.agent().hello()
+    with locked(daemon):
+        for id in "ab":
+            timed = f"link.call({id!r}, 'true'); print(time.monotonic() - began)"
+            reply, seconds = agent.do("began = time.monotonic(); " + timed)
+            assert reply["ok"] and seconds >= 0.05
+
+
 def test_a_command_that_is_still_being_parsed_stops_nobody_else(daemon):
     daemon.files("old")
     slow, other = daemon.agent(BOB, cwd="/").hello(), daemon.agent().hello()

@@ -1,14 +1,13 @@
 //! A session's own thread, where it is judged and stored, so that it delays no other session.
 
 use std::{
-    iter,
     sync::{
         Arc, Mutex, PoisonError,
         atomic::{
             AtomicBool, AtomicUsize,
             Ordering::{Acquire, Relaxed, Release},
         },
-        mpsc,
+        mpsc::{self, RecvTimeoutError},
     },
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -40,6 +39,8 @@ use crate::{
 const FULL_BATCH: usize = 512 * 1024;
 const LAST_PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(50);
+/// Between tries while a reply waits for its commit.
+const SOON: Duration = Duration::from_millis(5);
 
 /// The thread does these in the order in which they were sent.
 pub enum Task {
@@ -199,25 +200,22 @@ struct Thread {
 
 impl Thread {
     fn run(mut self, queue: &mpsc::Receiver<Task>) {
-        let mut saves_asked = 0;
-        while let Ok(first) = queue.recv() {
+        let (mut saves_asked, mut askers) = (0, Vec::new());
+        loop {
+            let first =
+                match queue.recv_timeout(if askers.is_empty() { Duration::MAX } else { SOON }) {
+                    Err(RecvTimeoutError::Disconnected) => break,
+                    first => first.ok(),
+                };
             // One that has fallen behind catches up before it saves for those who ask.
-            let (mut askers, mut is_due) = (Vec::new(), false);
-            for task in iter::once(first).chain(queue.try_iter()).take(256) {
-                is_due |= matches!(task, Task::Pass(_) | Task::Save(_));
+            let mut is_due = false;
+            for task in first.into_iter().chain(queue.try_iter()).take(256) {
+                is_due |= matches!(task, Task::Pass(_));
+                saves_asked += usize::from(matches!(task, Task::Save(_)));
                 askers.extend(self.perform(task));
             }
-            if is_due || self.journal.has_news {
-                let failure = self.save().err().map(|error| format!("{error:#}"));
-                saves_asked += askers.len();
-                if self.journal.is_saved() {
-                    self.gauges.saves_stored.store(saves_asked, Release);
-                }
-                for asker in askers {
-                    asker
-                        .send(failure.clone().map_or(Ok(()), |text| Err(anyhow::anyhow!(text))))
-                        .ok();
-                }
+            if is_due || !askers.is_empty() || self.journal.has_news {
+                self.save_for(&mut askers, saves_asked);
             }
         }
         // The survey ends with the daemon, so the next one could not answer these.
@@ -227,6 +225,20 @@ impl Thread {
         self.journal.note_failures(failures, clock::now());
         while self.save().is_err() || !self.journal.is_saved() {
             thread::sleep(RETRY);
+        }
+        self.save_for(&mut askers, saves_asked);
+    }
+
+    /// While another writer is in the way, the askers wait for as long as they care to.
+    fn save_for(&mut self, askers: &mut Vec<oneshot::Sender<Result<()>>>, saves_asked: usize) {
+        let failure = self.save().err().map(|error| format!("{error:#}"));
+        if self.journal.is_saved() {
+            self.gauges.saves_stored.store(saves_asked, Release);
+        } else if failure.is_none() {
+            return askers.retain(|asker| !asker.is_closed());
+        }
+        for asker in askers.drain(..) {
+            asker.send(failure.clone().map_or(Ok(()), |text| Err(anyhow::anyhow!(text)))).ok();
         }
     }
 
