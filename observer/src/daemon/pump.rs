@@ -5,7 +5,7 @@ use std::{convert::Infallible, future::pending, os::fd::OwnedFd, time::Duration}
 use tokio::{
     io::unix::AsyncFd,
     task::yield_now,
-    time::{Instant, MissedTickBehavior, interval, timeout},
+    time::{Instant, MissedTickBehavior, interval, timeout, timeout_at},
 };
 
 use super::handle::Daemon;
@@ -21,17 +21,25 @@ const SHORTEST_REST: Duration = Duration::from_millis(10);
 const LONGEST_REST: Duration = Duration::from_millis(40);
 /// What comes after so long a silence is new work.
 const PAUSE: Duration = Duration::from_millis(500);
+/// Sessions often come in a row, and attaching just after a detach waits for the kernel, on a busy
+/// machine for longer than a hook does.
+const LINGER: Duration = Duration::from_secs(2);
 /// The most events read before the socket gets its turn.
 const TURN: usize = 2048;
 
 pub async fn pump(daemon: Daemon) -> Infallible {
     let mut changes = daemon.sessions().store.changes.subscribe();
     loop {
+        let rest_at = Instant::now() + LINGER;
         while daemon.sessions().open.is_empty() {
-            daemon.sessions().tracer.rest();
-            mimalloc::collect(true);
             // Its sender is the daemon's, and outlives this.
-            changes.changed().await.ok();
+            if Instant::now() < rest_at {
+                timeout_at(rest_at, changes.changed()).await.ok();
+            } else {
+                daemon.sessions().tracer.rest();
+                mimalloc::collect(true);
+                changes.changed().await.ok();
+            }
         }
         tokio::select! {
             () = tick_while_open(&daemon) => {}
