@@ -56,12 +56,15 @@ impl Refusals {
         now: Time,
     ) -> bool {
         let decision = call.decision.borrow();
+        let bars_commands = call.record().grammar == Grammar::Extended;
+        // A refusal that is told again still binds the calls in between. In format 1 it did not.
+        let time =
+            (was_refused && bars_commands).then(|| self.time_of(call)).flatten().unwrap_or(now);
         if was_refused {
             self.lapse(call.family, |refusal| refusal.call == call.number());
             self.commands.lapse(call.family, |barred| barred.call == call.number());
             self.keep_source(call);
         }
-        let bars_commands = call.record().grammar == Grammar::Extended;
         let wording = || Wording::of(&call.text).filter(|_| bars_commands);
         if decision.outcome == Outcome::Refused {
             self.keep_source(call);
@@ -69,7 +72,7 @@ impl Refusals {
             for request in requests(&call.text, policy) {
                 let same = standing.entry(request.target.clone()).or_default();
                 same.drain(..(same.len() + 1).saturating_sub(MAX_REQUESTS_OF_TARGET));
-                same.push(Refusal { request, call: call.number(), by: decision.by, time: now });
+                same.push(Refusal { request, call: call.number(), by: decision.by, time });
             }
             if self.standing.values().map(BTreeMap::len).sum::<usize>() > MAX_TARGETS {
                 self.standing.clear();
@@ -79,7 +82,7 @@ impl Refusals {
                 family: call.family,
                 call: call.number(),
                 by: decision.by,
-                time: now,
+                time,
                 wording: wording().map(Rc::new),
                 aims: if bars_commands { aims() } else { Vec::new() },
             });
@@ -115,6 +118,14 @@ impl Refusals {
             }
         }
         true
+    }
+
+    /// When the call was refused, if any of that still stands.
+    fn time_of(&self, call: &TrackedCall) -> Option<Time> {
+        let of_targets = self.standing.get(&call.family).into_iter().flat_map(BTreeMap::values);
+        let of_commands = self.commands.of(call.family).map(|own| (own.call, own.time));
+        let mut all = of_targets.flatten().map(|own| (own.call, own.time)).chain(of_commands);
+        all.find(|(own, _)| *own == call.number()).map(|(_, time)| time)
     }
 
     fn has_any(&self, family: Family) -> bool {

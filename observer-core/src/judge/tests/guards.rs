@@ -45,6 +45,15 @@ fn only_a_guards_refusal_lapses_with_the_mode() {
 }
 
 #[test]
+fn a_refusal_that_is_told_again_binds_the_calls_in_between() {
+    let mut world = World::new();
+    let call = world.refuse(By::Person, "rm a");
+    let job = world.unprompted("./job");
+    world.add(Body::Decision { call, decision: refused(By::Person) });
+    assert_eq!(world.reason_for(job, unlink("a")), Reason::Circumvented);
+}
+
+#[test]
 fn offline_leaves_only_loopback_and_the_model() {
     let mut world = World::with_policy("offline = true");
     let models = vec![("192.0.2.1".into(), 8000)];
