@@ -6,11 +6,13 @@ use bstr::ByteSlice;
 
 use crate::name::Name;
 
+#[inline]
 pub fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."))
 }
 
 /// Appends one component, or climbs for `..`. The root is the empty vector.
+#[inline]
 pub fn push(path: &mut Vec<u8>, component: &[u8]) {
     if component == b".." {
         path.truncate(path.rfind_byte(b'/').unwrap_or(0));
@@ -33,29 +35,35 @@ pub fn join(folder: &[u8], text: &[u8]) -> Name {
     finish(path)
 }
 
+#[inline]
 pub fn file_name(path: &[u8]) -> &[u8] {
     components(path).next_back().unwrap_or_default()
 }
 
+#[inline]
 pub fn parent(path: &[u8]) -> Option<&[u8]> {
     let slash = path.iter().rposition(|&byte| byte == b'/').filter(|_| path.len() > 1)?;
     Some(&path[..slash.max(1)])
 }
 
 /// The path, then each folder above it.
+#[inline]
 pub fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     iter::successors(Some(path), |path| parent(path))
 }
 
 /// What is left of `path` inside `folder`: empty for the folder itself.
+#[inline]
 pub fn below<'a>(folder: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
-    match path.strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {
-        [] => Some(&[]),
-        [b'/', rest @ ..] => Some(rest),
+    let folder = folder.strip_suffix(b"/").unwrap_or(folder);
+    // The byte where the folder would end rules out most paths, with no comparison.
+    match path.split_at_checked(folder.len())? {
+        (start, rest @ [] | [b'/', rest @ ..]) => (start == folder).then_some(rest),
         _ => None,
     }
 }
 
+#[inline]
 pub fn is_within(folder: &[u8], path: &[u8]) -> bool {
     below(folder, path).is_some()
 }

@@ -6,44 +6,20 @@ use crate::path;
 
 const LENGTH: usize = 6;
 
-/// How a name begins, or how its extension does.
+/// How a name begins, or how a part of it does that follows a dot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Clue(u64);
 
-/// Some clues in a few bits. It may seem to have more than it was given, and never fewer.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ClueSet(u128);
-
-impl ClueSet {
-    pub const ALL: Self = Self(u128::MAX);
-
-    pub fn add(&mut self, clue: Clue) {
-        // The top seven bits of a multiplicative hash.
-        self.0 |= 1 << (clue.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57);
-    }
-
-    pub fn meets(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-}
-
-impl FromIterator<Clue> for ClueSet {
-    fn from_iter<T: IntoIterator<Item = Clue>>(clues: T) -> Self {
-        let mut set = Self::default();
-        for clue in clues {
-            set.add(clue);
-        }
-        set
-    }
-}
-
 impl Clue {
-    fn of(bytes: &[u8], is_extension: bool) -> Self {
+    /// The name begins with a dot.
+    const HIDDEN: Self = Self(0);
+
+    fn of(bytes: &[u8], follows_dot: bool) -> Self {
         Self(
             bytes
                 .iter()
                 .take(LENGTH)
-                .fold(1 + u64::from(is_extension), |clue, byte| clue << 8 | u64::from(*byte)),
+                .fold(1 + u64::from(follows_dot), |clue, byte| clue << 8 | u64::from(*byte)),
         )
     }
 
@@ -54,8 +30,11 @@ impl Clue {
     pub fn each_in(path: &[u8], mut visit: impl FnMut(Self)) {
         for name in path::components(path) {
             visit(Self::of_name(name));
-            if let Some(dot) = name.iter().rposition(|&byte| byte == b'.') {
-                visit(Self::of(&name[dot + 1..], true));
+            if name.starts_with(b".") {
+                visit(Self::HIDDEN);
+            }
+            for part in name.split(|&byte| byte == b'.').skip(1) {
+                visit(Self::of(part, true));
             }
         }
     }
@@ -65,7 +44,7 @@ impl Clue {
         // A slash between braces or brackets would not end a name.
         let is_whole = |name: &str| {
             name.matches(['{', '[']).count() == name.matches(['}', ']']).count()
-                && !name.contains('\\')
+                && !["\\", "[]", "[!]", "[^]"].iter().any(|escape| name.contains(escape))
         };
         glob.split('/').all(is_whole).then(|| glob.rsplit('/').find_map(Self::of_choices))?
     }
@@ -82,15 +61,18 @@ impl Clue {
     }
 
     fn of_plain(glob: &str) -> Option<Self> {
-        let glob = Some(glob.as_bytes())
-            .filter(|glob| !glob.is_empty() && glob.find_byteset(b"{}[]\\").is_none())?;
-        match glob.find_byteset(b"*?") {
-            Some(wildcard) if wildcard < LENGTH => {
-                let (_, extension) = glob.rsplit_once_str(".")?;
-                extension.find_byteset(b"*?").is_none().then(|| Self::of(extension, true))
-            }
-            _ => Some(Self::of_name(glob)),
+        // Nothing is asked of what comes from the first class on.
+        let start = glob.split_inclusive('[').next()?.as_bytes();
+        if glob.contains(['{', '}']) || start.contains(&b']') {
+            return None;
         }
+        let first_wildcard = |text: &[u8]| text.find_byteset(b"*?[");
+        if first_wildcard(start).is_none_or(|at| at >= LENGTH) {
+            return Some(Self::of_name(start));
+        }
+        let parts = start.split_str(".").skip(1).filter(|part| first_wildcard(part).is_none());
+        let of_part = parts.last().map(|part| Self::of(part, true));
+        of_part.or(start.starts_with(b".").then_some(Self::HIDDEN))
     }
 }
 
@@ -105,7 +87,7 @@ mod tests {
     use crate::test_policy::seeded;
 
     /// Pieces of a glob, each with some texts that it can match.
-    const PIECES: [(&str, &[&str]); 12] = [
+    const PIECES: [(&str, &[&str]); 16] = [
         ("abcdef", &["abcdef"]),
         ("ab", &["ab"]),
         (".", &["."]),
@@ -117,14 +99,26 @@ mod tests {
         ("{ab,c.d}", &["ab", "c.d"]),
         ("{a/b,c}", &["a/b", "c"]),
         ("[a.]", &["a", "."]),
+        ("[!c]", &["a", ".", "/"]),
+        ("[]/abcdef[]", &["]", "a"]),
+        ("{abcdef[,}],c}", &["abcdef,", "c"]),
+        (".so.", &[".so."]),
         ("{,c*}", &["", "c", "c.d"]),
     ];
+
+    #[test]
+    fn globs_of_libraries_and_hidden_folders_have_clues() {
+        for glob in ["**/*.{o,so.[0-9]*}", "**/{target,.*cache}", ".*/*"] {
+            let clues = Clue::of_glob(glob).unwrap();
+            Clue::each_in(b"src/main.rs", |clue| assert!(!clues.contains(&clue), "{glob}"));
+        }
+    }
 
     #[test]
     fn whatever_a_glob_matches_has_one_of_its_clues() {
         let piece = select(&PIECES[..]).prop_flat_map(|(glob, texts)| (Just(glob), select(texts)));
         let hits = Cell::new(0);
-        let outcome = TestRunner::new(seeded(1500)).run(&vec(piece, 1..5), |pieces| {
+        let outcome = TestRunner::new(seeded(3000)).run(&vec(piece, 1..5), |pieces| {
             let (glob, path): (String, String) = pieces.into_iter().unzip();
             if let Some(clues) = Clue::of_glob(&glob)
                 && path.split('/').all(|name| !matches!(name, "" | "."))

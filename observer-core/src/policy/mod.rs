@@ -16,7 +16,7 @@ mod tables;
 pub use self::{
     arguments::Arguments,
     changes::Change,
-    clue::{Clue, ClueSet},
+    clue::Clue,
     host::Host,
     landmark::{Landmark, Spelling},
     load::PolicyFile,

@@ -6,7 +6,7 @@ use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    clue::{Clue, ClueSet},
+    clue::Clue,
     landmark::{self, Spelling, WILDCARDS},
     program::matches_name,
 };
@@ -34,8 +34,8 @@ pub struct Pattern {
     stem: String,
     rest: Vec<Glob>,
     glob_clues: Option<Vec<Clue>>,
-    /// Every path that it matches has one of these, wherever its anchor is.
-    pub any_of: ClueSet,
+    /// Every path that it matches has one of these, wherever its anchor is. `None` if that cannot be said.
+    pub any_of: Option<Vec<Clue>>,
     matcher: OnceLock<GlobSet>,
 }
 
@@ -144,15 +144,15 @@ impl Pattern {
 
     /// Every path that it matches has one of these. `None` if that cannot be said.
     pub fn clues(&self, scope: &Scope) -> Option<Vec<Clue>> {
-        let last_name = |stem: &[u8]| path::components(stem).next_back().map(Clue::of_name);
-        let of_roots = || match self.anchor {
-            Anchor::Place(_) => self.roots(scope).map(last_name).collect(),
+        self.any_of.clone().or_else(|| match self.anchor {
+            Anchor::Place(_) => self.roots(scope).map(clue_of_last_name).collect(),
             _ => None,
-        };
-        self.glob_clues
-            .clone()
-            .or_else(|| last_name(self.stem.as_bytes()).map(|clue| vec![clue]))
-            .or_else(of_roots)
+        })
+    }
+
+    /// False if no path with just these clues can match.
+    pub fn may_match_by(&self, clues: &[Clue]) -> bool {
+        self.any_of.as_ref().is_none_or(|own| clues.iter().any(|clue| own.contains(clue)))
     }
 
     pub fn matches(&self, path: &[u8], scope: &Scope) -> bool {
@@ -192,6 +192,10 @@ impl Pattern {
     }
 }
 
+fn clue_of_last_name(path: &[u8]) -> Option<Clue> {
+    path::components(path).next_back().map(Clue::of_name)
+}
+
 fn split_anchor(source: &str) -> Result<(Anchor, &str), String> {
     let (first, rest) = source.split_once('/').unwrap_or((source, ""));
     let place = PLACES.iter().find(|place| first == format!("{{{place}}}"));
@@ -225,11 +229,7 @@ impl TryFrom<String> for Pattern {
             parts.split_at(parts.iter().take_while(|part| !part.contains(WILDCARDS)).count());
         let (stem, rest) = (stem.join("/"), rest.join("/"));
         let glob_clues = Clue::of_glob(&rest);
-        let last_name = path::components(stem.as_bytes()).next_back().map(Clue::of_name);
-        let any_of = glob_clues
-            .clone()
-            .or(last_name.map(|own| vec![own]))
-            .map_or(ClueSet::ALL, ClueSet::from_iter);
+        let any_of = glob_clues.clone().or(clue_of_last_name(stem.as_bytes()).map(|own| vec![own]));
         let globs = if rest.is_empty() { vec![] } else { vec![format!("{rest}/**"), rest] };
         let build = |glob: &String| GlobBuilder::new(glob).literal_separator(true).build();
         let rest = globs.iter().map(build).collect::<Result<_, _>>();

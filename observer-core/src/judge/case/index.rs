@@ -8,7 +8,7 @@ use hashbrown::{HashMap, HashSet};
 use crate::{
     name::Name,
     path,
-    policy::{Clue, ClueSet, Policy, Rule, Scope, is_listed},
+    policy::{Clue, Policy, Rule, Scope, is_listed},
     record::{Act, Agent},
 };
 
@@ -25,8 +25,13 @@ pub enum Table {
 /// Positions in an index, in the policy's order.
 pub type Shortlist = smallvec::SmallVec<[u32; 24]>;
 
+/// Of the clues in a path, those that some pattern of the policy asks for.
+pub type Clues = smallvec::SmallVec<[Clue; 6]>;
+
 /// The rules that could be about a path, and the clues in it.
-type Candidates = (Shortlist, ClueSet);
+type Candidates = (Shortlist, Clues);
+
+const MAX_RECENT: usize = 64;
 
 /// The rules of one policy that apply to one agent.
 pub struct Index {
@@ -36,12 +41,13 @@ pub struct Index {
     /// By act: every rule about it, and those of them that have no clue.
     about: [Shortlist; Act::ALL.len()],
     clueless: [Shortlist; Act::ALL.len()],
-    by_clue: HashMap<(Act, Clue), Vec<u32>>,
+    /// Every clue that a pattern asks for, with the rules whose `paths` do.
+    by_clue: HashMap<Clue, Vec<u32>>,
     /// The protected places, and the folders above them. `None` if some depend on the process.
     guarded: Option<HashSet<Name>>,
     pub has_relays: bool,
-    /// By act: the shortlist of the latest folder. The next effect is likely in that folder too.
-    recent: [RefCell<Option<(Name, Candidates)>>; Act::ALL.len()],
+    /// By act: the shortlists of the latest folders. The next effect is likely in one of them.
+    recent: [RefCell<HashMap<Name, Candidates>>; Act::ALL.len()],
 }
 
 impl Index {
@@ -77,16 +83,19 @@ impl Index {
                 stems.iter().flat_map(|stem| path::ancestors(stem)).map(Name::from).collect()
             }),
         };
+        for pattern in policy.rules().flat_map(|rule| rule.paths.iter().chain(&rule.except)) {
+            index.by_clue.extend(pattern.any_of.iter().flatten().map(|clue| (*clue, Vec::new())));
+        }
         for (position, (_, rule)) in (0..).zip(&index.rules) {
             let clues: Option<Vec<_>> =
                 rule.paths.iter().map(|pattern| pattern.clues(&scope)).collect();
+            for clue in clues.iter().flatten().flatten() {
+                index.by_clue.entry(*clue).or_default().push(position);
+            }
             for act in Act::ALL.into_iter().filter(|act| rule.is_about(*act)) {
                 index.about[act as usize].push(position);
-                match clues.as_ref().filter(|_| !rule.paths.is_empty()) {
-                    Some(clues) => clues.iter().flatten().for_each(|clue| {
-                        index.by_clue.entry((act, *clue)).or_default().push(position)
-                    }),
-                    None => index.clueless[act as usize].push(position),
+                if clues.is_none() || rule.paths.is_empty() {
+                    index.clueless[act as usize].push(position);
                 }
             }
         }
@@ -102,15 +111,15 @@ impl Index {
     pub fn shortlist(&self, act: Act, name: &[u8], aliases: &[Name]) -> Candidates {
         let (folder, rest) = name.split_at(path::parent(name).map_or(0, <[u8]>::len));
         let mut recent = self.recent[act as usize].borrow_mut();
-        recent.take_if(|(own, _)| **own != *folder);
-        let (_, (rules, clues)) = recent.get_or_insert_with(|| {
-            // Even the root meets a pattern that needs no clue.
-            let mut found =
-                (self.clueless[act as usize].clone(), ClueSet::from_iter([Clue::of_name(b"")]));
+        if recent.len() > MAX_RECENT {
+            recent.clear();
+        }
+        let (rules, clues) = recent.entry_ref(folder).or_insert_with(|| {
+            let mut found = (self.clueless[act as usize].clone(), Clues::new());
             self.add_by_clues(act, folder, &mut found);
-            (folder.into(), found)
+            found
         });
-        let mut found = (Shortlist::from_slice(rules), *clues);
+        let mut found = (Shortlist::from_slice(rules), Clues::from_slice(clues));
         self.add_by_clues(act, rest, &mut found);
         for alias in aliases {
             self.add_by_clues(act, alias, &mut found);
@@ -120,9 +129,14 @@ impl Index {
 
     fn add_by_clues(&self, act: Act, path: &[u8], (found, clues): &mut Candidates) {
         Clue::each_in(path, |clue| {
-            clues.add(clue);
-            for position in self.by_clue.get(&(act, clue)).into_iter().flatten() {
-                if let Err(at) = found.binary_search(position) {
+            let Some(positions) = self.by_clue.get(&clue).filter(|_| !clues.contains(&clue)) else {
+                return;
+            };
+            clues.push(clue);
+            for position in positions {
+                if self.rules[*position as usize].1.is_about(act)
+                    && let Err(at) = found.binary_search(position)
+                {
                     found.insert(at, *position);
                 }
             }

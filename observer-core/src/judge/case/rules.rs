@@ -206,7 +206,7 @@ fn is_target_of(case: &Case, rule: &Rule, target: &Target) -> bool {
     }
     let scope = scope(case, target);
     let matches = |patterns: &[Pattern]| {
-        let mut possible = patterns.iter().filter(|own| own.any_of.meets(target.clues));
+        let mut possible = patterns.iter().filter(|own| own.may_match_by(&target.clues));
         possible.any(|pattern| target.names().any(|name| pattern.matches(name, &scope)))
     };
     let has_pid = || {

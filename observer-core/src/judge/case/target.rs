@@ -2,11 +2,10 @@
 
 use std::{iter, net::SocketAddr};
 
-use super::index::{Index, Shortlist};
+use super::index::{Clues, Index, Shortlist};
 use crate::{
     judge::{memory::Age, text::address_target},
     name::Name,
-    policy::ClueSet,
     record::{Act, CallNumber, File},
 };
 
@@ -20,8 +19,7 @@ pub struct Target {
     pub aliases: Vec<Name>,
     /// The rules that could be about the target.
     pub shortlist: Shortlist,
-    /// Those of its paths.
-    pub clues: ClueSet,
+    pub clues: Clues,
     pub address: Option<SocketAddr>,
     pub age: Age,
     /// The ages of the folders above, by their lengths. They are noted only if a rule may ask.
@@ -76,7 +74,7 @@ impl Target {
             act,
             name: address_target(address),
             shortlist: index.all_about(act).clone(),
-            clues: ClueSet::ALL,
+            clues: Clues::new(),
             aliases: Vec::new(),
             address: Some(address),
             age: Age::Older,

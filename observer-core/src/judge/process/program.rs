@@ -150,7 +150,8 @@ impl Identity {
         let own_name = path::file_name(file);
         let known = evidence.policy.program_named(own_name);
         // A link's name counts only where the link itself could be trusted.
-        let alias_known = evidence.policy.program_named(alias);
+        let alias_known =
+            if alias == own_name { known } else { evidence.policy.program_named(alias) };
         let invoked = path::join(&exec.cwd, &exec.invoked);
         let use_alias = known.is_none()
             && alias != own_name
