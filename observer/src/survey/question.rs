@@ -107,13 +107,7 @@ impl Question {
             Self::RealPaths(paths) => {
                 reply(out, &paths.iter().map(links::real).collect::<Vec<_>>())
             }
-            Self::Links(paths) => {
-                let mut links = Links::new();
-                for path in &paths {
-                    links::follow(path, &mut links);
-                }
-                reply(out, &links.into_iter().collect::<Vec<_>>())
-            }
+            Self::Links(paths) => reply(out, &Vec::from_iter(links::on_the_way_to(&paths))),
             Self::Policy(file) => reply(out, &PolicyState::of(&file)),
             Self::Look { survey, rules, look } => {
                 reply(out, &stakes::look(&surveys.get(survey), rules, look))

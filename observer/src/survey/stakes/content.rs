@@ -6,7 +6,7 @@ use std::{
     io::Read,
     os::unix::{
         ffi::OsStringExt,
-        fs::{MetadataExt, OpenOptionsExt},
+        fs::{FileExt, MetadataExt, OpenOptionsExt},
     },
 };
 
@@ -56,14 +56,30 @@ pub struct Content {
     words: OnceCell<Option<Words>>,
 }
 
-pub fn open(path: &Name) -> Option<fs::File> {
+fn open_any(path: &Name) -> Option<fs::File> {
     let mut options = OpenOptions::new();
-    let file = options
-        .read(true)
-        .custom_flags(O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
-        .open(path.as_path())
-        .ok()?;
-    file.metadata().ok()?.is_file().then_some(file)
+    options.read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK | O_NOCTTY).open(path.as_path()).ok()
+}
+
+pub fn open(path: &Name) -> Option<fs::File> {
+    open_any(path).filter(|file| file.metadata().is_ok_and(|own| own.is_file()))
+}
+
+/// The bytes of the plain file that has this stamp. `None` if it has changed.
+pub fn read_as_of(path: &Name, stamp: Stamp) -> Option<Vec<u8>> {
+    let (file, mut bytes) = (open_any(path)?, vec![0; stamp.size.try_into().ok()?]);
+    // A read at an offset takes nothing from a pipe that has come in the file's place.
+    file.read_exact_at(&mut bytes, 0).ok()?;
+    (Stamp::of(&file.metadata().ok()?) == stamp).then_some(bytes)
+}
+
+/// For a file that nobody writes to, with no look before it is opened. `None` if it is larger than `most`.
+pub fn read_small(path: &Name, most: u64) -> Option<(Metadata, Content)> {
+    let file = open_any(path)?;
+    let metadata = file.metadata().ok().filter(|own| own.is_file() && own.len() <= most)?;
+    let mut bytes = vec![0; metadata.len().try_into().ok()?];
+    file.read_exact_at(&mut bytes, 0).ok()?;
+    Some((metadata, bytes.into()))
 }
 
 pub fn is_compiled(path: &Name) -> bool {

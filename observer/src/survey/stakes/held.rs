@@ -24,7 +24,7 @@ use observer_core::{
 };
 
 use super::{
-    content::{self, Allowance, Content, MAX_FILE, Stamp},
+    content::{self, Content, MAX_FILE, Stamp},
     rules::Rules,
 };
 
@@ -217,8 +217,7 @@ fn read(path: &Name, metadata: &Metadata) -> Option<Vec<u8>> {
     if metadata.is_file() && metadata.len() == 0 {
         return Some(Vec::new());
     }
-    let content = Content::read(path, metadata, &mut Allowance(MAX_FILE))?;
-    (Stamp::at(path) == Some(Stamp::of(metadata))).then_some(content.bytes)
+    metadata.is_file().then(|| content::read_as_of(path, Stamp::of(metadata)))?
 }
 
 impl Held {
@@ -315,6 +314,18 @@ mod tests {
         let whole =
             held.map(|pair| pair.map(|own| content_of(&own.unwrap()) == Some(b"work".into())));
         assert_eq!(whole, [[true, true], [false, true]]);
+    }
+
+    #[test]
+    fn a_file_that_changed_since_it_was_seen_is_not_copied() {
+        let (folder, holder) = (tempfile::tempdir().unwrap(), holder(100));
+        let path = Name::of(folder.path().join("a"));
+        for later in ["wo", "work, and more"] {
+            fs::write(path.as_path(), "work").unwrap();
+            let metadata = content::metadata(&path).unwrap();
+            fs::write(path.as_path(), later).unwrap();
+            assert!(holder.copy(&path, &metadata, None, Worth::Work).unwrap().is_missed());
+        }
     }
 
     #[test]

@@ -33,35 +33,47 @@ const SIGNATURE: [&str; 5] = ["", "logs/HEAD", "logs/refs/stash", "objects/pack"
 /// A history is looked at again after this long, even if its signature is the same.
 const TRUST: Time = 30 * SECOND;
 
-/// Holds `start` and what `enters` lets it reach beneath. It goes in the order in which `rm -r` does,
-/// so that it stays ahead of one that begins meanwhile.
+/// Holds `start` and what `reaches` lets it reach beneath. It goes in the order in which `rm -r` does,
+/// so that it stays ahead of one that begins meanwhile. What `shortcut` holds is not looked at first.
 fn take(
     snapshot: &Snapshot,
     start: &Name,
+    shortcut: impl Fn(&Name) -> Option<Arc<Held>>,
     reaches: impl Fn(&Name, &Metadata) -> bool,
     hold: impl Fn(&Name, &Metadata) -> Option<Arc<Held>>,
 ) {
     let mut open = Vec::new();
+    let add = |path, held: Option<_>| match held.map(|held| snapshot.add(path, held)) {
+        Some(..MAX_ENTRIES) => ControlFlow::Continue(()),
+        _ => ControlFlow::Break(()),
+    };
     let visit = |path: Name, metadata: Option<Metadata>, open: &mut Vec<_>| {
         let is_plain = |own: &Metadata| own.is_dir() || own.is_file() || own.is_symlink();
         let Some(metadata) = metadata.filter(|own| is_plain(own) && reaches(&path, own)) else {
             return ControlFlow::Continue(());
         };
         open.extend(metadata.is_dir().then(|| fs::read_dir(path.as_path()).ok()).flatten());
-        match hold(&path, &metadata).map(|held| snapshot.add(path, held)) {
-            Some(..MAX_ENTRIES) => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(()),
-        }
+        let held = hold(&path, &metadata);
+        add(path, held)
     };
     let mut flow = visit(start.clone(), content::metadata(start), &mut open);
     while let Some(folder) = open.last_mut().filter(|_| flow.is_continue()) {
-        match folder.next() {
-            Some(Ok(entry)) => {
-                flow = visit(Name::of(entry.path()), entry.metadata().ok(), &mut open)
-            }
-            _ => drop(open.pop()),
-        }
+        let Some(Ok(entry)) = folder.next() else {
+            open.pop();
+            continue;
+        };
+        let path = Name::of(entry.path());
+        flow = match shortcut(&path) {
+            None => visit(path, entry.metadata().ok(), &mut open),
+            held => add(path, held),
+        };
     }
+}
+
+/// Such a file is named after its content, so it is the same for as long as it has that name.
+fn is_loose_object(objects: &[u8], path: &[u8]) -> bool {
+    matches!(path::below(objects, path), Some([_, _, b'/', rest @ ..])
+        if rest.len() >= 38 && rest.iter().all(u8::is_ascii_hexdigit))
 }
 
 /// Whether the folder is generated, and neither git nor a move has put anything else there.
@@ -99,12 +111,12 @@ pub fn named(survey: &Survey, call: &str, named: &[Named], foresight: &Foresight
             (*path == named.path || named.reaches(path, is_folder))
                 && (!is_folder || (named.is_removed && !is_spare(survey, &holder, path)))
         };
-        take(&snapshot, &named.path, reaches, hold);
+        take(&snapshot, &named.path, |_| None, reaches, hold);
     }
     // A command such as `git clean` names all that it acts on.
     unheld.truncate(MAX_ENTRIES);
     for path in unheld {
-        take(&snapshot, &path, |_, metadata| !metadata.is_dir(), hold);
+        take(&snapshot, &path, |_| None, |_, metadata| !metadata.is_dir(), hold);
     }
 }
 
@@ -148,8 +160,19 @@ fn history(survey: &Survey, holder: &Holder, root: &Name, has_changed: bool) {
                 .or_else(|| holder.open(path, metadata, Worth::History))
         })
     };
+    // There may be thousands of these, so each gets as few system calls as will do.
+    let loose_object = |path: &Name| {
+        let copy = || {
+            let (metadata, content) = content::read_small(path, MAX_COPIED_OBJECT)?;
+            holder.copy(path, &metadata, Some(&content), Worth::History)
+        };
+        // An empty one was still being written.
+        let is_whole = |own: &Arc<Held>| own.stamp.size > 0 && !own.is_missed();
+        is_loose_object(&objects, path)
+            .then(|| old_files.get(path).filter(is_whole).or_else(|| copy().filter(is_whole)))?
+    };
     let head = Repository::open(root).ok().and_then(|own| own.head());
-    take(&files, &folder, |path, _| !path.ends_with(b".lock"), hold);
+    take(&files, &folder, loose_object, |path, _| !path.ends_with(b".lock"), hold);
 
     // A removal that is under way, or has yet to be asked about, must not cost the snapshot.
     let repository = Repository::open(root).ok();
