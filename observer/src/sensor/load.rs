@@ -1,10 +1,10 @@
 //! Fits the committed object to the running kernel, and loads one sensor's programs from it.
 
 use std::{
-    fs,
+    fs::{self, File},
     os::{
         fd::{AsFd, AsRawFd},
-        unix::fs::MetadataExt,
+        unix::fs::{FileExt, MetadataExt},
     },
 };
 
@@ -13,6 +13,7 @@ use aya::{
     Btf, Ebpf, EbpfLoader, Endianness,
     programs::{Program, ProgramError, links::FdLink},
 };
+use bstr::ByteSlice;
 use bytemuck::{allocation::pod_collect_to_vec, bytes_of, cast_slice};
 use nix::unistd::{SysconfVar, sysconf};
 use observer_common::Slot;
@@ -43,6 +44,8 @@ pub struct Object {
     layout: Layout,
     /// The names of the programs in use.
     names: Vec<String>,
+    /// What the kernel tells of each. They are read five times a second, so they stay open.
+    facts: Vec<File>,
 }
 
 /// The kernel's types, which are needed only while programs are being loaded.
@@ -89,7 +92,7 @@ impl Object {
                  namespace or under kernel lockdown it cannot run",
             )?;
         let types = Types(Btf::parse(&blob, Endianness::default())?);
-        Ok((Self { ebpf, layout, names: Vec::new() }, types))
+        Ok((Self { ebpf, layout, names: Vec::new(), facts: Vec::new() }, types))
     }
 
     pub fn load_vfs(&mut self, types: &Types) -> Result<()> {
@@ -128,6 +131,9 @@ impl Object {
                 .map_err(in_brief)
                 .with_context(|| format!("the kernel will not take a program on {name}"))?;
         }
+        let programs = self.names.iter().filter_map(|name| self.ebpf.program(name)?.fd().ok());
+        let facts = programs.map(|own| format!("/proc/self/fdinfo/{}", own.as_fd().as_raw_fd()));
+        self.facts = facts.map(File::open).collect::<Result<_, _>>()?;
         Ok(())
     }
 
@@ -151,16 +157,12 @@ impl Object {
     /// Counts the runs that the kernel skipped: once it has preempted a program, it will not run it
     /// again on that CPU until it has finished.
     pub fn skips(&self) -> u64 {
-        let count = |name: &String| {
-            let descriptor = self.ebpf.program(name)?.fd().ok()?.as_fd().as_raw_fd();
-            let facts = fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
-            facts
-                .lines()
-                .find_map(|line| line.strip_prefix("recursion_misses:"))?
-                .trim()
-                .parse::<u64>()
-                .ok()
+        let count = |facts: &File| {
+            let mut text = [0; 1024];
+            let length = facts.read_at(&mut text, 0).ok()?;
+            let (_, rest) = text[..length].split_once_str("recursion_misses:")?;
+            rest.fields().next()?.to_str().ok()?.parse::<u64>().ok()
         };
-        self.names.iter().filter_map(count).sum()
+        self.facts.iter().filter_map(count).sum()
     }
 }

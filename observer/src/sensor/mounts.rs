@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use observer_core::{name::Name, path, record::Effect};
 use regex::bytes::{Captures, Regex};
 
-use crate::system::process::{self, Entry};
+use crate::system::process::Entry;
 
 struct Mount {
     device: Name,
@@ -49,10 +49,7 @@ pub struct Container {
 
 impl Container {
     pub(super) fn find(namespace: u32, agent: u32) -> Option<Self> {
-        let inside = Entry::all()
-            .into_iter()
-            .filter(|entry| process::mount_namespace(entry.pid) == Some(namespace));
-        let holder = inside.min_by_key(|entry| entry.start)?.pid;
+        let holder = Entry::all_in_mount_namespace(namespace).min_by_key(|entry| entry.start)?.pid;
         Some(Self { holder, mounts: Mounts::read(holder, agent).ok()? })
     }
 

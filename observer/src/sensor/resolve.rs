@@ -61,10 +61,9 @@ impl Resolver {
                 let links = path::ancestors(&whole).skip(usize::from(*last == Last::Keep));
                 for link in links.take_while(|link| !path::is_within(link, start)) {
                     // Those above it have been noted with it.
-                    if !view
-                        .location(link, &effect.actor, event)
-                        .is_some_and(|own| locations.insert(own))
-                    {
+                    if !view.location(link, &effect.actor, event).is_some_and(|own| {
+                        !locations.contains(&*own) && locations.insert(Name::from(&*own))
+                    }) {
                         break;
                     }
                 }
@@ -120,6 +119,7 @@ impl Pass<'_> {
                 }
                 made.insert(file.path.clone(), target.clone());
             }
+            _ if made.is_empty() => {}
             Action::Unlink { file, .. } | Action::Create { file, .. } => {
                 _ = made.remove(&file.path)
             }
@@ -136,6 +136,7 @@ impl Pass<'_> {
     fn reveals_link(&mut self, effect: &Effect, event: &Event) -> bool {
         let Resolver { made, folders, .. } = self.resolver;
         match &effect.action {
+            _ if folders.is_empty() => false,
             Action::Unlink { file, folder } => folders.remove(&file.path) && !folder,
             Action::Rename { file, from, .. } => {
                 let was_replaced = folders.remove(&file.path) && made.contains_key(&from.path);

@@ -1,6 +1,6 @@
 //! The file system as a watched process sees it, through whoever may look at that user's files.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use hashbrown::HashMap;
 use observer_core::{name::Name, path, record::Actor};
@@ -52,16 +52,21 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn at(&mut self, location: &Name) -> &DirEntry {
+    pub fn at(&mut self, location: &[u8]) -> &DirEntry {
         if !self.entries.contains_key(location) {
-            self.fetch(vec![location.clone()]);
+            self.fetch(vec![location.into()]);
         }
         self.entries.get(location).unwrap_or(&DirEntry::Unknown)
     }
 
     /// Where the observer finds what the process calls `path`. In another mount namespace, the same
     /// path can be another file. `None` for a container's own file that the user cannot reach.
-    pub fn location(&mut self, path: &[u8], actor: &Actor, event: &Event) -> Option<Name> {
+    pub fn location<'p>(
+        &mut self,
+        path: &'p [u8],
+        actor: &Actor,
+        event: &Event,
+    ) -> Option<Cow<'p, [u8]>> {
         if Some(event.mounts) == *OWN_MOUNTS {
             return Some(path.into());
         }
@@ -78,7 +83,9 @@ impl<'a> View<'a> {
         }
         match (self.roots.get(&event.mounts), &event.container) {
             (Some(root), _) => Some([root, path].concat().into()),
-            (None, Some(container)) => container.mounts.on_host(path),
+            (None, Some(container)) => {
+                container.mounts.on_host(path).map(|own| own.to_vec().into())
+            }
             (None, None) => Some(path.into()),
         }
     }

@@ -1,7 +1,9 @@
 //! What `/proc` says about processes.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeSet,
+    mem,
     net::SocketAddr,
     os::{
         fd::AsRawFd,
@@ -139,6 +141,12 @@ impl Entry {
         processes.filter_map(|process| Self::from(&process.stat().ok()?)).collect()
     }
 
+    pub fn all_in_mount_namespace(namespace: u32) -> impl Iterator<Item = Self> {
+        let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = names.filter_map(|own| own.file_name().to_str()?.parse().ok());
+        pids.filter(move |pid| mount_namespace(*pid) == Some(namespace)).filter_map(Self::of)
+    }
+
     pub fn started_before(&self, time: Time) -> bool {
         self.start / tick() < time / tick()
     }
@@ -148,35 +156,38 @@ impl Entry {
     }
 }
 
-/// As the kernel lists them for each thread. `None` if it was built without those lists.
-fn listed_children(pid: u32) -> Option<BTreeSet<u32>> {
-    Path::new("/proc/thread-self/children").exists().then(|| {
+/// As the kernel lists them for each thread, at a cost that does not grow with the machine's other
+/// processes. `None` if it was built without those lists, or they keep changing.
+fn listed_children(pid: u32) -> Option<Vec<Entry>> {
+    let list = || -> BTreeSet<u32> {
         let threads = open(pid).and_then(|own| own.tasks().ok()).into_iter().flatten().flatten();
         threads.filter_map(|thread| thread.children().ok()).flatten().collect()
-    })
+    };
+    let mut latest = Path::new("/proc/thread-self/children").exists().then(list)?;
+    // A list skips a child if another exits while it is read, so two must agree.
+    let is_steady = (0..MAX_LISTINGS).any(|_| mem::replace(&mut latest, list()) == latest);
+    is_steady.then(|| latest.into_iter().filter_map(Entry::of).collect())
 }
 
-/// The cost does not grow with the machine's other processes, unless these keep changing.
+fn children_among(all: &[Entry], pid: u32) -> Vec<Entry> {
+    all.iter().filter(|entry| entry.parent == pid).copied().collect()
+}
+
 pub fn children(pid: u32) -> Vec<Entry> {
-    let mut earlier = listed_children(pid);
-    for _ in 0..MAX_LISTINGS {
-        // A list skips a child if another exits while it is read, so two must agree.
-        match listed_children(pid) {
-            Some(list) if earlier.as_ref() == Some(&list) => {
-                return list.into_iter().filter_map(Entry::of).collect();
-            }
-            list => earlier = list,
-        }
-    }
-    Entry::all().into_iter().filter(|entry| entry.parent == pid).collect()
+    listed_children(pid).unwrap_or_else(|| children_among(&Entry::all(), pid))
 }
 
 /// Lists the descendants of `roots`, each after its parent.
 pub fn descendants(roots: &[u32]) -> Vec<Entry> {
+    descendants_by(roots, listed_children)
+}
+
+fn descendants_by(roots: &[u32], listed: fn(u32) -> Option<Vec<Entry>>) -> Vec<Entry> {
     let (mut found, mut parents, mut seen) = (Vec::new(), roots.to_vec(), BTreeSet::new());
+    let all = LazyCell::new(Entry::all);
     while let Some(parent) = parents.pop() {
         if seen.insert(parent) {
-            let children = children(parent);
+            let children = listed(parent).unwrap_or_else(|| children_among(&all, parent));
             parents.extend(children.iter().map(|child| child.pid));
             found.extend(children);
         }
@@ -226,8 +237,11 @@ mod tests {
         let (mut shell, mut line) = (command.spawn().unwrap(), String::new());
         BufReader::new(shell.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let ours = [shell.id(), line.trim().parse().unwrap()];
-        let found = descendants(&[std::process::id()]).into_iter().map(|entry| entry.pid);
-        assert_eq!(found.filter(|pid| ours.contains(pid)).collect::<Vec<_>>(), ours);
+        for listed in [listed_children, |_| None] {
+            let found =
+                descendants_by(&[std::process::id()], listed).into_iter().map(|own| own.pid);
+            assert_eq!(found.filter(|pid| ours.contains(pid)).collect::<Vec<_>>(), ours);
+        }
         shell.wait().unwrap();
     }
 }
