@@ -223,10 +223,13 @@ impl Thread {
         // A daemon that stops leaves its sessions unfinished, but not their copies.
         let failures = self.journal.keeper.finish();
         self.journal.note_failures(failures, clock::now());
-        while self.save().is_err() || !self.journal.is_saved() {
+        loop {
+            self.save_for(&mut askers, saves_asked);
+            if self.journal.is_saved() {
+                return;
+            }
             thread::sleep(RETRY);
         }
-        self.save_for(&mut askers, saves_asked);
     }
 
     /// While another writer is in the way, the askers wait for as long as they care to.
