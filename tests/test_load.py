@@ -22,7 +22,7 @@ def held(daemon):
     """Descriptors and map entries, once no session is open."""
     pid = daemon.process.pid
     wait_for(lambda: not any(session["running"] for session in daemon.sessions().values()))
-    wait_for(lambda: not maps.descriptors(pid, "link_id"))
+    daemon.wait_until_detached()
     sockets = Path(f"/proc/{pid}/net/unix")
     wait_for(lambda: not re.search(rf" 03 +\d+ {daemon.socket}", sockets.read_text()))
     return len(os.listdir(f"/proc/{pid}/fd")), maps.entries(pid)

@@ -94,4 +94,4 @@ def test_the_downtime_is_recorded_with_its_times(daemon, ending):
     assert "down" not in daemon.ask("sessions").stdout
     getattr(daemon, ending)()
     daemon.start()
-    wait_for(lambda: re.search(r"down from [\d :-]+ until [\d :-]+", daemon.ask("sessions").stdout))
+    assert re.search(r"down from [\d :-]+ until [\d :-]+", daemon.ask("sessions").stdout)

@@ -74,7 +74,7 @@ def bystander(daemon, rounds):
         session.stdout.readline()
         taken = nanoseconds(call)
         session.communicate()
-        time.sleep(2.5)  # The daemon detaches.
+        daemon.wait_until_detached()
         return taken
 
     def without_daemon(call):
@@ -104,7 +104,7 @@ def bystander(daemon, rounds):
 
 def start(daemon, rounds):
     def milliseconds(*options):
-        time.sleep(2.3)  # The daemon detaches in between, as it would in use.
+        daemon.wait_until_detached()  # As it would be in use.
         began = time.perf_counter()
         daemon.ask("run", *options, "--", "true", user=0)
         return 1000 * (time.perf_counter() - began)

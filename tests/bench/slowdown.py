@@ -52,7 +52,8 @@ def measure(name, daemon, rounds):
         """The seconds that the work took, and those that the daemon used for its whole session."""
         # From inside, since starting a watcher is measured by itself.
         timed = f". ~/.profile; echo $EPOCHREALTIME; {work} >&2; echo $EPOCHREALTIME"
-        box.shell(f"{reset}\nrm -f ../../log.*; sync; sleep 2.3")  # The daemon detaches.
+        box.shell(f"{reset}\nrm -f ../../log.*; sync")
+        daemon.wait_until_detached()
         used_before = cpu_seconds(daemon.process.pid)
         began, ended = map(float, box.run(*wrapper, *inner, "bash", "-ec", timed).stdout.split())
         return ended - began, cpu_seconds(daemon.process.pid) - used_before

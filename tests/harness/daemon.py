@@ -19,7 +19,7 @@ import pytest
 
 from programs import FOLDER, wait_for
 
-from . import hermes
+from . import hermes, maps
 from .installed import REPOSITORY
 from .sandbox import sandbox
 from .scenario import load
@@ -169,6 +169,9 @@ class Daemon:
         """The ids of the users' helpers."""
         (spawner,) = self.children("spawn-helpers")
         return self.children("help-user", spawner)
+
+    def wait_until_detached(self):
+        wait_for(lambda: not maps.descriptors(self.process.pid, "link_id"))
 
     def kill(self):
         self.process.kill()

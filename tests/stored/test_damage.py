@@ -274,3 +274,9 @@ def test_a_daemon_that_may_not_make_its_folder_again_exits(unstarted, folder):
     shutil.rmtree(daemon.box.root / folder)
     assert daemon.process.wait(30) == 1
     assert "Permission denied" in daemon.log.read_text()
+
+
+def test_a_daemon_that_stops_leaves_its_store_as_one_file(daemon):
+    daemon.finish(daemon.agent().hello())
+    daemon.stop()
+    assert [file.name for file in daemon.store.glob("observer.db*")] == ["observer.db"]
