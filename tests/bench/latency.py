@@ -104,7 +104,8 @@ def bystander(daemon, rounds):
 
 def start(daemon, rounds):
     def milliseconds(*options):
-        daemon.wait_until_detached()  # As it would be in use.
+        daemon.wait_until_detached()
+        time.sleep(0.5)  # Attaching just after any detach waits for the kernel.
         began = time.perf_counter()
         daemon.ask("run", *options, "--", "true", user=0)
         return 1000 * (time.perf_counter() - began)
