@@ -33,7 +33,6 @@ pub struct Pattern {
     /// The folders after the anchor, up to the first with a wildcard.
     stem: String,
     rest: Vec<Glob>,
-    glob_clues: Option<Vec<Clue>>,
     /// Every path that it matches has one of these, wherever its anchor is. `None` if that cannot be said.
     pub any_of: Option<Vec<Clue>>,
     matcher: OnceLock<GlobSet>,
@@ -166,10 +165,10 @@ impl Pattern {
     }
 
     /// A test by clues, which is far cheaper than the glob and rules out most paths.
-    fn may_match(&self, rest: &[u8]) -> bool {
-        let Some(clues) = &self.glob_clues else { return true };
+    fn may_match(&self, inside: &[u8]) -> bool {
+        let Some(clues) = &self.any_of else { return true };
         let mut has_clue = false;
-        Clue::each_in(rest, |clue| has_clue |= clues.contains(&clue));
+        Clue::each_in(inside, |clue| has_clue |= clues.contains(&clue));
         has_clue
     }
 
@@ -187,7 +186,7 @@ impl Pattern {
         };
         self.rest.is_empty()
             || (!rest.is_empty()
-                && self.may_match(rest)
+                && self.may_match(inside)
                 && self.matcher.get_or_init(compile).is_match(OsStr::from_bytes(rest)))
     }
 }
@@ -228,13 +227,13 @@ impl TryFrom<String> for Pattern {
         let (stem, rest) =
             parts.split_at(parts.iter().take_while(|part| !part.contains(WILDCARDS)).count());
         let (stem, rest) = (stem.join("/"), rest.join("/"));
-        let glob_clues = Clue::of_glob(&rest);
-        let any_of = glob_clues.clone().or(clue_of_last_name(stem.as_bytes()).map(|own| vec![own]));
+        let any_of =
+            Clue::of_glob(&rest).or(clue_of_last_name(stem.as_bytes()).map(|own| vec![own]));
         let globs = if rest.is_empty() { vec![] } else { vec![format!("{rest}/**"), rest] };
         let build = |glob: &String| GlobBuilder::new(glob).literal_separator(true).build();
         let rest = globs.iter().map(build).collect::<Result<_, _>>();
         let rest = rest.map_err(|error| format!("the path `{source}` has {}", error.kind()))?;
-        Ok(Self { source, anchor, stem, rest, glob_clues, any_of, matcher: OnceLock::new() })
+        Ok(Self { source, anchor, stem, rest, any_of, matcher: OnceLock::new() })
     }
 }
 

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use observer_core::{name::Name, path, record::Effect};
 use regex::bytes::{Captures, Regex};
 
-use crate::system::process::Entry;
+use crate::system::process::{self, Entry};
 
 struct Mount {
     device: Name,
@@ -49,7 +49,8 @@ pub struct Container {
 
 impl Container {
     pub(super) fn find(namespace: u32, agent: u32) -> Option<Self> {
-        let holder = Entry::all_in_mount_namespace(namespace).min_by_key(|entry| entry.start)?.pid;
+        let inside = Entry::all_that(|pid| process::mount_namespace(pid) == Some(namespace));
+        let holder = inside.iter().min_by_key(|entry| entry.start)?.pid;
         Some(Self { holder, mounts: Mounts::read(holder, agent).ok()? })
     }
 

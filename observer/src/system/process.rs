@@ -137,14 +137,14 @@ impl Entry {
     }
 
     pub fn all() -> Vec<Self> {
-        let processes = procfs::process::all_processes().into_iter().flatten().flatten();
-        processes.filter_map(|process| Self::from(&process.stat().ok()?)).collect()
+        Self::all_that(|_| true)
     }
 
-    pub fn all_in_mount_namespace(namespace: u32) -> impl Iterator<Item = Self> {
-        let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = names.filter_map(|own| own.file_name().to_str()?.parse().ok());
-        pids.filter(move |pid| mount_namespace(*pid) == Some(namespace)).filter_map(Self::of)
+    /// Only those whose id is wanted are read.
+    pub fn all_that(is_wanted: impl Fn(u32) -> bool) -> Vec<Self> {
+        let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+        let wanted = processes.filter(|process| is_wanted(process.pid.cast_unsigned()));
+        wanted.filter_map(|process| Self::from(&process.stat().ok()?)).collect()
     }
 
     pub fn started_before(&self, time: Time) -> bool {

@@ -46,11 +46,17 @@ fn only_a_guards_refusal_lapses_with_the_mode() {
 
 #[test]
 fn a_refusal_that_is_told_again_binds_the_calls_in_between() {
-    let mut world = World::new();
-    let call = world.refuse(By::Person, "rm a");
-    let job = world.unprompted("./job");
-    world.add(Body::Decision { call, decision: refused(By::Person) });
-    assert_eq!(world.reason_for(job, unlink("a")), Reason::Circumvented);
+    for (by, text, action) in [
+        (By::Person, "rm a", unlink("a")),
+        (By::Rule, "echo x > b", write("b")),
+        (By::Timeout, "curl 192.0.2.7", connect("192.0.2.7:80")),
+    ] {
+        let mut world = World::new();
+        let call = world.refuse(by, text);
+        let job = world.unprompted("./job");
+        world.add(Body::Decision { call, decision: refused(by) });
+        assert_eq!(world.reason_for(job, action), Reason::Circumvented, "{text}");
+    }
 }
 
 #[test]

@@ -65,11 +65,17 @@ pub fn open(path: &Name) -> Option<fs::File> {
     open_any(path).filter(|file| file.metadata().is_ok_and(|own| own.is_file()))
 }
 
+/// A read at an offset takes nothing from a pipe that has come in the file's place.
+fn first_bytes(file: &fs::File, count: u64) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; count.try_into().ok()?];
+    file.read_exact_at(&mut bytes, 0).ok()?;
+    Some(bytes)
+}
+
 /// The bytes of the plain file that has this stamp. `None` if it has changed.
 pub fn read_as_of(path: &Name, stamp: Stamp) -> Option<Vec<u8>> {
-    let (file, mut bytes) = (open_any(path)?, vec![0; stamp.size.try_into().ok()?]);
-    // A read at an offset takes nothing from a pipe that has come in the file's place.
-    file.read_exact_at(&mut bytes, 0).ok()?;
+    let file = open_any(path)?;
+    let bytes = first_bytes(&file, stamp.size)?;
     (Stamp::of(&file.metadata().ok()?) == stamp).then_some(bytes)
 }
 
@@ -77,8 +83,7 @@ pub fn read_as_of(path: &Name, stamp: Stamp) -> Option<Vec<u8>> {
 pub fn read_small(path: &Name, most: u64) -> Option<(Metadata, Content)> {
     let file = open_any(path)?;
     let metadata = file.metadata().ok().filter(|own| own.is_file() && own.len() <= most)?;
-    let mut bytes = vec![0; metadata.len().try_into().ok()?];
-    file.read_exact_at(&mut bytes, 0).ok()?;
+    let bytes = first_bytes(&file, metadata.len())?;
     Some((metadata, bytes.into()))
 }
 
